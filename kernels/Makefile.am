@@ -1,0 +1,16 @@
+kernel_headers = \
+  %D%/access.hpp %D%/block.hpp %D%/entries.hpp %D%/moves.hpp %D%/portability.hpp \
+  %D%/reductions.hpp %D%/relay.hpp %D%/signal.hpp %D%/solo.hpp %D%/solo_plan.hpp %D%/sweep.hpp \
+  %D%/work.hpp %D%/reduction_ids.h
+EXTRA_DIST += $(kernel_headers) %D%/entries.hip
+CLEANFILES += %D%/entries.cuda.o %D%/entries.amd.o
+
+%.cuda.o: %.hip $(kernel_headers)
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)$(NVCC) -x cu -std=c++17 -O3 -fmad=false $(CUDA_TARGETS) $(NVCC_WERROR) \
+	  -Xcompiler -fPIC,-fvisibility=hidden $(AM_CPPFLAGS) -c $< -o $@
+
+%.amd.o: %.hip $(kernel_headers)
+	@$(MKDIR_P) $(@D)
+	$(AM_V_GEN)HIP_PLATFORM=amd $(HIPCC) -x hip -std=c++17 -O3 -ffp-contract=off $(HIP_TARGETS) \
+	  -fPIC -fvisibility=hidden $(warnings) $(AM_CPPFLAGS) -c $< -o $@

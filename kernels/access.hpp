@@ -1,0 +1,113 @@
+// The ways in which a thread reads and writes memory. None touches a byte outside a buffer.
+#pragma once
+
+#include "kernels/work.hpp"
+
+#include <type_traits>
+
+namespace gpuccl {
+
+GPUCCL_SHARED unsigned misalignment(const void *address, unsigned unit = vector_bytes) {
+  return reinterpret_cast<uintptr_t>(address) % unit;
+}
+
+template <class Word, unsigned Count> struct Words {
+  static constexpr unsigned count = Count;
+  Word word[Count];
+};
+
+#if defined(__CUDACC__) || defined(__HIPCC__)
+using RawVector = uint4;
+#else
+struct alignas(vector_bytes) RawVector {
+  uint32_t x, y, z, w;
+};
+#endif
+
+template <class Word> struct VectorAccess {
+  using Value = Words<Word, vector_bytes / sizeof(Word)>;
+  static constexpr unsigned bytes = vector_bytes;
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    const RawVector raw = *reinterpret_cast<const RawVector *>(from);
+    return same_bits<Value>(raw);
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    *reinterpret_cast<RawVector *>(to) = same_bits<RawVector>(value);
+  }
+};
+
+/// Aligned stores, and loads from any address that has a vector of the buffer on either side.
+template <class Word> struct ShiftedAccess : VectorAccess<Word> {
+  using Value = typename VectorAccess<Word>::Value;
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    const unsigned shift = misalignment(from);
+    const auto low = VectorAccess<uint32_t>::load(from - shift);
+    const auto high = VectorAccess<uint32_t>::load(from - shift + vector_bytes);
+    const uint32_t both[8] = {low.word[0],  low.word[1],  low.word[2],  low.word[3],
+                              high.word[0], high.word[1], high.word[2], high.word[3]};
+    // Selections, since an index known only at run time would push the array out of registers.
+    uint32_t by_eight[6];
+    GPUCCL_UNROLL
+    for (int i = 0; i < 6; ++i) {
+      by_eight[i] = (shift & 8) != 0 ? both[i + 2] : both[i];
+    }
+    uint32_t by_four[5];
+    GPUCCL_UNROLL
+    for (int i = 0; i < 5; ++i) {
+      by_four[i] = (shift & 4) != 0 ? by_eight[i + 1] : by_eight[i];
+    }
+    Words<uint32_t, 4> result;
+    GPUCCL_UNROLL
+    for (int i = 0; i < 4; ++i) {
+      const uint64_t pair = uint64_t{by_four[i + 1]} << 32 | by_four[i];
+      result.word[i] = static_cast<uint32_t>(pair >> (8 * (shift & 3)));
+    }
+    return same_bits<Value>(result);
+  }
+};
+
+template <class Element, class Word> struct AlignedElementAccess {
+  using Value = Words<Word, 1>;
+  static constexpr unsigned bytes = sizeof(Element);
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    return {{static_cast<Word>(*reinterpret_cast<const Element *>(from))}};
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    *reinterpret_cast<Element *>(to) = static_cast<Element>(value.word[0]);
+  }
+};
+
+/// One element, at any address.
+template <class Element, class Word> struct ElementAccess {
+  using Aligned = AlignedElementAccess<Element, Word>;
+  using Value = typename Aligned::Value;
+  static constexpr unsigned bytes = sizeof(Element);
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    if (misalignment(from, alignof(Element)) == 0) {
+      return Aligned::load(from);
+    }
+    Words<char, bytes> raw;
+    GPUCCL_UNROLL
+    for (unsigned i = 0; i < bytes; ++i) {
+      raw.word[i] = from[i];
+    }
+    return {{static_cast<Word>(same_bits<Element>(raw))}};
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    if (misalignment(to, alignof(Element)) == 0) {
+      Aligned::store(to, value);
+      return;
+    }
+    const auto raw = same_bits<Words<char, bytes>>(static_cast<Element>(value.word[0]));
+    GPUCCL_UNROLL
+    for (unsigned i = 0; i < bytes; ++i) {
+      to[i] = raw.word[i];
+    }
+  }
+};
+
+} // namespace gpuccl

@@ -1,0 +1,83 @@
+// A GPU thread block: its barrier, and how the last block of a kernel tells the host.
+#pragma once
+
+#include "kernels/signal.hpp"
+#include "kernels/work.hpp"
+
+namespace gpuccl {
+
+struct GpuBlock {
+  __device__ static unsigned thread() { return threadIdx.x; }
+  __device__ static unsigned threads() { return blockDim.x; }
+  __device__ static void barrier() {
+    drain_stores();
+    __syncthreads();
+  }
+  __device__ static bool all(bool value) {
+    drain_stores();
+    return __syncthreads_and(static_cast<int>(value)) != 0;
+  }
+
+private:
+  /// AMD's barrier leaves stores in flight, and a release waits only for those of its own wave.
+  __device__ static void drain_stores() {
+#if defined(__HIP_DEVICE_COMPILE__)
+    __builtin_amdgcn_s_waitcnt(0);
+#endif
+  }
+};
+
+/// Finished blocks in the low half, stalled ones in the high.
+static __device__ uint64_t block_tallies[queues];
+
+__device__ inline uint64_t count_block(uint64_t *tally, uint64_t mark) {
+#if defined(__CUDA_ARCH__)
+  uint64_t before;
+  asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
+               : "=l"(before)
+               : "l"(tally), "l"(mark)
+               : "memory");
+  return before + mark;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  return __hip_atomic_fetch_add(tally, mark, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT) + mark;
+#else
+  return mark;
+#endif
+}
+
+/// The host sees this sooner than it would see the stream drain.
+__device__ inline void report(Completion completion, bool stalled) {
+  if (completion.tickets == nullptr) {
+    return;
+  }
+  GpuBlock::barrier();
+  if (GpuBlock::thread() != 0) {
+    return;
+  }
+  if (gridDim.x > 1) {
+    uint64_t *counter = &block_tallies[completion.ticket % queues];
+    const uint64_t tally = count_block(counter, uint64_t{stalled} << 32 | 1);
+    if (static_cast<uint32_t>(tally) != gridDim.x) {
+      return;
+    }
+    *counter = 0;
+    stalled = tally >> 32 != 0;
+  }
+  if (stalled) {
+    completion.tickets->stalled = completion.ticket;
+  }
+#if defined(__CUDA_ARCH__)
+  // Everything reaches that memory through this GPU's L2 cache, so the smaller fence does, 0.5 µs
+  // sooner.
+  if (completion.writes_locally) {
+    asm volatile(
+        "fence.acq_rel.gpu; st.relaxed.sys.u64 [%0], %1;" ::"l"(&completion.tickets->finished),
+        "l"(completion.ticket)
+        : "memory");
+    return;
+  }
+#endif
+  release(&completion.tickets->finished, completion.ticket);
+}
+
+} // namespace gpuccl

@@ -1,0 +1,46 @@
+#include "kernels/entries.hpp"
+
+#include "kernels/block.hpp"
+#include "kernels/relay.hpp"
+#include "kernels/solo.hpp"
+
+namespace gpuccl {
+
+// Neither of these two loops over tiles. The hardware then walks memory in order, which is 7%
+// faster than blocks that stride.
+template <class Op>
+__global__ void __launch_bounds__(wide_block_threads)
+    solo_entry(const GPUCCL_IN_PLACE_ARGUMENT Solo solo, Completion completion) {
+  run_solo<Op>(solo, blockIdx.x, threadIdx.x);
+  report(completion, false);
+}
+
+template <class Op>
+__global__ void __launch_bounds__(block_threads, 8)
+    batch_entry(const GPUCCL_IN_PLACE_ARGUMENT Batch batch, Completion completion) {
+  const unsigned threads = batch.tile_threads;
+  const unsigned tile = blockIdx.x * (block_threads / threads) + threadIdx.x / threads;
+  if (tile < batch.tiles) {
+    run_tile<Op>(batch, tile, threadIdx.x % threads, threads);
+  }
+  report(completion, false);
+}
+
+template <class Op>
+__global__ void __launch_bounds__(relay_threads, relay_blocks_per_unit)
+    relay_entry(const GPUCCL_IN_PLACE_ARGUMENT Relay relay, Completion completion) {
+  report(completion, !RelayBlock<Op, GpuBlock>(relay, blockIdx.x).run());
+}
+
+Entries entries_for(Reduction reduction) {
+  Entries entries{};
+  visit_reduction(reduction, [&](auto op) {
+    using Op = decltype(op);
+    entries = {reinterpret_cast<const void *>(&solo_entry<Op>),
+               reinterpret_cast<const void *>(&batch_entry<Op>),
+               reinterpret_cast<const void *>(&relay_entry<Op>)};
+  });
+  return entries;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,89 @@
+// Runs one tile of a Batch. This is `fused`, and `direct` over mapped buffers.
+#pragma once
+
+#include "kernels/sweep.hpp"
+
+namespace gpuccl {
+
+GPUCCL_SHARED char *address_in(uint64_t word) {
+  return reinterpret_cast<char *>(word); // NOLINT(performance-no-int-to-ptr)
+}
+
+struct ListedOperands {
+  const uint64_t *words;
+  unsigned sources;
+  unsigned targets;
+
+  [[nodiscard]] GPUCCL_SHARED const char *source(unsigned i) const { return address_in(words[i]); }
+  [[nodiscard]] GPUCCL_SHARED char *target(unsigned i) const {
+    return address_in(words[sources + i]);
+  }
+};
+
+/// The copy that a tile of a transpose belongs to, and the tile's place in it. Unless they are
+/// spread, the copies go one after another, which is 5% quicker within one memory.
+struct Transposed {
+  const char *from;
+  char *to;
+  unsigned tile;
+
+  GPUCCL_SHARED Transposed(const ListedOperands &operands, unsigned copy_tiles, bool spread,
+                           unsigned move_tile) {
+    const unsigned source = move_tile / (copy_tiles * operands.targets);
+    const unsigned in_row = move_tile - source * copy_tiles * operands.targets;
+    const unsigned inner = spread ? operands.targets : copy_tiles;
+    const unsigned target = spread ? in_row % inner : in_row / inner;
+    const uint64_t *row = operands.words + size_t{2} * source;
+    const uint64_t *column = operands.words + size_t{2} * (operands.sources + target);
+    from = address_in(row[0] + target * row[1]);
+    to = address_in(column[0] + source * column[1]);
+    tile = spread ? in_row / inner : in_row % inner;
+  }
+};
+
+GPUCCL_SHARED unsigned move_of_tile(const Batch &batch, unsigned tile) {
+  unsigned low = 0;
+  for (unsigned high = batch.move_count; high - low > 1;) {
+    const unsigned middle = (low + high) / 2;
+    if (batch.moves[middle].first_tile <= tile) {
+      low = middle;
+    } else {
+      high = middle;
+    }
+  }
+  return low;
+}
+
+/// Copies of a move that have tiles of their own.
+GPUCCL_SHARED unsigned copies_in(const Move &move) {
+  return transposes(static_cast<Shape>(move.shape)) ? move.sources * move.targets : 1;
+}
+
+template <class Op>
+GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, unsigned threads) {
+  const Move move = batch.moves[move_of_tile(batch, tile)];
+  const ListedOperands operands{batch.words + move.first_word, move.sources, move.targets};
+  const auto share_of = [&](uint64_t index) {
+    return Share{index << batch.tile_shift, 1U << batch.tile_shift, thread, threads};
+  };
+  tile -= move.first_tile;
+
+  if constexpr (!std::is_same_v<Op, Copy>) {
+    reduce<Op>(operands, move.bytes, share_of(tile));
+  } else if (static_cast<Shape>(move.shape) == Shape::swap) {
+    swap({operands.source(0), operands.source(1)}, {operands.target(0), operands.target(1)},
+         move.bytes, share_of(tile));
+  } else if (transposes(static_cast<Shape>(move.shape))) {
+    const auto copy_tiles = static_cast<unsigned>((move.bytes - 1) >> batch.tile_shift) + 1;
+    const Transposed one(operands, copy_tiles,
+                         static_cast<Shape>(move.shape) == Shape::spread_transpose, tile);
+    copy(one.from, one.to, move.bytes, share_of(one.tile));
+  } else {
+    GPUCCL_ROLLED
+    for (unsigned target = 0; target < move.targets; ++target) {
+      copy(operands.source(0), operands.target(target), move.bytes, share_of(tile));
+    }
+  }
+}
+
+} // namespace gpuccl

@@ -1,0 +1,50 @@
+// What differs between hipcc, nvcc and the host compiler in code that all three build.
+#pragma once
+
+#if defined(__HIPCC__)
+#include <hip/hip_runtime.h>
+#endif
+
+#if defined(__HIPCC__) || defined(__CUDACC__)
+#define GPUCCL_SHARED __host__ __device__ inline __attribute__((always_inline))
+#else
+#define GPUCCL_SHARED inline
+#endif
+
+#if defined(__CUDA_ARCH__) || defined(__clang__)
+#define GPUCCL_UNROLL _Pragma("unroll")
+#elif defined(__CUDACC__)
+#define GPUCCL_UNROLL
+#else
+#define GPUCCL_UNROLL _Pragma("GCC unroll 16")
+#endif
+
+// Unrolling the other loops costs registers and build time, and gains nothing.
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
+#define GPUCCL_ROLLED _Pragma("unroll 1")
+#else
+#define GPUCCL_ROLLED
+#endif
+
+// Lets a kernel index its argument where it lies, with no copy per thread.
+#if defined(__CUDACC__)
+#define GPUCCL_IN_PLACE_ARGUMENT __grid_constant__
+#else
+#define GPUCCL_IN_PLACE_ARGUMENT
+#endif
+
+namespace gpuccl {
+
+template <class T> GPUCCL_SHARED constexpr T smaller(T a, T b) { return b < a ? b : a; }
+template <class T> GPUCCL_SHARED constexpr T larger(T a, T b) { return a < b ? b : a; }
+template <class T> GPUCCL_SHARED constexpr T divide_up(T a, T b) { return (a + b - 1) / b; }
+template <class T> GPUCCL_SHARED constexpr T round_up(T a, T b) { return divide_up(a, b) * b; }
+
+template <class To, class From> GPUCCL_SHARED To same_bits(const From &from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  __builtin_memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+} // namespace gpuccl

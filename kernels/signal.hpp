@@ -1,0 +1,29 @@
+// The one signalling primitive: a 64-bit generation, released and acquired at system scope.
+#pragma once
+
+#include "kernels/portability.hpp"
+
+#include <cstdint>
+
+namespace gpuccl {
+
+// NOLINTNEXTLINE(readability-non-const-parameter): the store is not seen through the builtin
+GPUCCL_SHARED void release(uint64_t *flag, uint64_t generation) {
+#if defined(__CUDA_ARCH__)
+  asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(flag), "l"(generation) : "memory");
+#else
+  __atomic_store_n(flag, generation, __ATOMIC_RELEASE);
+#endif
+}
+
+GPUCCL_SHARED uint64_t acquire(const uint64_t *flag) {
+#if defined(__CUDA_ARCH__)
+  uint64_t generation;
+  asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(generation) : "l"(flag) : "memory");
+  return generation;
+#else
+  return __atomic_load_n(flag, __ATOMIC_ACQUIRE);
+#endif
+}
+
+} // namespace gpuccl

@@ -1,0 +1,156 @@
+// What the host hands to a back end: plain data that travels as a kernel's argument.
+#pragma once
+
+#include "kernels/portability.hpp"
+#include "kernels/reduction_ids.h"
+
+#include <cstddef>
+#include <cstdint>
+
+namespace gpuccl {
+
+/// The default value means that data is only moved.
+struct Reduction {
+  gpuccl_element element = GPUCCL_ELEMENT_NONE;
+  gpuccl_operator op = GPUCCL_OPERATOR_NONE;
+
+  [[nodiscard]] constexpr bool copies() const { return op == GPUCCL_OPERATOR_NONE; }
+  [[nodiscard]] constexpr int index() const {
+    return int{element} * int{GPUCCL_OPERATOR_COUNT} + int{op};
+  }
+};
+constexpr int reduction_indices = int{GPUCCL_ELEMENT_COUNT} * int{GPUCCL_OPERATOR_COUNT};
+
+constexpr unsigned vector_bytes = 16;
+constexpr unsigned block_threads = 128;
+constexpr unsigned wide_block_threads = 256;
+
+/// Vectors that a thread loads from one source before it uses any.
+constexpr unsigned vectors_in_flight = 2;
+
+enum class Shape : uint8_t {
+  /// Every target gets the sources, reduced in order. Words: the sources, then the targets.
+  fan,
+  /// Block t of source s becomes block s of target t. Words: an address and a stride for each.
+  transpose,
+  /// The same, going to all targets at once, for when each has a link of its own.
+  spread_transpose,
+  /// Two copies that may overwrite each other's source. Words: two sources, then two targets.
+  swap,
+};
+
+GPUCCL_SHARED bool transposes(Shape shape) {
+  return shape == Shape::transpose || shape == Shape::spread_transpose;
+}
+
+struct Move {
+  uint64_t bytes;
+  uint32_t first_tile;
+  uint16_t first_word : 12;
+  uint16_t shape : 4;
+  uint8_t sources;
+  uint8_t targets;
+};
+
+/// Independent moves that run as one kernel, each cut into tiles of 2^`tile_shift` bytes.
+struct Batch {
+  // As much as fits the 4 KiB that a kernel's arguments may take.
+  static constexpr unsigned move_capacity = 96;
+  static constexpr unsigned word_capacity = 304;
+
+  uint32_t tiles;
+  uint16_t tile_shift;
+  uint16_t tile_threads;
+  uint16_t move_count;
+  uint16_t word_count;
+  Move moves[move_capacity];
+  uint64_t words[word_capacity];
+};
+
+/// One reduction or one transpose. Its few bytes also make the launch 1 µs quicker than a Batch's.
+struct Solo {
+  static constexpr unsigned word_capacity = 32;
+
+  uint64_t bytes;
+  /// The rest goes one element to a thread.
+  uint64_t vector_end;
+  uint32_t copy_tiles;
+  uint16_t block_threads;
+  /// Of the threads in a tile.
+  uint8_t tile_shift;
+  uint8_t sources;
+  uint8_t targets;
+  bool spread;
+  uint64_t words[word_capacity];
+};
+
+constexpr unsigned max_relay_ranks = 32;
+constexpr unsigned max_relay_blocks = 512;
+constexpr unsigned relay_threads = 512;
+/// Relay blocks that fit one multiprocessor.
+constexpr unsigned relay_blocks_per_unit = 2;
+
+/// The start of every arena. All values are generations, which only ever grow.
+struct ArenaControl {
+  uint64_t arrived[max_relay_blocks][max_relay_ranks];
+  uint64_t resume_at[max_relay_blocks];
+};
+
+enum class RelayPattern : uint8_t { one_shot, two_shot, exchange };
+
+/// One rank's part of `direct` through the arenas, for buffers that peers cannot map.
+struct Relay {
+  const char *send;
+  char *recv;
+  /// The whole buffer for a reduction, one rank's block for an exchange.
+  uint64_t bytes;
+  /// At least every generation that any of these arenas holds.
+  uint64_t epoch;
+  /// What one block sends to one peer in one step.
+  uint32_t piece_bytes;
+  uint32_t tiles;
+  uint32_t blocks;
+  /// Looks at a flag before a block saves its place and leaves.
+  uint32_t patience;
+  uint8_t rank;
+  uint8_t ranks;
+  RelayPattern pattern;
+  char *arenas[max_relay_ranks];
+
+  [[nodiscard]] GPUCCL_SHARED uint64_t tile_bytes() const {
+    return uint64_t{piece_bytes} * (pattern == RelayPattern::two_shot ? ranks : 1);
+  }
+  /// How often this block waits for its peers. Block 0 waits most.
+  [[nodiscard]] GPUCCL_SHARED unsigned steps(unsigned block) const {
+    return divide_up(tiles - block, blocks) * (pattern == RelayPattern::two_shot ? 2 : 1);
+  }
+  [[nodiscard]] uint64_t next_epoch() const { return epoch + steps(0) + 1; }
+};
+
+/// Host memory in which the kernels of one queue report.
+struct alignas(128) Tickets {
+  uint64_t finished;
+  uint64_t stalled;
+};
+
+/// The kernels of one queue run one after another.
+enum class Queue : uint8_t {
+  /// The program's own, which orders a kernel after the program's work at no cost.
+  default_stream,
+  /// Neither waits for the program's streams nor holds them up.
+  aside,
+};
+constexpr unsigned queues = 2;
+
+struct Completion {
+  /// Null if the kernel need not report.
+  Tickets *tickets;
+  /// Names the queue too, as its remainder by `queues`.
+  uint64_t ticket;
+  /// The kernel writes only plain memory of its own GPU.
+  bool writes_locally;
+
+  [[nodiscard]] Queue queue() const { return static_cast<Queue>(ticket % queues); }
+};
+
+} // namespace gpuccl
