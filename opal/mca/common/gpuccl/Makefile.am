@@ -1,0 +1,36 @@
+common_library = lib/gpuccl/libmca_common_gpuccl.so
+private_PROGRAMS += lib/gpuccl/libmca_common_gpuccl.so
+lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
+  %D%/device/allocation.hpp %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp \
+  %D%/device/runtimes.cpp %D%/device/runtimes.hpp %D%/device/shared_segment.cpp \
+  %D%/device/shared_segment.hpp %D%/device/cpu/cpu_kernels.cpp %D%/device/cpu/cpu_kernels.hpp \
+  %D%/device/cpu/cpu_runtime.cpp %D%/device/cpu/cpu_runtime.hpp \
+  %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp %D%/memory/exports.cpp \
+  %D%/memory/exports.hpp %D%/memory/imports.cpp %D%/memory/imports.hpp %D%/memory/lease.hpp \
+  %D%/memory/shadow.cpp %D%/memory/shadow.hpp %D%/transport/board.cpp %D%/transport/board.hpp \
+  %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/peer.hpp %D%/transport/station.cpp \
+  %D%/transport/station.hpp
+lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so
+lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
+
+plugin_sources = %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp \
+  %D%/device/hip/hip_device.hpp %D%/device/hip/hip_runtime.cpp %D%/device/hip/vendor.hpp
+plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
+
+if WITH_CUDA
+private_PROGRAMS += lib/gpuccl/gpuccl_cuda.so
+lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp
+lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
+lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
+lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(CUDA_LDFLAGS)
+lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o -lcudart_static -lcuda -ldl -lrt
+endif
+
+if WITH_HIP
+private_PROGRAMS += lib/gpuccl/gpuccl_hip.so
+lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
+lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
+lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
+lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) -Wl,-z,defs
+lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o $(HIP_LIBS)
+endif

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "device/device.hpp"
+
+namespace gpuccl {
+
+/// Device memory that is freed with this object.
+class Allocation {
+public:
+  Allocation(Device &device, size_t bytes, MemoryKind kind = MemoryKind::plain)
+      : memory_(device.allocate(bytes, kind), {&device, kind}) {}
+
+  [[nodiscard]] char *get() const { return memory_.get(); }
+  [[nodiscard]] Location location() const { return runtime().locate(get()); }
+
+  /// Copies between this memory and the host.
+  void copy(const void *from, void *to, size_t bytes) const {
+    runtime().copy(location(), {static_cast<const char *>(from), static_cast<char *>(to), bytes});
+  }
+
+private:
+  struct Deallocate {
+    Device *device;
+    MemoryKind kind;
+    void operator()(char *memory) const { device->deallocate(memory, kind); }
+  };
+
+  [[nodiscard]] Runtime &runtime() const { return memory_.get_deleter().device->runtime(); }
+
+  std::unique_ptr<char, Deallocate> memory_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,188 @@
+#include "device/cpu/cpu_runtime.hpp"
+
+#include "device/cpu/cpu_kernels.hpp"
+#include "device/cpu/guarded_memory.hpp"
+#include "kernels/signal.hpp"
+
+#include <cstdlib>
+#include <cstring>
+#include <deque>
+#include <thread>
+
+namespace gpuccl::cpu {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+class CpuRuntime final : public Runtime {
+public:
+  [[nodiscard]] Backend backend() const override { return Backend::cpu; }
+  int device_count() override { return 1; }
+  std::unique_ptr<Device> open(int ordinal, void *context) override;
+  void enter_helper_thread() override {}
+
+  Location locate(const void *address) override {
+    Location location = memory.locate(address);
+    location.runtime = location.base != nullptr ? this : nullptr;
+    return location;
+  }
+
+  void copy(const Location & /*location*/, const StridedCopy &copy) override {
+    drain_default_stream();
+    copy_now(copy);
+  }
+
+  void drain_default_stream() {
+    while (!default_stream_reached(Clock::time_point::max())) {
+      std::this_thread::yield();
+    }
+  }
+
+  void copy_now(const StridedCopy &copy) const {
+    const char *from = memory.unguard(copy.from);
+    char *to = memory.unguard(copy.to);
+    for (size_t row = 0; row < copy.rows; ++row) {
+      std::memcpy(to + row * copy.stride, from + row * copy.stride, copy.bytes);
+    }
+  }
+
+  void enqueue(const StridedCopy &copy, std::chrono::milliseconds delay) {
+    const std::lock_guard lock(stream_mutex_);
+    default_stream_.push_back({copy, Clock::now(), delay});
+  }
+
+  /// Whether all that was enqueued before `moment` has run.
+  bool default_stream_reached(Clock::time_point moment) {
+    const std::lock_guard lock(stream_mutex_);
+    for (; !default_stream_.empty(); default_stream_.pop_front()) {
+      const Delayed &next = default_stream_.front();
+      if (Clock::now() < next.enqueued + next.delay) {
+        return next.enqueued > moment;
+      }
+      copy_now(next.copy);
+    }
+    return true;
+  }
+
+  GuardedMemory memory;
+
+private:
+  struct Delayed {
+    StridedCopy copy;
+    Clock::time_point enqueued;
+    std::chrono::milliseconds delay;
+  };
+
+  std::mutex stream_mutex_;
+  std::deque<Delayed> default_stream_;
+};
+
+CpuRuntime &instance() {
+  // Never destroyed: a program may call MPI from an exit handler.
+  static auto *const runtime = new CpuRuntime;
+  return *runtime;
+}
+
+class CpuMark final : public StreamMark {
+public:
+  bool passed() override { return instance().default_stream_reached(made_); }
+
+private:
+  Clock::time_point made_ = Clock::now();
+};
+
+class CpuDevice final : public Device {
+public:
+  [[nodiscard]] Runtime &runtime() const override { return instance(); }
+  [[nodiscard]] const DeviceFacts &facts() const override { return facts_; }
+  [[nodiscard]] bool alive() const override { return true; }
+  [[nodiscard]] bool holds(const Location &location) const override {
+    return location.runtime == &instance();
+  }
+
+  char *allocate(size_t bytes, MemoryKind kind) override {
+    return kind == MemoryKind::pinned ? new char[bytes] : memory_.allocate(bytes, kind);
+  }
+  void deallocate(char *memory, MemoryKind kind) noexcept override {
+    kind == MemoryKind::pinned ? delete[] memory : memory_.deallocate(memory);
+  }
+  int64_t free_bytes() override {
+    return static_cast<int64_t>(facts_.memory_bytes) - static_cast<int64_t>(memory_.bytes_in_use());
+  }
+
+  bool exportable(const Location &location) override { return memory_.is_plain(location.base); }
+  IpcHandle export_memory(char *base) override {
+    if (!memory_.is_plain(base)) {
+      std::abort(); // On ROCm, this mistake can take the machine down.
+    }
+    const SegmentAddress address = memory_.segment_of(base);
+    IpcHandle handle{};
+    std::memcpy(handle.data(), &address, sizeof address);
+    return handle;
+  }
+  char *import_memory(const IpcHandle &handle) override {
+    SegmentAddress address{};
+    std::memcpy(&address, handle.data(), sizeof address);
+    return memory_.import_segment(address);
+  }
+  void close_import(char *mapping) noexcept override { memory_.close_import(mapping); }
+  char *pin(char *host, size_t /*bytes*/) override { return host; }
+  void unpin(char * /*host*/) noexcept override {}
+
+  std::unique_ptr<StreamMark> mark_default_stream() override {
+    return CpuMark().passed() ? nullptr : std::make_unique<CpuMark>();
+  }
+
+  void prepare(Reduction /*reduction*/) override {}
+  void launch(Reduction reduction, const Batch &batch, Completion completion) override {
+    wait_in(completion.queue());
+    Batch unguarded = batch;
+    for (unsigned i = 0; i < batch.word_count; ++i) {
+      unguarded.words[i] =
+          reinterpret_cast<uint64_t>(memory_.unguard(same_bits<const char *>(batch.words[i])));
+    }
+    run(reduction, unguarded);
+    release(&completion.tickets->finished, completion.ticket);
+  }
+  void launch(Reduction reduction, const Relay &relay, Completion completion) override {
+    wait_in(completion.queue());
+    Relay unguarded = relay;
+    unguarded.send = memory_.unguard(relay.send);
+    unguarded.recv = memory_.unguard(relay.recv);
+    unguarded.arenas[relay.rank] = memory_.unguard(relay.arenas[relay.rank]);
+    if (!run(reduction, unguarded)) {
+      completion.tickets->stalled = completion.ticket;
+    }
+    release(&completion.tickets->finished, completion.ticket);
+  }
+  void check_health() override {}
+
+private:
+  static void wait_in(Queue queue) {
+    if (queue == Queue::default_stream) {
+      instance().drain_default_stream();
+    }
+  }
+
+  GuardedMemory &memory_ = instance().memory;
+  DeviceFacts facts_{
+      .name = "CPU back end", .identity = 1, .memory_bytes = size_t{8} << 30, .relay_blocks = 64};
+};
+
+std::unique_ptr<Device> CpuRuntime::open(int /*ordinal*/, void * /*context*/) {
+  return std::make_unique<CpuDevice>();
+}
+
+} // namespace
+
+Runtime &runtime() { return instance(); }
+
+void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds delay) {
+  instance().enqueue(copy, delay);
+}
+
+void read_unordered(const char *from, char *to, size_t bytes) {
+  instance().copy_now({from, to, bytes});
+}
+
+} // namespace gpuccl::cpu

@@ -1,0 +1,19 @@
+// The CPU back end: one device of 8 GiB that all processes on the node share.
+#pragma once
+
+#include "device/device.hpp"
+
+#include <chrono>
+
+namespace gpuccl::cpu {
+
+Runtime &runtime();
+
+/// Stands in for a slow kernel on the default stream: the copy happens once `delay` has passed
+/// and something looks at that stream.
+void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds delay);
+
+/// Reads device memory at once, as a kernel on a stream of its own would.
+void read_unordered(const char *from, char *to, size_t bytes);
+
+} // namespace gpuccl::cpu

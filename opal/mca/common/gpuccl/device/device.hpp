@@ -1,0 +1,139 @@
+// The one interface to a back end. Failures are thrown as DeviceError. Calls leave the caller's
+// current device as they found it.
+#pragma once
+
+#include "kernels/work.hpp"
+
+#include <array>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace gpuccl {
+
+class DeviceError : public std::runtime_error {
+public:
+  using std::runtime_error::runtime_error;
+};
+
+class Runtime;
+
+enum class Backend : uint8_t { cpu, cuda, hip };
+
+constexpr std::string_view name_of(Backend backend) {
+  constexpr std::array<std::string_view, 3> names{"cpu", "cuda", "hip"};
+  return names.at(static_cast<size_t>(backend));
+}
+
+/// What a pointer points into. The default value is host memory.
+struct Location {
+  Runtime *runtime = nullptr;
+  int ordinal = 0;
+  /// The CUDA context that owns the memory, if any one does.
+  void *context = nullptr;
+  /// Never repeats in a process, as addresses do.
+  uint64_t allocation = 0;
+  char *base = nullptr;
+  size_t bytes = 0;
+
+  [[nodiscard]] bool on_device() const { return runtime != nullptr; }
+  [[nodiscard]] bool covers(const char *first, size_t length) const {
+    return first >= base && first + length <= base + bytes;
+  }
+};
+
+struct DeviceFacts {
+  std::string name;
+  /// From the UUID, so equal in all processes whatever devices each of them sees.
+  uint64_t identity = 0;
+  size_t memory_bytes = 0;
+  /// Blocks of the relay kernel that can run at once.
+  unsigned relay_blocks = 0;
+  /// Kernels of different processes take turns, as they do on NVIDIA without MPS.
+  bool time_sliced = false;
+};
+
+/// `rows` runs of `bytes` each. Source and target have the same stride.
+struct StridedCopy {
+  const char *from;
+  char *to;
+  size_t bytes;
+  size_t rows = 1;
+  size_t stride = 0;
+};
+
+using IpcHandle = std::array<char, 64>;
+
+enum class MemoryKind : uint8_t {
+  plain,
+  /// Plain memory in which a running kernel sees the writes of other GPUs.
+  coherent,
+  pool,
+  managed,
+  pinned,
+};
+
+/// A point in the default stream.
+class StreamMark {
+public:
+  virtual ~StreamMark() = default;
+  virtual bool passed() = 0;
+};
+
+/// One GPU. Launches are not thread-safe; all else is.
+class Device {
+public:
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual Runtime &runtime() const = 0;
+  [[nodiscard]] virtual const DeviceFacts &facts() const = 0;
+  /// Whether kernels of this Device work on that memory.
+  [[nodiscard]] virtual bool holds(const Location &location) const = 0;
+  /// False once the program has reset the device. Giving things back then does nothing.
+  [[nodiscard]] virtual bool alive() const = 0;
+
+  virtual char *allocate(size_t bytes, MemoryKind kind) = 0;
+  virtual void deallocate(char *memory, MemoryKind kind) noexcept = 0;
+  virtual int64_t free_bytes() = 0;
+
+  /// True only for memory that is positively known to be a plain allocation.
+  virtual bool exportable(const Location &location) = 0;
+  virtual IpcHandle export_memory(char *base) = 0;
+  virtual char *import_memory(const IpcHandle &handle) = 0;
+  virtual void close_import(char *mapping) noexcept = 0;
+  /// Returns the address at which kernels reach that host memory.
+  virtual char *pin(char *host, size_t bytes) = 0;
+  virtual void unpin(char *host) noexcept = 0;
+
+  /// Null if the default stream is idle.
+  virtual std::unique_ptr<StreamMark> mark_default_stream() = 0;
+
+  /// Loads the kernels, which may need memory, so that a launch has nothing left to fail on.
+  virtual void prepare(Reduction reduction) = 0;
+  /// The completion's tickets must be pinned.
+  virtual void launch(Reduction reduction, const Batch &batch, Completion completion) = 0;
+  virtual void launch(Reduction reduction, const Relay &relay, Completion completion) = 0;
+  /// Throws if a kernel has faulted. Too slow to call at every poll.
+  virtual void check_health() = 0;
+};
+
+/// A vendor's runtime. Only open() may create a context.
+class Runtime {
+public:
+  virtual ~Runtime() = default;
+
+  [[nodiscard]] virtual Backend backend() const = 0;
+  virtual int device_count() = 0;
+  virtual Location locate(const void *address) = 0;
+  virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
+  /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.
+  virtual void copy(const Location &location, const StridedCopy &copy) = 0;
+  /// Keeps this thread's calls from breaking a graph capture in another thread.
+  virtual void enter_helper_thread() = 0;
+};
+
+/// What a plug-in exports, as `gpuccl_runtime`.
+using RuntimeEntry = Runtime *();
+
+} // namespace gpuccl

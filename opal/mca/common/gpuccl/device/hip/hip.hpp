@@ -1,0 +1,74 @@
+// The HIP API: AMD's own, or the names that gpuccl uses mapped to CUDA.
+#pragma once
+
+#if defined(__HIP_PLATFORM_AMD__) || defined(__HIPCC__)
+
+#include <hip/hip_runtime_api.h>
+
+#else
+
+#include <cuda_runtime_api.h>
+
+#define hipDeviceProp_t cudaDeviceProp
+#define hipErrorNotReady cudaErrorNotReady
+#define hipError_t cudaError_t
+#define hipEventCreateWithFlags cudaEventCreateWithFlags
+#define hipEventDestroy cudaEventDestroy
+#define hipEventDisableTiming cudaEventDisableTiming
+#define hipEventQuery cudaEventQuery
+#define hipEventRecord cudaEventRecord
+#define hipEvent_t cudaEvent_t
+#define hipFree cudaFree
+#define hipFreeAsync cudaFreeAsync
+#define hipGetDeviceCount cudaGetDeviceCount
+#define hipGetDeviceProperties cudaGetDeviceProperties
+#define hipGetErrorString cudaGetErrorString
+#define hipHostFree cudaFreeHost
+#define hipHostGetDevicePointer cudaHostGetDevicePointer
+#define hipHostMalloc cudaHostAlloc
+#define hipHostMallocCoherent 0
+#define hipHostMallocMapped cudaHostAllocMapped
+#define hipHostRegister cudaHostRegister
+#define hipHostRegisterMapped cudaHostRegisterMapped
+#define hipHostUnregister cudaHostUnregister
+#define hipIpcCloseMemHandle cudaIpcCloseMemHandle
+#define hipIpcGetMemHandle cudaIpcGetMemHandle
+#define hipIpcMemHandle_t cudaIpcMemHandle_t
+#define hipIpcMemLazyEnablePeerAccess cudaIpcMemLazyEnablePeerAccess
+#define hipIpcOpenMemHandle cudaIpcOpenMemHandle
+#define hipMalloc cudaMalloc
+#define hipMallocAsync cudaMallocAsync
+#define hipMallocManaged cudaMallocManaged
+#define hipMemAttachGlobal cudaMemAttachGlobal
+#define hipMemGetInfo cudaMemGetInfo
+#define hipMemcpy2DAsync cudaMemcpy2DAsync
+#define hipMemcpyAsync cudaMemcpyAsync
+#define hipMemcpyDefault cudaMemcpyDefault
+#define hipStreamCaptureMode cudaStreamCaptureMode
+#define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
+#define hipStreamCreateWithFlags cudaStreamCreateWithFlags
+#define hipStreamDestroy cudaStreamDestroy
+#define hipStreamNonBlocking cudaStreamNonBlocking
+#define hipStreamQuery cudaStreamQuery
+#define hipStreamSynchronize cudaStreamSynchronize
+#define hipStream_t cudaStream_t
+#define hipSuccess cudaSuccess
+#define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
+
+#endif
+
+#include "device/device.hpp"
+
+namespace gpuccl::hip {
+
+inline void check(hipError_t status, const char *call) {
+  if (status != hipSuccess) {
+    throw DeviceError(std::string(call) + " failed: " + hipGetErrorString(status));
+  }
+}
+
+} // namespace gpuccl::hip
+
+#define GPUCCL_NAME_OF(function) #function
+#define GPUCCL_HIP(function, ...)                                                                  \
+  ::gpuccl::hip::check(function(__VA_ARGS__), GPUCCL_NAME_OF(function))

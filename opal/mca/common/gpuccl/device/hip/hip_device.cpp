@@ -1,0 +1,229 @@
+#include "device/hip/hip_device.hpp"
+
+#include "kernels/entries.hpp"
+#include "kernels/solo_plan.hpp"
+
+namespace gpuccl::hip {
+namespace {
+
+using vendor::Place;
+using vendor::Scope;
+
+/// False while the work is still running.
+bool is_done(hipError_t status, const char *call) {
+  if (status != hipErrorNotReady) {
+    check(status, call);
+  }
+  return status == hipSuccess;
+}
+
+class EventMark final : public StreamMark {
+public:
+  explicit EventMark(const Place &place) : place_(place) {
+    GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+  }
+  EventMark(const EventMark &) = delete;
+  EventMark &operator=(const EventMark &) = delete;
+  ~EventMark() override {
+    const Scope scope(place_);
+    static_cast<void>(hipEventDestroy(event_));
+  }
+
+  void record() { GPUCCL_HIP(hipEventRecord, event_, nullptr); }
+  bool passed() override {
+    const Scope scope(place_);
+    return is_done(hipEventQuery(event_), "the default stream's work");
+  }
+
+private:
+  Place place_;
+  hipEvent_t event_ = nullptr;
+};
+
+class HipDevice final : public Device {
+public:
+  HipDevice(Runtime &runtime, const Place &place) : runtime_(runtime), place_(place) {}
+  HipDevice(const HipDevice &) = delete;
+  HipDevice &operator=(const HipDevice &) = delete;
+  ~HipDevice() override {
+    give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
+    give_back([&] { return hipHostFree(anchor_); });
+  }
+
+  /// Apart from the constructor, so that the destructor undoes a start that fails.
+  void start() {
+    const Scope scope(place_);
+    hipDeviceProp_t properties{};
+    GPUCCL_HIP(hipGetDeviceProperties, &properties, place_.ordinal);
+    facts_ = {.name = properties.name,
+              .identity = vendor::identity(place_.ordinal),
+              .memory_bytes = properties.totalGlobalMem,
+              .relay_blocks =
+                  relay_blocks_per_unit * static_cast<unsigned>(properties.multiProcessorCount),
+              .time_sliced = vendor::time_sliced(place_.ordinal)};
+    anchor_ = allocate(1, MemoryKind::pinned);
+    anchor_allocation_ = vendor::describe(anchor_).location.allocation;
+    GPUCCL_HIP(hipStreamCreateWithFlags, &stream_, hipStreamNonBlocking);
+  }
+
+  [[nodiscard]] Runtime &runtime() const override { return runtime_; }
+  [[nodiscard]] const DeviceFacts &facts() const override { return facts_; }
+  [[nodiscard]] bool holds(const Location &location) const override {
+    return location.runtime == &runtime_ && location.ordinal == place_.ordinal &&
+           (location.context == nullptr || location.context == place_.context);
+  }
+  // A reset takes the anchor with it, and asking about an address is safe at any time.
+  [[nodiscard]] bool alive() const override {
+    return anchor_ != nullptr &&
+           vendor::describe(anchor_).location.allocation == anchor_allocation_;
+  }
+
+  char *allocate(size_t bytes, MemoryKind kind) override {
+    const Scope scope(place_);
+    void *memory = nullptr;
+    switch (kind) {
+    case MemoryKind::plain: GPUCCL_HIP(hipMalloc, &memory, bytes); break;
+    case MemoryKind::coherent: memory = vendor::allocate_coherent(bytes); break;
+    case MemoryKind::managed:
+      GPUCCL_HIP(hipMallocManaged, &memory, bytes, hipMemAttachGlobal);
+      break;
+    case MemoryKind::pinned:
+      GPUCCL_HIP(hipHostMalloc, &memory, bytes, hipHostMallocMapped | hipHostMallocCoherent);
+      break;
+    case MemoryKind::pool:
+      GPUCCL_HIP(hipMallocAsync, &memory, bytes, stream_);
+      GPUCCL_HIP(hipStreamSynchronize, stream_);
+      break;
+    }
+    return static_cast<char *>(memory);
+  }
+  void deallocate(char *memory, MemoryKind kind) noexcept override {
+    give_back([&] {
+      return kind == MemoryKind::pinned ? hipHostFree(memory)
+             : kind == MemoryKind::pool ? hipFreeAsync(memory, stream_)
+                                        : hipFree(memory);
+    });
+  }
+  int64_t free_bytes() override {
+    const Scope scope(place_);
+    size_t free = 0;
+    size_t total = 0;
+    GPUCCL_HIP(hipMemGetInfo, &free, &total);
+    return static_cast<int64_t>(free);
+  }
+
+  bool exportable(const Location &location) override {
+    return vendor::is_plain_allocation(location);
+  }
+  IpcHandle export_memory(char *base) override {
+    const Scope scope(place_);
+    hipIpcMemHandle_t handle{};
+    GPUCCL_HIP(hipIpcGetMemHandle, &handle, base);
+    return same_bits<IpcHandle>(handle);
+  }
+  char *import_memory(const IpcHandle &handle) override {
+    const Scope scope(place_);
+    void *mapping = nullptr;
+    GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle),
+               hipIpcMemLazyEnablePeerAccess);
+    return static_cast<char *>(mapping);
+  }
+  void close_import(char *mapping) noexcept override {
+    give_back([&] { return hipIpcCloseMemHandle(mapping); });
+  }
+  char *pin(char *host, size_t bytes) override {
+    const Scope scope(place_);
+    void *address = nullptr;
+    GPUCCL_HIP(hipHostRegister, host, bytes, hipHostRegisterMapped);
+    GPUCCL_HIP(hipHostGetDevicePointer, &address, host, 0);
+    return static_cast<char *>(address);
+  }
+  void unpin(char *host) noexcept override {
+    give_back([&] { return hipHostUnregister(host); });
+  }
+
+  std::unique_ptr<StreamMark> mark_default_stream() override {
+    const Scope scope(place_);
+    if (is_done(hipStreamQuery(nullptr), "the default stream's work")) {
+      return nullptr;
+    }
+    auto mark = std::make_unique<EventMark>(place_);
+    mark->record();
+    return mark;
+  }
+
+  void prepare(Reduction reduction) override {
+    Kernels &kernels = kernels_.at(reduction.index());
+    if (kernels.relay == nullptr) {
+      const Scope scope(place_);
+      const Entries entries = entries_for(reduction);
+      kernels = {vendor::load_kernel(entries.solo), vendor::load_kernel(entries.batch),
+                 vendor::load_kernel(entries.relay)};
+    }
+  }
+  void launch(Reduction reduction, const Batch &batch, Completion completion) override {
+    const Kernels &kernels = kernels_.at(reduction.index());
+    Solo solo;
+    if (const unsigned blocks = plan_solo(reduction, batch, solo); blocks > 0) {
+      return enqueue(completion, kernels.solo, blocks, solo.block_threads, &solo,
+                     blocks <= most_counted_blocks);
+    }
+    const unsigned blocks = divide_up(batch.tiles, block_threads / batch.tile_threads);
+    return enqueue(completion, kernels.batch, blocks, block_threads, &batch,
+                   blocks <= most_counted_blocks);
+  }
+  void launch(Reduction reduction, const Relay &relay, Completion completion) override {
+    return enqueue(completion, kernels_.at(reduction.index()).relay, relay.blocks, relay_threads,
+                   &relay, true);
+  }
+  void check_health() override {
+    const Scope scope(place_);
+    is_done(hipStreamQuery(stream_), "a kernel");
+  }
+
+private:
+  struct Kernels {
+    void *solo;
+    void *batch;
+    void *relay;
+  };
+
+  void enqueue(Completion completion, void *kernel, unsigned blocks, unsigned threads,
+               const void *work, bool reports) {
+    const Scope scope(place_);
+    hipStream_t stream = completion.queue() == Queue::aside ? stream_ : nullptr;
+    Completion own = completion;
+    own.tickets = reports ? own.tickets : nullptr;
+    std::array<void *, 2> arguments{const_cast<void *>(work), &own};
+    vendor::launch(kernel, blocks, threads, arguments.data(), stream);
+    if (!reports) {
+      vendor::write_in_order(stream, &completion.tickets->finished, completion.ticket);
+    }
+  }
+
+  /// An error here means that the runtime is shutting down, and has freed the thing itself.
+  template <class Call> void give_back(Call call) const noexcept {
+    if (alive()) {
+      const Scope scope(place_);
+      static_cast<void>(call());
+    }
+  }
+
+  Runtime &runtime_;
+  Place place_;
+  DeviceFacts facts_;
+  char *anchor_ = nullptr;
+  uint64_t anchor_allocation_ = 0;
+  hipStream_t stream_ = nullptr;
+  std::array<Kernels, reduction_indices> kernels_{};
+};
+
+} // namespace
+
+std::unique_ptr<Device> open_device(Runtime &runtime, const Place &place) {
+  auto device = std::make_unique<HipDevice>(runtime, place);
+  device->start();
+  return device;
+}
+
+} // namespace gpuccl::hip

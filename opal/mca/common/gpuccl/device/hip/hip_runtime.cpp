@@ -1,0 +1,50 @@
+// The entry point of the GPU plug-in.
+#include "device/hip/hip_device.hpp"
+
+namespace gpuccl::hip {
+namespace {
+
+class HipRuntime final : public Runtime {
+public:
+  [[nodiscard]] Backend backend() const override { return vendor::backend; }
+
+  int device_count() override {
+    int count = 0;
+    return hipGetDeviceCount(&count) == hipSuccess ? count : 0;
+  }
+
+  Location locate(const void *address) override {
+    vendor::Pointer pointer = vendor::describe(address);
+    pointer.location.runtime = this;
+    return pointer.on_device ? pointer.location : Location{};
+  }
+
+  std::unique_ptr<Device> open(int ordinal, void *context) override {
+    return open_device(*this, vendor::resolve({ordinal, context}));
+  }
+
+  void copy(const Location &location, const StridedCopy &copy) override {
+    const vendor::Scope scope(vendor::resolve({location.ordinal, location.context}));
+    if (copy.rows == 1) {
+      GPUCCL_HIP(hipMemcpyAsync, copy.to, copy.from, copy.bytes, hipMemcpyDefault, nullptr);
+    } else {
+      GPUCCL_HIP(hipMemcpy2DAsync, copy.to, copy.stride, copy.from, copy.stride, copy.bytes,
+                 copy.rows, hipMemcpyDefault, nullptr);
+    }
+    GPUCCL_HIP(hipStreamSynchronize, nullptr);
+  }
+
+  void enter_helper_thread() override {
+    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
+    static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
+  }
+};
+
+} // namespace
+} // namespace gpuccl::hip
+
+extern "C" __attribute__((visibility("default"))) gpuccl::Runtime *gpuccl_runtime() {
+  // Never destroyed: a program may call MPI from an exit handler.
+  static auto *const runtime = new gpuccl::hip::HipRuntime;
+  return runtime;
+}

@@ -1,0 +1,52 @@
+// What HIP does not say in the same way for both vendors. amd.cpp and nvidia.cpp implement it.
+#pragma once
+
+#include "device/hip/hip.hpp"
+
+namespace gpuccl::hip::vendor {
+
+extern const Backend backend;
+
+/// A GPU and, on NVIDIA, a context on it.
+struct Place {
+  int ordinal;
+  void *context;
+};
+
+/// Makes `place` current on this thread, and puts back what the program had.
+class Scope {
+public:
+  explicit Scope(const Place &place);
+  Scope(const Scope &) = delete;
+  Scope &operator=(const Scope &) = delete;
+  ~Scope();
+
+private:
+  Place previous_{};
+  bool switched_ = false;
+  [[maybe_unused]] bool had_error_ = false;
+};
+
+/// Fills in the GPU's default context where `place` names none.
+Place resolve(Place place);
+
+struct Pointer {
+  /// Has no runtime, and no allocation if the vendor's runtime does not know the address.
+  Location location;
+  bool on_device = false;
+};
+
+/// Never creates a context.
+Pointer describe(const void *address);
+bool is_plain_allocation(const Location &location);
+
+/// The rest need a Scope.
+uint64_t identity(int ordinal);
+bool time_sliced(int ordinal);
+void *allocate_coherent(size_t bytes);
+void *load_kernel(const void *entry);
+void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream);
+/// Releases a word of pinned memory once the stream's work is done.
+void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value);
+
+} // namespace gpuccl::hip::vendor

@@ -1,0 +1,102 @@
+#include "device/runtimes.hpp"
+
+#include "device/cpu/cpu_runtime.hpp"
+
+#include <dlfcn.h>
+#include <filesystem>
+#include <link.h>
+
+namespace gpuccl {
+namespace {
+
+uint64_t libraries_ever_loaded() {
+  uint64_t count = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info *info, size_t, void *out) {
+        *static_cast<uint64_t *>(out) = info->dlpi_adds;
+        return 1;
+      },
+      &count);
+  return count;
+}
+
+bool is_loaded(std::string_view library) {
+  return dl_iterate_phdr(
+             [](dl_phdr_info *info, size_t, void *wanted) {
+               const std::string_view path = info->dlpi_name;
+               const auto file = path.substr(path.rfind('/') + 1);
+               return static_cast<int>(file.starts_with(*static_cast<std::string_view *>(wanted)));
+             },
+             &library) != 0;
+}
+
+} // namespace
+
+std::string library_directory() {
+  Dl_info info{};
+  dladdr(reinterpret_cast<void *>(&libraries_ever_loaded), &info);
+  return std::filesystem::path(info.dli_fname).parent_path();
+}
+
+Runtime &load_runtime(Backend backend) {
+  if (backend == Backend::cpu) {
+    return cpu::runtime();
+  }
+  const std::string name(name_of(backend));
+  const std::string path = library_directory() + "/gpuccl_" + name + ".so";
+  if (!std::filesystem::exists(path)) {
+    throw DeviceError("gpuccl was built without its " + name + " back end");
+  }
+  void *plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void *entry = plugin != nullptr ? dlsym(plugin, "gpuccl_runtime") : nullptr;
+  if (entry == nullptr) {
+    throw DeviceError("the " + name + " back end does not load: " + dlerror());
+  }
+  return *reinterpret_cast<RuntimeEntry *>(entry)();
+}
+
+Runtime &best_runtime() {
+  for (const Backend backend : {Backend::cuda, Backend::hip}) {
+    try {
+      if (Runtime &runtime = load_runtime(backend); runtime.device_count() > 0) {
+        return runtime;
+      }
+    } catch (const DeviceError &) {
+      continue; // This machine has nothing of that vendor's.
+    }
+  }
+  return cpu::runtime();
+}
+
+bool Runtimes::refresh(uint64_t seen) {
+  const uint64_t libraries = libraries_ever_loaded();
+  if (libraries == seen) {
+    return false;
+  }
+  const std::lock_guard lock(mutex_);
+  for (Vendor &vendor : vendors_) {
+    if (!vendor.seen && is_loaded(vendor.library)) {
+      vendor.seen = true;
+      try {
+        vendor.runtime = &load_runtime(vendor.backend);
+      } catch (const DeviceError &error) {
+        complain_(error.what());
+      }
+    }
+  }
+  libraries_seen_.store(libraries, std::memory_order_release);
+  return true;
+}
+
+Location Runtimes::locate(const void *address) const {
+  for (const Vendor &vendor : vendors_) {
+    if (Runtime *runtime = vendor.runtime.load(std::memory_order_acquire)) {
+      if (const Location location = runtime->locate(address); location.on_device()) {
+        return location;
+      }
+    }
+  }
+  return cpu::runtime().locate(address);
+}
+
+} // namespace gpuccl

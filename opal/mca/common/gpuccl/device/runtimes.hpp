@@ -1,0 +1,48 @@
+// Finds the back ends. A GPU plug-in is opened only once the program has loaded that vendor's
+// runtime, so a host-only program never starts one.
+#pragma once
+
+#include "device/device.hpp"
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+
+namespace gpuccl {
+
+/// Where gpuccl's library, plug-ins and messages are installed.
+std::string library_directory();
+
+/// Opens the back end, whether or not the program uses it. Throws with the reason if it cannot.
+Runtime &load_runtime(Backend backend);
+
+/// The first GPU back end that has a device, or else the CPU's.
+Runtime &best_runtime();
+
+class Runtimes {
+public:
+  using Complaint = std::function<void(const std::string &)>;
+
+  /// `complain` hears of a runtime that the program uses and gpuccl cannot.
+  explicit Runtimes(Complaint complain) : complain_(std::move(complain)) {}
+
+  /// Looks for runtimes that were loaded since `seen` was taken. True if there may be new ones.
+  bool refresh(uint64_t seen);
+  [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
+  [[nodiscard]] Location locate(const void *address) const;
+
+private:
+  struct Vendor {
+    Backend backend;
+    std::string_view library;
+    std::atomic<Runtime *> runtime = nullptr;
+    bool seen = false;
+  };
+
+  Complaint complain_;
+  std::array<Vendor, 2> vendors_{{{Backend::cuda, "libcuda.so"}, {Backend::hip, "libamdhip64"}}};
+  std::atomic<uint64_t> libraries_seen_ = 0;
+  std::mutex mutex_;
+};
+
+} // namespace gpuccl

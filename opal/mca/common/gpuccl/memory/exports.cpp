@@ -1,0 +1,128 @@
+#include "memory/exports.hpp"
+
+#include "device/faults.hpp"
+
+namespace gpuccl {
+namespace {
+
+/// Runtimes carve small allocations from pages of this size, and a mapping holds the whole page.
+constexpr size_t device_page_bytes = size_t{2} << 20;
+
+/// Younger exports are not pushed out, or a working set just over the budget would remap all.
+constexpr unsigned evictable_age = 2;
+
+std::atomic<uint64_t> last_serial = 0;
+
+} // namespace
+
+Exports::~Exports() {
+  while (!slot_of_allocation_.empty()) {
+    withdraw(slot_of_allocation_.begin()->second);
+  }
+}
+
+size_t Exports::budget() const { return device_.facts().memory_bytes / 16 / sharers_; }
+
+std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) {
+  if (const auto known = slot_of_allocation_.find(location.allocation);
+      known != slot_of_allocation_.end()) {
+    Record &record = records_[known->second];
+    ++record.users;
+    record.age = 0;
+    return known->second;
+  }
+  if (!device_.exportable(location)) {
+    return {};
+  }
+  withdraw_freed();
+  const size_t charge = term == Term::own ? 0 : round_up(location.bytes, device_page_bytes);
+  const bool fits = term == Term::own || (term != Term::one_call && make_room(charge));
+  if (!fits && term == Term::kept) {
+    return {};
+  }
+  auto slot = empty_slot();
+  if (!slot) {
+    slot = oldest_idle(0);
+    if (!slot) {
+      return {};
+    }
+    withdraw(*slot);
+  }
+
+  fault_point(Fault::export_memory);
+  ExportTable::Entry &entry = table_.entries.at(*slot);
+  entry.handle = device_.export_memory(location.base);
+  entry.for_one_call = !fits;
+  entry.serial.store(++last_serial, std::memory_order_release);
+  records_.at(*slot) = {location, fits ? charge : 0, 1, !fits || term == Term::own};
+  kept_bytes_ += records_.at(*slot).charge;
+  slot_of_allocation_.emplace(location.allocation, *slot);
+  return slot;
+}
+
+void Exports::release(ExportSlot slot) {
+  Record &record = records_[slot];
+  if (--record.users == 0 && record.ends_with_last_user) {
+    withdraw(slot);
+  }
+}
+
+void Exports::sweep() {
+  withdraw_freed();
+  for (const auto &[allocation, slot] : slot_of_allocation_) {
+    ++records_[slot].age;
+  }
+  // The budget shrinks when more processes turn out to share the GPU.
+  make_room(0);
+}
+
+bool Exports::make_room(size_t charge) {
+  while (charge <= budget() && kept_bytes_ + charge > budget()) {
+    const auto victim = oldest_idle(evictable_age);
+    if (!victim) {
+      return false;
+    }
+    withdraw(*victim);
+  }
+  return charge <= budget();
+}
+
+std::optional<ExportSlot> Exports::oldest_idle(unsigned min_age) const {
+  std::optional<ExportSlot> oldest;
+  for (const auto &[allocation, slot] : slot_of_allocation_) {
+    if (records_[slot].users == 0 && records_[slot].age >= min_age) {
+      oldest = slot;
+      min_age = records_[slot].age;
+    }
+  }
+  return oldest;
+}
+
+std::optional<ExportSlot> Exports::empty_slot() const {
+  for (ExportSlot slot = 0; slot < ExportTable::slots; ++slot) {
+    if (!records_[slot].location.on_device()) {
+      return slot;
+    }
+  }
+  return {};
+}
+
+void Exports::withdraw_freed() {
+  for (auto next = slot_of_allocation_.begin(); next != slot_of_allocation_.end();) {
+    const ExportSlot slot = next++->second;
+    const Record &record = records_[slot];
+    if (record.users == 0 &&
+        device_.runtime().locate(record.location.base).allocation != record.location.allocation) {
+      withdraw(slot);
+    }
+  }
+}
+
+void Exports::withdraw(ExportSlot slot) {
+  table_.entries[slot].serial.store(0, std::memory_order_release);
+  slot_of_allocation_.erase(records_[slot].location.allocation);
+  kept_bytes_ -= records_[slot].charge;
+  records_[slot] = {};
+}
+
+} // namespace gpuccl

@@ -1,0 +1,54 @@
+#include "memory/imports.hpp"
+
+#include "device/faults.hpp"
+
+namespace gpuccl {
+
+Imports::~Imports() {
+  for (Mapping &mapping : mappings_) {
+    close(mapping);
+  }
+}
+
+char *Imports::acquire(ExportSlot slot) {
+  if (slot >= mappings_.size()) {
+    mappings_.resize(slot + 1);
+  }
+  Mapping &mapping = mappings_[slot];
+  const ExportTable::Entry &entry = table_.entries[slot];
+  if (const uint64_t serial = entry.serial.load(std::memory_order_acquire);
+      mapping.serial != serial) {
+    // First, so that a loop of allocate, communicate and free holds no more than one round's
+    // memory.
+    sweep();
+    fault_point(Fault::import_memory);
+    mapping = {device_.import_memory(entry.handle), serial};
+  }
+  mapping.users += entry.for_one_call ? 1 : 0;
+  return mapping.base;
+}
+
+void Imports::release(ExportSlot slot) {
+  Mapping &mapping = mappings_[slot];
+  if (--mapping.users == 0) {
+    close(mapping);
+  }
+}
+
+void Imports::sweep() {
+  for (size_t slot = 0; slot < mappings_.size(); ++slot) {
+    Mapping &mapping = mappings_[slot];
+    if (mapping.users == 0 && mapping.serial != table_.entries[slot].serial) {
+      close(mapping);
+    }
+  }
+}
+
+void Imports::close(Mapping &mapping) {
+  if (mapping.base != nullptr) {
+    device_.close_import(mapping.base);
+    mapping = {};
+  }
+}
+
+} // namespace gpuccl

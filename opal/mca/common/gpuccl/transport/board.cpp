@@ -1,0 +1,20 @@
+#include "transport/board.hpp"
+
+namespace gpuccl {
+
+Board::Board(int ranks)
+    : segment_("gpuccl-board", attachments_offset(ranks) + 2 * attachment_capacity * ranks),
+      ranks_(ranks), rank_(0) {}
+
+Board::Board(int ranks, int rank, const SegmentAddress &address)
+    : segment_(address), ranks_(ranks), rank_(rank) {}
+
+void Board::fail(std::string_view reason) {
+  auto expected = Header::sound;
+  if (header().state.compare_exchange_strong(expected, Header::failing)) {
+    reason.copy(header().reason.data(), header().reason.size() - 1);
+    header().state = Header::failed;
+  }
+}
+
+} // namespace gpuccl

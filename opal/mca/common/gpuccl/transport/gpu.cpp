@@ -1,0 +1,134 @@
+#include "transport/gpu.hpp"
+
+#include <vector>
+
+namespace gpuccl {
+namespace {
+
+/// Other programs may allocate at the same moment, so one success in a few tries is enough.
+bool probe_release(Device &device) {
+  constexpr int64_t bytes = 4 << 20;
+  for (int attempt = 0; attempt < 3; ++attempt) {
+    std::optional<Allocation> probe(std::in_place, device, bytes);
+    device.export_memory(probe->get());
+    const int64_t before = device.free_bytes();
+    probe.reset();
+    if (device.free_bytes() - before >= bytes / 2 && !fault_strikes(Fault::release)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+} // namespace
+
+Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation)
+    : device_(std::move(device)), self_(self), generation_(generation),
+      exports_(*device_, self.page().exports),
+      tickets_(reinterpret_cast<Tickets *>(device_->pin(
+          reinterpret_cast<char *>(self.page().tickets.data()), sizeof(Peer::Page::tickets)))),
+      // Tickets go on growing across a reset.
+      launches_(uint64_t{generation} << 46) {}
+
+Gpu::~Gpu() {
+  self_.page().arena = 0;
+  device_->unpin(reinterpret_cast<char *>(self_.page().tickets.data()));
+  for (const auto &[peer, link] : links_) {
+    if (link.window != nullptr) {
+      device_->unpin(peer->window());
+    }
+  }
+}
+
+Gpu::Link &Gpu::link(const Peer &peer) {
+  return links_.try_emplace(&peer, *device_, peer).first->second;
+}
+
+std::optional<ExportSlot> Gpu::acquire_export(const Location &location, Exports::Term term) {
+  const std::lock_guard lock(mutex_);
+  return exports_.acquire(location, term);
+}
+
+void Gpu::release_export(ExportSlot slot) {
+  const std::lock_guard lock(mutex_);
+  exports_.release(slot);
+}
+
+char *Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
+  const std::lock_guard lock(mutex_);
+  return link(peer).imports.acquire(slot);
+}
+
+void Gpu::release_import(const Peer &peer, ExportSlot slot) {
+  const std::lock_guard lock(mutex_);
+  link(peer).imports.release(slot);
+}
+
+void Gpu::sweep() {
+  const std::lock_guard lock(mutex_);
+  exports_.sweep();
+  for (auto &[peer, link] : links_) {
+    link.imports.sweep();
+  }
+}
+
+void Gpu::note_sharer(const Peer &peer) {
+  const std::lock_guard lock(mutex_);
+  sharers_.insert(&peer);
+  exports_.set_sharers(sharers_.size());
+}
+
+char *Gpu::arena() {
+  if (!arena_) {
+    fault_point(Fault::allocate);
+    Allocation arena(*device_, sizeof(ArenaControl) + arena_data_bytes, MemoryKind::coherent);
+    const std::vector<char> zeros(sizeof(ArenaControl));
+    arena.copy(zeros.data(), arena.get(), zeros.size());
+    const auto slot = acquire_export(arena.location(), Exports::Term::own);
+    if (!slot) {
+      throw DeviceError("the arena cannot be exported");
+    }
+    arena_ = std::move(arena);
+    self_.page().arena = *slot + 1;
+  }
+  return arena_->get();
+}
+
+char *Gpu::pinned_window(const Peer &peer) {
+  const std::lock_guard lock(mutex_);
+  char *&window = link(peer).window;
+  if (window == nullptr) {
+    fault_point(Fault::pin);
+    window = device_->pin(peer.window(), Peer::window_bytes);
+  }
+  return window;
+}
+
+void Gpu::prepare(Reduction reduction) {
+  const std::lock_guard lock(mutex_);
+  fault_point(Fault::load);
+  device_->prepare(reduction);
+}
+
+std::optional<bool> Gpu::reaches(const Peer &peer, uint16_t generation) {
+  const std::lock_guard lock(mutex_);
+  const Link &known = link(peer);
+  return known.probed_generation == generation ? std::optional(known.reached) : std::nullopt;
+}
+
+void Gpu::set_reaches(const Peer &peer, uint16_t generation, bool reaches) {
+  const std::lock_guard lock(mutex_);
+  link(peer).probed_generation = generation;
+  link(peer).reached = reaches;
+}
+
+bool Gpu::releases_exports() {
+  const std::lock_guard lock(mutex_);
+  if (!release_probed_) {
+    releases_exports_ = probe_release(*device_);
+    release_probed_ = true;
+  }
+  return releases_exports_;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,91 @@
+// All that this process holds on its GPU: kernels, exports, mappings of peers, and the arena.
+// Thread-safe.
+#pragma once
+
+#include "device/allocation.hpp"
+#include "device/faults.hpp"
+#include "memory/imports.hpp"
+#include "transport/peer.hpp"
+
+#include <mutex>
+#include <unordered_set>
+
+namespace gpuccl {
+
+class Gpu {
+public:
+  /// Follows the ArenaControl.
+  static constexpr size_t arena_data_bytes = size_t{48} << 20;
+
+  Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation);
+  Gpu(const Gpu &) = delete;
+  Gpu &operator=(const Gpu &) = delete;
+  ~Gpu();
+
+  [[nodiscard]] Device &device() const { return *device_; }
+  /// Changes when the program resets the device. Never zero.
+  [[nodiscard]] uint16_t generation() const { return generation_; }
+
+  std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term);
+  void release_export(ExportSlot slot);
+  char *acquire_import(const Peer &peer, ExportSlot slot);
+  void release_import(const Peer &peer, ExportSlot slot);
+  /// Closes what peers have withdrawn, and withdraws what the program has freed.
+  void sweep();
+  void note_sharer(const Peer &peer);
+
+  /// Allocated and exported at first use. Needs the lease.
+  char *arena();
+  /// Above every generation in the arena. Needs the lease.
+  uint64_t &arena_epoch() { return arena_epoch_; }
+  /// Where kernels reach the peer's host window.
+  char *pinned_window(const Peer &peer);
+
+  void prepare(Reduction reduction);
+  /// Returns a ticket for Peer::finished().
+  template <class Work>
+  uint64_t launch(Queue queue, Reduction reduction, const Work &work, bool writes_locally = false) {
+    const std::lock_guard lock(mutex_);
+    fault_point(Fault::launch);
+    const auto index = static_cast<unsigned>(queue);
+    const uint64_t ticket = ++launches_ * queues + index;
+    device_->launch(reduction, work, {tickets_ + index, ticket, writes_locally});
+    return ticket;
+  }
+  [[nodiscard]] const Peer &self() const { return self_; }
+
+  /// What probes have found: whether that generation of the peer's GPU takes this one's writes.
+  std::optional<bool> reaches(const Peer &peer, uint16_t generation);
+  void set_reaches(const Peer &peer, uint16_t generation, bool reaches);
+  /// Whether freeing exported memory gives it back. Probes at the first call.
+  bool releases_exports();
+  [[nodiscard]] bool release_probed() const { return release_probed_; }
+
+private:
+  struct Link {
+    Link(Device &device, const Peer &peer) : imports(device, peer.page().exports) {}
+
+    Imports imports;
+    char *window = nullptr;
+    uint16_t probed_generation = 0;
+    bool reached = false;
+  };
+
+  Link &link(const Peer &peer);
+
+  std::unique_ptr<Device> device_;
+  Peer &self_;
+  uint16_t generation_;
+  std::mutex mutex_;
+  std::optional<Allocation> arena_;
+  uint64_t arena_epoch_ = 0;
+  Exports exports_;
+  Tickets *tickets_;
+  uint64_t launches_;
+  std::unordered_map<const Peer *, Link> links_;
+  std::unordered_set<const Peer *> sharers_{&self_};
+  std::atomic<bool> release_probed_ = false;
+  bool releases_exports_ = false;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,45 @@
+// What a process shows to the others on its node, whatever communicators they share.
+#pragma once
+
+#include "device/shared_segment.hpp"
+#include "kernels/signal.hpp"
+#include "memory/exports.hpp"
+
+namespace gpuccl {
+
+/// A process on this node, which may be this one.
+class Peer {
+public:
+  /// Host memory that buffers pass through when no GPU can map them.
+  static constexpr size_t window_bytes = size_t{8} << 20;
+
+  struct Page {
+    /// Peers read these too, and so hear of a kernel's end as soon as its launcher does.
+    std::array<Tickets, queues> tickets;
+    /// One more than the arena's export slot, or zero while there is no arena.
+    alignas(4096) std::atomic<uint32_t> arena;
+    ExportTable exports;
+  };
+
+  Peer() : segment_("gpuccl-process", window_bytes + sizeof(Page)) {}
+  explicit Peer(const SegmentAddress &address) : segment_(address) {}
+
+  [[nodiscard]] const SegmentAddress &address() const { return segment_.address(); }
+  [[nodiscard]] char *window() const { return segment_.data(); }
+  [[nodiscard]] Page &page() const {
+    return *reinterpret_cast<Page *>(segment_.data() + window_bytes);
+  }
+  /// Ticket zero always is.
+  [[nodiscard]] bool finished(uint64_t ticket) const {
+    return acquire(&page().tickets[ticket % queues].finished) >= ticket;
+  }
+  /// Whether that finished relay left early, and must be launched again.
+  [[nodiscard]] bool stalled(uint64_t ticket) const {
+    return acquire(&page().tickets[ticket % queues].stalled) == ticket;
+  }
+
+private:
+  SharedSegment segment_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,41 @@
+// This process's end of the transports within a node. All communicators share it. Thread-safe.
+#pragma once
+
+#include "memory/lease.hpp"
+#include "transport/gpu.hpp"
+
+#include <map>
+#include <thread>
+
+namespace gpuccl {
+
+class Station {
+public:
+  /// Creates this process's page at the first call.
+  Peer &self();
+  /// Peers stay mapped until the station goes.
+  const Peer &connect(const SegmentAddress &address);
+
+  /// The process works on the GPU of the first device buffer that it is given. Null for memory
+  /// that is elsewhere.
+  Gpu *gpu_for(const Location &location);
+
+  Lease &lease() { return lease_; }
+
+private:
+  void sweep_until(const std::stop_token &stop);
+
+  std::mutex mutex_;
+  std::optional<Peer> self_;
+  std::map<std::pair<int32_t, uint64_t>, Peer> peers_;
+  Lease lease_;
+  /// Held while the GPU is swept or replaced, so that calls need not wait for a sweep.
+  std::mutex sweep_mutex_;
+  std::unique_ptr<Gpu> gpu_;
+  uint64_t last_allocation_ = 0;
+  uint16_t generations_ = 0;
+  /// Frees peers' memory even if the program makes no further MPI call. Last, to stop first.
+  std::jthread sweeper_;
+};
+
+} // namespace gpuccl
