@@ -1,0 +1,35 @@
+noinst_LIBRARIES += libengine.a
+libengine_a_SOURCES = \
+  %D%/schedule/kinds.h %D%/schedule/batch_writer.cpp %D%/schedule/batch_writer.hpp \
+  %D%/schedule/cost_model.cpp %D%/schedule/cost_model.hpp %D%/schedule/transfer.hpp \
+  %D%/algorithms/patterns.cpp %D%/algorithms/patterns.hpp %D%/algorithms/serve.cpp \
+  %D%/algorithms/serve.hpp %D%/algorithms/servers.cpp %D%/algorithms/servers.hpp \
+  %D%/engine/bridge.h %D%/engine/all_gather.cpp %D%/engine/all_gather.hpp %D%/engine/binding.cpp \
+  %D%/engine/binding.hpp %D%/engine/blocking.cpp %D%/engine/blocking.hpp \
+  %D%/engine/bootstrap.cpp %D%/engine/bootstrap.hpp %D%/engine/bridge.cpp %D%/engine/buffer.cpp \
+  %D%/engine/buffer.hpp %D%/engine/collective.cpp %D%/engine/collective.hpp %D%/engine/error.hpp \
+  %D%/engine/launcher.hpp %D%/engine/node.cpp %D%/engine/node.hpp %D%/engine/node_call.cpp \
+  %D%/engine/node_call.hpp %D%/engine/offer.cpp %D%/engine/offer.hpp %D%/engine/operation.cpp \
+  %D%/engine/operation.hpp %D%/engine/parameters.cpp %D%/engine/parameters.hpp \
+  %D%/engine/pipeline.cpp %D%/engine/pipeline.hpp %D%/engine/probe.cpp %D%/engine/probe.hpp \
+  %D%/engine/process.cpp %D%/engine/process.hpp %D%/engine/relay_run.cpp \
+  %D%/engine/relay_run.hpp %D%/engine/report.cpp %D%/engine/report.hpp %D%/engine/route.cpp \
+  %D%/engine/route.hpp %D%/engine/staging.cpp %D%/engine/staging.hpp
+
+component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
+lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
+  %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
+  %D%/mca/glue.h %D%/mca/host.c %D%/mca/module.c %D%/mca/request.c %D%/mca/stock.c
+lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
+  $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
+lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a $(common_library) $(OMPI_LIBS) -lopen-rte -lopen-pal
+lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(CXXFLAGS) $(LDFLAGS) \
+  $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(private_rpath) -o $@
+EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = $(common_library)
+
+private_DATA = lib/gpuccl/help-mpi-coll-gpuccl.txt
+CLEANFILES += $(private_DATA)
+EXTRA_DIST += %D%/mca/help-mpi-coll-gpuccl.txt %D%/mca/stand_ins
+
+lib/gpuccl/help-mpi-coll-gpuccl.txt: %D%/mca/help-mpi-coll-gpuccl.txt
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@

@@ -1,0 +1,145 @@
+/* All that the C glue and the C++ engine know of each other. Results are Open MPI's return codes,
+ * with zero for success, and no exception crosses. */
+#ifndef GPUCCL_ENGINE_BRIDGE_H
+#define GPUCCL_ENGINE_BRIDGE_H
+
+#include "kernels/reduction_ids.h"
+#include "schedule/kinds.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+struct gpuccl_node;
+struct gpuccl_operation;
+
+enum gpuccl_form { gpuccl_blocking, gpuccl_nonblocking, gpuccl_persistent, gpuccl_forms };
+
+/* One buffer's arguments, as the program gave them. Those that the call lacks are zero. */
+struct gpuccl_arguments {
+  void *base;
+  int count;
+  const int *counts;
+  const int *displacements;
+  const ptrdiff_t *wide_displacements;
+  void *type;
+  void *const *types;
+};
+
+struct gpuccl_call {
+  enum gpuccl_kind kind;
+  enum gpuccl_form form;
+  struct gpuccl_arguments send;
+  struct gpuccl_arguments recv;
+  int root;
+  void *op;
+  void *info;
+};
+
+struct gpuccl_communicator {
+  int rank;
+  int size;
+  /* Zero for an intracommunicator. */
+  int remote_size;
+  /* The engine's, from the first use. */
+  struct gpuccl_node *node;
+};
+
+struct gpuccl_type {
+  size_t size;
+  ptrdiff_t extent;
+  /* Of the lowest byte, from the element's address. */
+  ptrdiff_t lowest;
+  /* One element is one piece of memory. */
+  bool solid;
+};
+
+enum gpuccl_error {
+  gpuccl_bad_parameter,
+  gpuccl_mismatch,
+  gpuccl_no_memory,
+  gpuccl_failure,
+  gpuccl_errors
+};
+
+/* What the engine needs of Open MPI. */
+struct gpuccl_host {
+  int world_rank;
+  int world_size;
+  const void *in_place;
+  /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
+  int own_root;
+  int error_codes[gpuccl_errors];
+
+  /* Shows a message of the help file. */
+  void (*say)(const char *topic, const char *text);
+  void (*progress)(void);
+
+  void (*describe_type)(void *type, struct gpuccl_type *description);
+  /* Gives the pieces of `count` elements in order, as offsets from the first one's address. */
+  void (*visit_pieces)(void *type, size_t count,
+                       void (*visit)(void *context, ptrdiff_t offset, size_t bytes), void *context);
+  enum gpuccl_element (*element_of)(void *type);
+  enum gpuccl_operator (*operator_of)(void *op);
+
+  bool (*on_one_node)(struct gpuccl_communicator *communicator);
+  void (*count_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
+
+  /* The component below. */
+  int (*call_stock)(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
+                    void **request);
+  /* Point-to-point on a tag of gpuccl's own. */
+  int (*send)(struct gpuccl_communicator *communicator, const void *data, size_t bytes, int peer,
+              void **request);
+  int (*receive)(struct gpuccl_communicator *communicator, void *data, size_t bytes, int peer,
+                 void **request);
+  int (*start_request)(void *request);
+  bool (*request_finished)(void *request, int *result);
+  void (*free_request)(void *request);
+  /* Completes the request that the program holds. */
+  void (*complete)(void *request, int result);
+};
+
+struct gpuccl_parameter {
+  const char *name;
+  const char *default_value;
+  /* Open MPI's: 1 for every user, 9 for developers. */
+  int level;
+  const char *help;
+  /* Open MPI keeps this up to date. */
+  char *value;
+};
+
+/* Ends with an entry that has no name. */
+struct gpuccl_parameter *gpuccl_parameters(void);
+bool gpuccl_enabled_by_parameter(void);
+/* The directory of the help file. Never freed. */
+const char *gpuccl_help_directory(void);
+
+int gpuccl_open(const struct gpuccl_host *host);
+void gpuccl_close(void);
+
+enum { gpuccl_path_capacity = 96 };
+/* Describes the way that this process's last collective took. */
+void gpuccl_last_path(char text[gpuccl_path_capacity]);
+
+void gpuccl_forget(struct gpuccl_communicator *communicator);
+int gpuccl_run(struct gpuccl_communicator *communicator, const struct gpuccl_call *call);
+
+/* For nonblocking and persistent calls. No operation comes back if the call is the stock
+ * component's as it stands. */
+int gpuccl_prepare(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
+                   struct gpuccl_operation **operation);
+/* gpuccl_progress() then completes `request`. */
+int gpuccl_start(struct gpuccl_operation *operation, void *request);
+void gpuccl_discard(struct gpuccl_operation *operation);
+int gpuccl_progress(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

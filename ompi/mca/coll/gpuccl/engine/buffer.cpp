@@ -1,0 +1,111 @@
+#include "engine/buffer.hpp"
+
+#include <exception>
+#include <numeric>
+
+namespace gpuccl {
+namespace {
+
+/// Carries a visitor through C, and any exception back out.
+struct PieceRelay {
+  const std::function<void(char *, size_t)> &visit;
+  char *origin;
+  std::exception_ptr failure;
+
+  static void pass_on(void *context, ptrdiff_t offset, size_t bytes) noexcept {
+    auto &self = *static_cast<PieceRelay *>(context);
+    try {
+      self.visit(self.origin + offset, bytes);
+    } catch (...) {
+      self.failure = std::current_exception();
+    }
+  }
+};
+
+} // namespace
+
+Buffer::Buffer(const gpuccl_host &host, const gpuccl_arguments &arguments, int blocks)
+    : host_(&host), arguments_(arguments), blocks_(blocks) {
+  if (blocks > 0 && arguments.types == nullptr) {
+    host.describe_type(arguments.type, &type_);
+  }
+}
+
+Block Buffer::block(int index) const {
+  const gpuccl_arguments &given = arguments_;
+  Block block{static_cast<char *>(given.base),
+              static_cast<size_t>(given.counts != nullptr ? given.counts[index] : given.count),
+              given.type, type_};
+  if (given.types != nullptr) {
+    block.handle = given.types[index];
+    if (block.count > 0) {
+      host_->describe_type(block.handle, &block.type);
+    }
+    block.origin += given.wide_displacements != nullptr ? given.wide_displacements[index]
+                                                        : given.displacements[index];
+  } else if (given.displacements != nullptr) {
+    block.origin += given.displacements[index] * type_.extent;
+  } else if (given.counts != nullptr) {
+    block.origin +=
+        std::accumulate(given.counts, given.counts + index, ptrdiff_t{0}) * type_.extent;
+  } else {
+    block.origin += index * stride();
+  }
+  return block;
+}
+
+size_t Buffer::bytes() const {
+  if (arguments_.counts == nullptr) {
+    return type_.size * arguments_.count * blocks_;
+  }
+  size_t bytes = 0;
+  for (int index = 0; index < blocks_; ++index) {
+    bytes += block(index).bytes();
+  }
+  return bytes;
+}
+
+Buffer Buffer::only_block(int index) const {
+  const Block one = block(index);
+  gpuccl_arguments arguments{};
+  arguments.base = one.origin;
+  arguments.count = static_cast<int>(one.count);
+  arguments.type = one.handle;
+  return {*host_, arguments, 1};
+}
+
+void Buffer::visit_pieces(const std::function<void(char *, size_t)> &visit) const {
+  for (int index = 0; index < blocks_; ++index) {
+    const Block one = block(index);
+    if (one.bytes() == 0) {
+      continue;
+    }
+    if (one.contiguous()) {
+      visit(one.first(), one.bytes());
+      continue;
+    }
+    PieceRelay relay{visit, one.origin, nullptr};
+    host_->visit_pieces(one.handle, one.count, PieceRelay::pass_on, &relay);
+    if (relay.failure) {
+      std::rethrow_exception(relay.failure);
+    }
+  }
+}
+
+Location Buffer::locate(const Runtimes &runtimes) const {
+  Location location;
+  if (blocks_ > 0 && arguments_.base == nullptr) {
+    visit_pieces([&](const char *piece, size_t) {
+      location = location.on_device() ? location : runtimes.locate(piece);
+    });
+    return location;
+  }
+  for (int index = 0; index < blocks_; ++index) {
+    if (const Block one = block(index); one.bytes() > 0) {
+      return runtimes.locate(one.first());
+    }
+  }
+  return location;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,52 @@
+// A send or receive buffer, as the blocks that a collective moves.
+#pragma once
+
+#include "device/runtimes.hpp"
+#include "engine/bridge.h"
+
+#include <functional>
+
+namespace gpuccl {
+
+struct Block {
+  /// The first element's address.
+  char *origin;
+  size_t count;
+  void *handle;
+  gpuccl_type type;
+
+  [[nodiscard]] size_t bytes() const { return count * type.size; }
+  /// A byte of the first element, and the first of all if the block is contiguous.
+  [[nodiscard]] char *first() const { return origin + type.lowest; }
+  [[nodiscard]] bool contiguous() const {
+    return type.solid && (count <= 1 || type.extent == static_cast<ptrdiff_t>(type.size));
+  }
+};
+
+/// Reads the call's arrays, and so lasts no longer than the call.
+class Buffer {
+public:
+  /// A buffer that this rank's call ignores.
+  Buffer() = default;
+  /// With counts and no displacements, the blocks follow each other.
+  Buffer(const gpuccl_host &host, const gpuccl_arguments &arguments, int blocks);
+
+  [[nodiscard]] int blocks() const { return blocks_; }
+  [[nodiscard]] Block block(int index) const;
+  /// From one block to the next, where all have one count and type.
+  [[nodiscard]] ptrdiff_t stride() const { return arguments_.count * type_.extent; }
+  [[nodiscard]] size_t bytes() const;
+  [[nodiscard]] Buffer only_block(int index) const;
+
+  void visit_pieces(const std::function<void(char *, size_t)> &visit) const;
+  /// Where the first byte is. With MPI_BOTTOM, the first byte that is on a device.
+  [[nodiscard]] Location locate(const Runtimes &runtimes) const;
+
+private:
+  const gpuccl_host *host_ = nullptr;
+  gpuccl_arguments arguments_{};
+  gpuccl_type type_{};
+  int blocks_ = 0;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,190 @@
+#include "engine/parameters.hpp"
+
+#include "engine/error.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <sstream>
+#include <strings.h>
+#include <vector>
+
+namespace gpuccl {
+namespace {
+
+constexpr const char *algorithm_help =
+    "auto, fused (one rank launches for all), direct (every rank launches its part), or stock "
+    "(Open MPI's own, through host memory)";
+
+std::array<gpuccl_parameter, 9> table{{
+    {"enable", "0", 1, "1 turns gpuccl on, as naming it in --mca coll does", nullptr},
+    {"device", "auto", 2,
+     "The back end: auto, hip, cuda or cpu. With cpu, host buffers go through the kernels too",
+     nullptr},
+    {"report", "0", 2, "1 makes rank 0 print, in MPI_Finalize, the path that each collective took",
+     nullptr},
+    {"allreduce_algorithm", "auto", 5, algorithm_help, nullptr},
+    {"alltoall_algorithm", "auto", 5, algorithm_help, nullptr},
+    {"zero_copy", "1", 5, "0 keeps peers from mapping the program's buffers, and uses the arena",
+     nullptr},
+    {"layout", "", 8,
+     "NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs per node. For "
+     "tests",
+     nullptr},
+    {"fault", "", 9, "STEP:RANK[:N] makes a step fail on that rank, after N successes. For tests",
+     nullptr},
+    {},
+}};
+
+template <class Words> std::string join(const Words &words) {
+  std::string text;
+  for (const std::string_view word : words) {
+    text.append(text.empty() ? "" : ", ").append(word);
+  }
+  return text;
+}
+
+class Value {
+public:
+  explicit Value(std::string_view name) : name_(name) {
+    const auto *entry = std::find_if(table.begin(), table.end() - 1,
+                                     [&](const auto &known) { return name == known.name; });
+    exists_ = entry->name != nullptr;
+    text_ = entry->value != nullptr ? entry->value : exists_ ? entry->default_value : "";
+  }
+
+  [[nodiscard]] bool exists() const { return exists_; }
+  [[nodiscard]] bool empty() const { return text_.empty(); }
+
+  [[nodiscard]] std::vector<std::string> split(char separator) const {
+    std::vector<std::string> parts;
+    std::istringstream text(text_ + separator);
+    for (std::string part; std::getline(text, part, separator);) {
+      parts.push_back(part);
+    }
+    return parts;
+  }
+
+  template <class Words> [[nodiscard]] size_t choice(const Words &words) const {
+    return choice(text_, words);
+  }
+  template <class Words>
+  [[nodiscard]] size_t choice(const std::string &word, const Words &words) const {
+    const auto found = std::ranges::find_if(
+        words, [&](std::string_view known) { return strcasecmp(known.data(), word.c_str()) == 0; });
+    if (found == words.end()) {
+      reject("one of " + join(words));
+    }
+    return found - words.begin();
+  }
+
+  [[nodiscard]] bool boolean() const {
+    constexpr std::array<std::string_view, 6> words{"0", "1", "false", "true", "no", "yes"};
+    return choice(words) % 2 == 1;
+  }
+
+  [[nodiscard]] int number(std::string_view digits, int least, int most, const char *form) const {
+    int value = 0;
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    if (error != std::errc{} || end != digits.end() || value < least || value > most) {
+      reject(form);
+    }
+    return value;
+  }
+
+  [[noreturn]] void reject(const std::string &expected) const {
+    throw Error(gpuccl_bad_parameter,
+                "coll_gpuccl_" + name_ + " is \"" + text_ + "\", but must be " + expected);
+  }
+
+private:
+  std::string name_;
+  std::string text_;
+  bool exists_;
+};
+
+std::optional<Backend> read_device() {
+  const size_t index = Value("device").choice(std::array<std::string_view, 4>{
+      name_of(Backend::cpu), name_of(Backend::cuda), name_of(Backend::hip), "auto"});
+  return index < 3 ? std::optional(static_cast<Backend>(index)) : std::nullopt;
+}
+
+Layout read_layout() {
+  constexpr const char *form = "NODESxGPUS, each from 1 to 32768, such as 1x8";
+  const Value value("layout");
+  if (value.empty()) {
+    return {};
+  }
+  const auto parts = value.split('x');
+  if (parts.size() != 2) {
+    value.reject(form);
+  }
+  return {value.number(parts[0], 1, 32768, form), value.number(parts[1], 1, 32768, form)};
+}
+
+std::string algorithm_parameter(size_t kind) {
+  return std::string(name_of(static_cast<gpuccl_kind>(kind))) + "_algorithm";
+}
+
+} // namespace
+
+std::string_view name_of(gpuccl_kind kind) {
+#define GPUCCL_KIND_NAME(name) #name,
+  constexpr std::array<std::string_view, gpuccl_kinds> names{
+      GPUCCL_FOR_EACH_KIND(GPUCCL_KIND_NAME) "reduce_local"};
+  return names.at(kind);
+}
+
+ProcessSettings ProcessSettings::read() {
+  static_cast<void>(Value("enable").boolean());
+  ProcessSettings settings{.device = read_device(), .report = Value("report").boolean()};
+  if (const Value fault("fault"); !fault.empty()) {
+    constexpr const char *form = "STEP:RANK or STEP:RANK:N";
+    const auto parts = fault.split(':');
+    if (parts.size() != 2 && parts.size() != 3) {
+      fault.reject(form);
+    }
+    settings.fault = static_cast<Fault>(fault.choice(parts[0], fault_names));
+    settings.fault_rank = fault.number(parts[1], 0, INT32_MAX, form);
+    settings.fault_spared = parts.size() == 3 ? fault.number(parts[2], 0, INT32_MAX, form) : 0;
+  }
+  return settings;
+}
+
+Settings Settings::read() {
+  Settings settings{.layout = read_layout(),
+                    .zero_copy = Value("zero_copy").boolean(),
+                    .cpu_device = read_device() == Backend::cpu};
+  for (size_t kind = 0; kind < gpuccl_kinds; ++kind) {
+    if (const Value value(algorithm_parameter(kind)); value.exists()) {
+      settings.algorithms.at(kind) = static_cast<Algorithm>(
+          value.choice(std::span(algorithm_names).first(selectable_algorithms)));
+    }
+  }
+  return settings;
+}
+
+std::optional<std::string> Settings::conflict_with(const Settings &other) const {
+  if (layout != other.layout) {
+    return "layout";
+  }
+  if (cpu_device != other.cpu_device) {
+    return "device";
+  }
+  const auto differing = std::ranges::mismatch(algorithms, other.algorithms).in1;
+  if (differing != algorithms.end()) {
+    return algorithm_parameter(differing - algorithms.begin());
+  }
+  return {};
+}
+
+} // namespace gpuccl
+
+gpuccl_parameter *gpuccl_parameters() { return gpuccl::table.data(); }
+
+bool gpuccl_enabled_by_parameter() {
+  try {
+    return gpuccl::Value("enable").boolean();
+  } catch (const std::exception &) {
+    return true; // So that gpuccl_open() gets to report it.
+  }
+}

@@ -1,0 +1,62 @@
+// Finds out whether the ranks' GPUs really take each other's writes, and give exported memory back.
+// Runtimes claim both where neither holds. Two processes probe each other once, and all ranks step
+// down together.
+#pragma once
+
+#include "engine/launcher.hpp"
+#include "engine/offer.hpp"
+
+namespace gpuccl {
+
+class Probe {
+public:
+  /// `gpu` is null on a rank whose buffers are on the host, which only votes.
+  Probe(Node &node, Gpu *gpu, std::span<const Offer> offers);
+  Probe(const Probe &) = delete;
+  Probe &operator=(const Probe &) = delete;
+  ~Probe();
+
+  /// True once the node's transports are settled.
+  bool advance();
+
+private:
+  enum class Stage : uint8_t { recall, offer_target, write, inspect, conclude };
+
+  struct Ballot {
+    /// The ranks whose writes arrived.
+    uint64_t writers = 0;
+    ExportSlot target = 0;
+    uint8_t lost = 0;
+    bool wants_probe = false;
+    bool failed = false;
+  };
+
+  template <class Step> void attempt(Step step);
+  [[nodiscard]] bool anyone(bool Ballot::*flag) const;
+  [[nodiscard]] bool is_other_gpu(int rank) const;
+  [[nodiscard]] bool first_on_gpu() const;
+  [[nodiscard]] uint64_t signature_of(int rank) const { return (node_.id + rank) | 1; }
+
+  void recall();
+  void offer_target();
+  void write();
+  void close_targets();
+  void inspect();
+  void remember();
+  void settle();
+
+  Node &node_;
+  Gpu *gpu_;
+  std::span<const Offer> offers_;
+  Stage stage_ = Stage::recall;
+  Ballot ballot_;
+  bool posted_ = false;
+  std::string cause_;
+  std::optional<Allocation> target_;
+  bool exported_ = false;
+  std::vector<std::pair<int, ExportSlot>> mapped_;
+  uint64_t ticket_ = 0;
+  TicketWatch watch_;
+};
+
+} // namespace gpuccl

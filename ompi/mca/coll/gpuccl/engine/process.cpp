@@ -1,0 +1,39 @@
+#include "engine/process.hpp"
+
+#include "engine/error.hpp"
+
+namespace gpuccl {
+namespace {
+
+void require_backend(Backend backend) {
+  try {
+    load_runtime(backend);
+  } catch (const DeviceError &error) {
+    throw Error(gpuccl_bad_parameter, "coll_gpuccl_device is \"" + std::string(name_of(backend)) +
+                                          "\", but " + error.what());
+  }
+}
+
+} // namespace
+
+Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
+    : host(services), report(settings.report && services.world_rank == 0),
+      runtimes([this](const std::string &cause) {
+        warn("This program's GPU buffers cannot be used in collectives", cause);
+      }) {
+  if (settings.device) {
+    require_backend(*settings.device);
+  }
+  if (settings.fault_rank == host.world_rank) {
+    arm_fault(settings.fault, settings.fault_spared);
+  }
+}
+
+void Process::warn(const std::string &loss, const std::string &cause) {
+  const std::lock_guard lock(mutex_);
+  if (warned_.insert(loss).second) {
+    host.say("warning", (loss + ": " + cause).c_str());
+  }
+}
+
+} // namespace gpuccl

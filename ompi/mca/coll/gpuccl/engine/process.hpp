@@ -1,0 +1,30 @@
+// What the engine holds from MPI_Init to MPI_Finalize, for all communicators.
+#pragma once
+
+#include "device/runtimes.hpp"
+#include "engine/parameters.hpp"
+#include "engine/report.hpp"
+#include "transport/station.hpp"
+
+#include <set>
+
+namespace gpuccl {
+
+class Process {
+public:
+  Process(const gpuccl_host &services, const ProcessSettings &settings);
+
+  /// Says each `loss` once, with the first cause.
+  void warn(const std::string &loss, const std::string &cause);
+
+  const gpuccl_host host;
+  Report report;
+  Runtimes runtimes;
+  Station station;
+
+private:
+  std::mutex mutex_;
+  std::set<std::string> warned_;
+};
+
+} // namespace gpuccl

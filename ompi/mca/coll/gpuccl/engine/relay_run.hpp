@@ -1,0 +1,24 @@
+// Runs `direct` through the arenas: one kernel on each rank, launched again if it left early.
+#pragma once
+
+#include "engine/binding.hpp"
+#include "engine/launcher.hpp"
+
+namespace gpuccl {
+
+class RelayRun {
+public:
+  /// Reads the confirmations from the board.
+  RelayRun(const Node &node, const OwnOffer &own, const Binding &binding, Reduction reduction);
+
+  bool advance();
+
+private:
+  Gpu &gpu_;
+  Reduction reduction_;
+  Relay relay_{};
+  uint64_t ticket_ = 0;
+  TicketWatch watch_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,32 @@
+// Lets the stock component do a call on device buffers, by giving it host copies. Ranks need not
+// agree on this: those with host buffers call it as they are.
+#pragma once
+
+#include "engine/collective.hpp"
+#include "memory/shadow.hpp"
+
+namespace gpuccl {
+
+class Staging {
+public:
+  static bool needed(const Collective &collective);
+
+  explicit Staging(const Collective &collective);
+
+  [[nodiscard]] Path path() const { return path_; }
+  void copy_in() const;
+  int call_stock(gpuccl_communicator &communicator, void **request) const;
+  void copy_out() const;
+
+private:
+  const gpuccl_host &host_;
+  Shadow send_shadow_;
+  Shadow recv_shadow_;
+  gpuccl_call call_;
+  Path path_;
+};
+
+/// A blocking call in the stock component, staged if need be.
+int run_in_stock(const Collective &collective);
+
+} // namespace gpuccl

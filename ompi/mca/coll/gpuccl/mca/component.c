@@ -1,0 +1,132 @@
+#include "mca/glue.h"
+
+#include "ompi/mca/coll/base/base.h"
+#include "opal/mca/base/mca_base_pvar.h"
+#include "opal/util/argv.h"
+#include "opal/util/show_help.h"
+
+#include <string.h>
+
+static int register_variables(void);
+static int open_component(void);
+static int close_component(void);
+static int start_engine(bool progress_threads, bool mpi_threads);
+
+__attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_gpuccl_component = {
+    .collm_version =
+        {
+            MCA_COLL_BASE_VERSION_2_0_0,
+            .mca_component_name = "gpuccl",
+            MCA_BASE_MAKE_VERSION(component, GPUCCL_VERSION_MAJOR, GPUCCL_VERSION_MINOR,
+                                  GPUCCL_VERSION_PATCH),
+            .mca_open_component = open_component,
+            .mca_close_component = close_component,
+            .mca_register_component_params = register_variables,
+        },
+    .collm_init_query = start_engine,
+    .collm_comm_query = gpuccl_query_communicator,
+};
+
+static int read_last_path(const struct mca_base_pvar_t *variable, void *value, void *object) {
+  gpuccl_last_path(value);
+  return OMPI_SUCCESS;
+}
+
+static int size_last_path(struct mca_base_pvar_t *variable, mca_base_pvar_event_t event,
+                          void *object, int *count) {
+  if (event == MCA_BASE_PVAR_HANDLE_BIND) {
+    *count = gpuccl_path_capacity;
+  }
+  return OMPI_SUCCESS;
+}
+
+/* All are strings, because Open MPI would answer a bad number or word by dropping the component. */
+static int register_variables(void) {
+  const mca_base_component_t *component = &mca_coll_gpuccl_component.collm_version;
+  for (struct gpuccl_parameter *parameter = gpuccl_parameters(); parameter->name != NULL;
+       ++parameter) {
+    parameter->value = (char *)parameter->default_value;
+    mca_base_component_var_register(component, parameter->name, parameter->help,
+                                    MCA_BASE_VAR_TYPE_STRING, NULL, 0, MCA_BASE_VAR_FLAG_SETTABLE,
+                                    OPAL_INFO_LVL_1 + parameter->level - 1,
+                                    MCA_BASE_VAR_SCOPE_ALL_EQ, &parameter->value);
+  }
+  mca_base_component_pvar_register(
+      component, "last_path", "The path that this process's last collective took", OPAL_INFO_LVL_5,
+      MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_STRING, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+      MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_last_path, NULL,
+      size_last_path, NULL);
+  return OMPI_SUCCESS;
+}
+
+/* How many components --mca coll names, if gpuccl is one of them. */
+static int names_with_gpuccl(void) {
+  const char *selection = ompi_coll_base_framework.framework_selection;
+  if (selection == NULL || selection[0] == '^') {
+    return 0;
+  }
+  char **names = opal_argv_split(selection, ',');
+  const int count = opal_argv_count(names);
+  bool named = false;
+  for (int i = 0; i < count; ++i) {
+    named |= strcmp(names[i], "gpuccl") == 0;
+  }
+  opal_argv_free(names);
+  return named ? count : 0;
+}
+
+/* "--mca coll gpuccl" leaves out the components that gpuccl stands on. This opens them in a scratch
+ * framework and moves them to the real one, which then selects and closes them as usual. */
+static int bring_back_stock_components(void) {
+  mca_base_framework_t *real = &ompi_coll_base_framework;
+  mca_base_framework_t scratch = *real;
+  char all_others[] = "^gpuccl";
+  scratch.framework_selection = all_others;
+  OBJ_CONSTRUCT(&scratch.framework_components, opal_list_t);
+  OBJ_CONSTRUCT(&scratch.framework_failed_components, opal_list_t);
+
+  int result = mca_base_framework_components_register(&scratch, MCA_BASE_REGISTER_DEFAULT);
+  if (result == OMPI_SUCCESS) {
+    result = mca_base_framework_components_open(&scratch, MCA_BASE_OPEN_DEFAULT);
+  }
+  /* Ahead of gpuccl, where the loop that is opening it has already been. */
+  opal_list_join(&real->framework_components, opal_list_get_first(&real->framework_components),
+                 &scratch.framework_components);
+  opal_list_join(&real->framework_failed_components,
+                 opal_list_get_end(&real->framework_failed_components),
+                 &scratch.framework_failed_components);
+  OBJ_DESTRUCT(&scratch.framework_components);
+  OBJ_DESTRUCT(&scratch.framework_failed_components);
+  return result;
+}
+
+/* Returning an error would only drop the component, and the program would crash on a GPU buffer. */
+static void stop_job(void) { ompi_rte_abort(1, NULL); }
+
+static int open_component(void) {
+  const int named = names_with_gpuccl();
+  if (named == 0 && !gpuccl_enabled_by_parameter()) {
+    return OMPI_ERR_NOT_AVAILABLE;
+  }
+  opal_show_help_add_dir(gpuccl_help_directory());
+  char reason[256];
+  if (!gpuccl_fits_open_mpi(reason, sizeof reason)) {
+    gpuccl_say("wrong-open-mpi", reason);
+    stop_job();
+  }
+  return named == 1 ? bring_back_stock_components() : OMPI_SUCCESS;
+}
+
+static int start_engine(bool progress_threads, bool mpi_threads) {
+  const struct gpuccl_host host = gpuccl_make_host();
+  if (gpuccl_open(&host) != OMPI_SUCCESS) {
+    stop_job();
+  }
+  return OMPI_SUCCESS;
+}
+
+static int close_component(void) {
+  gpuccl_stop_progress();
+  gpuccl_close();
+  return OMPI_SUCCESS;
+}

@@ -1,0 +1,94 @@
+/* Open MPI's services, as the engine wants them. */
+#include "mca/glue.h"
+
+#include "ompi/mca/pml/pml.h"
+#include "ompi/mca/topo/base/base.h"
+#include "opal/runtime/opal_progress.h"
+#include "opal/util/show_help.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+/* Printed here: mpirun would show only the first text of a topic, and sometimes garbles that. */
+void gpuccl_say(const char *topic, const char *text) {
+  char *message =
+      opal_show_help_string("help-mpi-coll-gpuccl.txt", topic, false, (int)OMPI_PROC_MY_NAME->vpid,
+                            ompi_process_info.nodename, text);
+  fputs(message != NULL ? message : text, stderr);
+  free(message);
+}
+
+static bool on_one_node(struct gpuccl_communicator *shared) {
+  return !ompi_group_have_remote_peers(gpuccl_module_of(shared)->comm->c_local_group);
+}
+
+static void count_neighbors(struct gpuccl_communicator *shared, int *sources, int *targets) {
+  mca_topo_base_neighbor_count(gpuccl_module_of(shared)->comm, sources, targets);
+}
+
+static int send_bytes(struct gpuccl_communicator *shared, const void *data, size_t bytes, int peer,
+                      void **request) {
+  const gpuccl_module_t *module = gpuccl_module_of(shared);
+  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, module->tag, MCA_PML_BASE_SEND_STANDARD,
+                            module->comm, (ompi_request_t **)request));
+}
+
+static int receive_bytes(struct gpuccl_communicator *shared, void *data, size_t bytes, int peer,
+                         void **request) {
+  const gpuccl_module_t *module = gpuccl_module_of(shared);
+  return MCA_PML_CALL(
+      irecv(data, bytes, MPI_BYTE, peer, module->tag, module->comm, (ompi_request_t **)request));
+}
+
+static int start_request(void *handle) {
+  ompi_request_t *request = handle;
+  /* A call that moves nothing has a request that is always complete. */
+  return request->req_type == OMPI_REQUEST_NOOP ? OMPI_SUCCESS : request->req_start(1, &request);
+}
+
+/* Not ompi_request_test, which would run progress from within progress. */
+static bool request_finished(void *handle, int *result) {
+  ompi_request_t *request = handle;
+  if (!REQUEST_COMPLETE(request)) {
+    return false;
+  }
+  opal_atomic_rmb();
+  *result = request->req_status.MPI_ERROR;
+  if (request->req_persistent) {
+    request->req_state = OMPI_REQUEST_INACTIVE;
+  }
+  return true;
+}
+
+static void free_request(void *handle) {
+  ompi_request_t *request = handle;
+  ompi_request_free(&request);
+}
+
+struct gpuccl_host gpuccl_make_host(void) {
+  return (struct gpuccl_host){
+      .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
+      .world_size = (int)ompi_process_info.num_procs,
+      .in_place = MPI_IN_PLACE,
+      .own_root = MPI_ROOT,
+      .error_codes = {[gpuccl_bad_parameter] = MPI_ERR_ARG,
+                      [gpuccl_mismatch] = MPI_ERR_NOT_SAME,
+                      [gpuccl_no_memory] = MPI_ERR_NO_MEM,
+                      [gpuccl_failure] = MPI_ERR_OTHER},
+      .say = gpuccl_say,
+      .progress = opal_progress,
+      .describe_type = gpuccl_describe_type,
+      .visit_pieces = gpuccl_visit_pieces,
+      .element_of = gpuccl_element_of,
+      .operator_of = gpuccl_operator_of,
+      .on_one_node = on_one_node,
+      .count_neighbors = count_neighbors,
+      .call_stock = gpuccl_call_stock,
+      .send = send_bytes,
+      .receive = receive_bytes,
+      .start_request = start_request,
+      .request_finished = request_finished,
+      .free_request = free_request,
+      .complete = gpuccl_complete,
+  };
+}

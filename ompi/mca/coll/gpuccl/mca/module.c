@@ -1,0 +1,60 @@
+/* A communicator's module. Making one is local, and sets nothing up. */
+#include "mca/glue.h"
+
+#include "ompi/mca/coll/base/coll_base_util.h"
+
+#include <string.h>
+
+/* Above coll/cuda's 78. */
+enum { priority_of_gpuccl = 90 };
+
+static void construct(gpuccl_module_t *module) {
+  memset(&module->shared, 0, sizeof module->shared);
+  memset(&module->stock, 0, sizeof module->stock);
+}
+
+#define RELEASE_SLOT(slot)                                                                         \
+  if (module->stock.coll_##slot##_module != NULL) {                                                \
+    OBJ_RELEASE(module->stock.coll_##slot##_module);                                               \
+  }
+#define RELEASE_FORMS(name) GPUCCL_FOR_EACH_FORM(RELEASE_SLOT, name)
+
+static void destruct(gpuccl_module_t *module) {
+  gpuccl_forget(&module->shared);
+  GPUCCL_FOR_EACH_KIND(RELEASE_FORMS)
+  RELEASE_SLOT(reduce_local)
+}
+
+static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, destruct);
+
+/* Only where there is something to fall back on. */
+#define TAKE_SLOT(slot)                                                                            \
+  if (module->stock.coll_##slot != NULL) {                                                         \
+    OBJ_RETAIN(module->stock.coll_##slot##_module);                                                \
+    base->coll_##slot = gpuccl_entries.coll_##slot;                                                \
+  }
+#define TAKE_FORMS(name) GPUCCL_FOR_EACH_FORM(TAKE_SLOT, name)
+
+static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
+  gpuccl_module_t *module = (gpuccl_module_t *)base;
+  module->comm = comm;
+  module->shared.rank = ompi_comm_rank(comm);
+  module->shared.size = ompi_comm_size(comm);
+  module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
+  /* Now, while nothing else can take a tag: MPI_Comm_idup takes them at moments that differ. */
+  module->tag = ompi_coll_base_nbc_reserve_tags(comm, 1);
+  module->stock = *comm->c_coll;
+  GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
+  TAKE_SLOT(reduce_local)
+  return OMPI_SUCCESS;
+}
+
+mca_coll_base_module_t *gpuccl_query_communicator(ompi_communicator_t *comm, int *priority) {
+  gpuccl_module_t *module = OBJ_NEW(gpuccl_module_t);
+  if (module == NULL) {
+    return NULL;
+  }
+  module->super.coll_module_enable = enable;
+  *priority = priority_of_gpuccl;
+  return &module->super;
+}

@@ -1,0 +1,90 @@
+/* The request that a program holds for one of the engine's operations. */
+#include "mca/glue.h"
+
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "opal/runtime/opal_progress.h"
+
+#include <stdatomic.h>
+
+typedef struct {
+  /* The MPI bindings keep the call's op and datatypes in this. */
+  ompi_coll_base_nbc_request_t super;
+  struct gpuccl_operation *operation;
+} gpuccl_request_t;
+
+static OBJ_CLASS_INSTANCE(gpuccl_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
+
+static atomic_bool progress_registered;
+
+static int start(size_t count, ompi_request_t **requests) {
+  if (!atomic_exchange(&progress_registered, true)) {
+    opal_progress_register(gpuccl_progress);
+  }
+  for (size_t i = 0; i < count; ++i) {
+    ompi_request_t *request = requests[i];
+    request->req_complete = REQUEST_PENDING;
+    request->req_state = OMPI_REQUEST_ACTIVE;
+    const int result = gpuccl_start(((gpuccl_request_t *)request)->operation, request);
+    if (result != OMPI_SUCCESS) {
+      gpuccl_complete(request, result);
+      return result;
+    }
+  }
+  return OMPI_SUCCESS;
+}
+
+static int free_request(ompi_request_t **handle) {
+  ompi_request_t *request = *handle;
+  if (!REQUEST_COMPLETE(request)) {
+    return MPI_ERR_REQUEST;
+  }
+  gpuccl_discard(((gpuccl_request_t *)request)->operation);
+  OBJ_RELEASE(request->req_mpi_object.comm);
+  OMPI_REQUEST_FINI(request);
+  OBJ_RELEASE(request);
+  *handle = MPI_REQUEST_NULL;
+  return OMPI_SUCCESS;
+}
+
+static int refuse_to_cancel(ompi_request_t *request, int complete) { return MPI_ERR_REQUEST; }
+
+int gpuccl_submit(gpuccl_module_t *module, const struct gpuccl_call *call,
+                  ompi_request_t **request) {
+  struct gpuccl_operation *operation = NULL;
+  const int result = gpuccl_prepare(&module->shared, call, &operation);
+  if (result != OMPI_SUCCESS) {
+    return result;
+  }
+  if (operation == NULL) {
+    return gpuccl_call_stock(&module->shared, call, (void **)request);
+  }
+  gpuccl_request_t *made = OBJ_NEW(gpuccl_request_t);
+  if (made == NULL) {
+    gpuccl_discard(operation);
+    return OMPI_ERR_OUT_OF_RESOURCE;
+  }
+  made->operation = operation;
+  ompi_request_t *base = &made->super.super;
+  OMPI_REQUEST_INIT(base, call->form == gpuccl_persistent);
+  base->req_type = OMPI_REQUEST_COLL;
+  base->req_status = ompi_status_empty;
+  base->req_start = start;
+  base->req_free = free_request;
+  base->req_cancel = refuse_to_cancel;
+  /* MPI_Comm_free would otherwise destroy the module under the request. */
+  base->req_mpi_object.comm = module->comm;
+  OBJ_RETAIN(module->comm);
+  *request = base;
+  return call->form == gpuccl_persistent ? OMPI_SUCCESS : start(1, request);
+}
+
+void gpuccl_complete(void *request, int result) {
+  ((ompi_request_t *)request)->req_status.MPI_ERROR = result;
+  ompi_request_complete(request, true);
+}
+
+void gpuccl_stop_progress(void) {
+  if (atomic_exchange(&progress_registered, false)) {
+    opal_progress_unregister(gpuccl_progress);
+  }
+}

@@ -1,0 +1,72 @@
+#include "schedule/batch_writer.hpp"
+
+#include "kernels/moves.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <span>
+
+namespace gpuccl {
+
+uint64_t *BatchWriter::add(Shape shape, unsigned sources, unsigned targets, size_t bytes) {
+  const unsigned words = (sources + targets) * (transposes(shape) ? 2 : 1);
+  if (batch_.move_count == Batch::move_capacity ||
+      batch_.word_count + words > Batch::word_capacity) {
+    flush();
+  }
+  const uint16_t first_word = batch_.word_count;
+  batch_.moves[batch_.move_count++] = {bytes,
+                                       0,
+                                       first_word,
+                                       static_cast<uint16_t>(shape),
+                                       static_cast<uint8_t>(sources),
+                                       static_cast<uint8_t>(targets)};
+  batch_.word_count += words;
+  return batch_.words + first_word;
+}
+
+void BatchWriter::copy(const char *from, char *to, size_t bytes) {
+  if (from != to && bytes > 0) {
+    uint64_t *words = add(Shape::fan, 1, 1, bytes);
+    words[0] = word_of(from);
+    words[1] = word_of(to);
+  }
+}
+
+void BatchWriter::flush() {
+  if (batch_.move_count > 0) {
+    cut_into_tiles();
+    launch(reduction_, batch_);
+    clear();
+  }
+}
+
+void BatchWriter::clear() {
+  batch_.move_count = 0;
+  batch_.word_count = 0;
+}
+
+// Small moves share a block, since a kernel of one block ends 0.7 µs sooner than one of two.
+void BatchWriter::cut_into_tiles() {
+  const std::span moves(batch_.moves, batch_.move_count);
+  constexpr uint64_t thread_bytes = uint64_t{vector_bytes} * vectors_in_flight;
+  uint64_t threads = 1;
+  uint64_t copies = 0;
+  for (const Move &move : moves) {
+    const uint64_t for_edges =
+        move.bytes % vector_bytes == 0 ? 1 : std::min<uint64_t>(move.bytes, 32);
+    threads = std::max({threads, for_edges, divide_up(move.bytes, thread_bytes)});
+    copies += copies_in(move);
+  }
+  threads = std::clamp<uint64_t>(std::bit_ceil(threads), block_threads / std::bit_ceil(copies),
+                                 block_threads);
+  batch_.tile_threads = static_cast<uint16_t>(threads);
+  batch_.tile_shift = static_cast<uint16_t>(std::countr_zero(threads * thread_bytes));
+  batch_.tiles = 0;
+  for (Move &move : moves) {
+    move.first_tile = batch_.tiles;
+    batch_.tiles += copies_in(move) * (((move.bytes - 1) >> batch_.tile_shift) + 1);
+  }
+}
+
+} // namespace gpuccl

@@ -1,0 +1,54 @@
+#include "schedule/cost_model.hpp"
+
+#include <algorithm>
+
+namespace gpuccl::cost {
+namespace {
+
+constexpr size_t kib = 1024;
+
+/// A link carries this in about the 1.4 µs that it costs to bring in a further launcher.
+constexpr size_t least_link_bytes = 64 * kib;
+
+} // namespace
+
+bool inline_pays(size_t read_bytes) { return read_bytes <= 64 * kib; }
+
+size_t slice_bytes(size_t bytes, int servers) {
+  return std::max(least_link_bytes, round_up(divide_up<size_t>(bytes, servers), 4 * kib));
+}
+
+bool sharing_out_pays(size_t buffer_bytes) { return buffer_bytes > least_link_bytes; }
+
+bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced) {
+  constexpr double mib = kib * kib;
+  constexpr double arena_round_mib = 12;
+  const double mapping_us = 200 + static_cast<double>(allocation_bytes) / mib * 0.05;
+  const double round_us = time_sliced ? 250 : 20;
+  const double arena_us = round_us * (2 + static_cast<double>(moved_bytes) / mib / arena_round_mib);
+  return mapping_us < arena_us;
+}
+
+void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
+                 bool time_sliced) {
+  constexpr size_t one_shot_limit = 512 * kib;
+  constexpr size_t least_step_bytes = 16 * kib;
+  constexpr size_t granule = 512;
+
+  relay.pattern = !reduces                                      ? RelayPattern::exchange
+                  : relay.bytes * relay.ranks <= one_shot_limit ? RelayPattern::one_shot
+                                                                : RelayPattern::two_shot;
+  const size_t blocks = std::clamp(max_blocks, 1U, max_relay_blocks);
+  const size_t pieces = blocks * (relay.pattern == RelayPattern::two_shot ? relay.ranks : 1);
+  // Steps are as large as the arena allows, since each costs two fences.
+  const size_t most = arena_bytes / 2 / blocks / relay.ranks;
+  const size_t piece = std::max(divide_up(relay.bytes, pieces), least_step_bytes / relay.ranks);
+  relay.piece_bytes =
+      static_cast<uint32_t>(std::min(round_up(piece, granule), most / granule * granule));
+  relay.tiles = static_cast<uint32_t>(divide_up(relay.bytes, relay.tile_bytes()));
+  relay.blocks = std::min(static_cast<uint32_t>(blocks), relay.tiles);
+  // A look takes about 0.5 µs. A peer that waits for this GPU cannot arrive until we leave.
+  relay.patience = time_sliced ? 8 : 2000;
+}
+
+} // namespace gpuccl::cost

@@ -1,0 +1,32 @@
+// A collective within a node, as transfers between blocks of the ranks' buffers. It says nothing of
+// who carries them out, or of where the bytes are.
+#pragma once
+
+#include "kernels/work.hpp"
+
+namespace gpuccl {
+
+/// A node's ranks fit one word of bits, and one transfer's operands fit one launch.
+constexpr int max_node_ranks = 64;
+
+/// One block of the same buffer of consecutive ranks.
+struct Blocks {
+  int first_rank;
+  int ranks;
+  int block;
+};
+
+/// `fan` is as in a Move. `transpose` takes every block of all ranks. `swap` also sends the
+/// target's block to the source, for when sends and receives share memory.
+struct Transfer {
+  static constexpr int sliced = -1;
+
+  Shape shape;
+  Blocks sources;
+  Blocks targets;
+  size_t bytes;
+  /// The rank whose server carries it out, unless every server takes a slice.
+  int owner = sliced;
+};
+
+} // namespace gpuccl
