@@ -1,0 +1,29 @@
+# Everything is built into bin/ and lib/, laid out as it is installed, so it runs from either place.
+# Shared objects are Automake programs: libtool cannot drive nvcc or hipcc, and adds nothing on Linux.
+
+AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/opal/mca/common/gpuccl -I$(srcdir)/ompi/mca/coll/gpuccl
+warnings = -Wall -Wextra $(WERROR)
+AM_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(warnings) -Wno-unused-parameter
+# Kernels read any buffer as vectors, and must round alike on every back end.
+AM_CXXFLAGS = -std=c++20 -fPIC -pthread -fno-strict-aliasing -ffp-contract=off \
+  -fno-semantic-interposition -fno-plt $(warnings)
+# Never unloaded, since device runtimes keep pointers into these until the process exits.
+shared_object = -shared -Wl,-z,nodelete
+private_rpath = -Wl,-rpath,'$$ORIGIN/../gpuccl:$$ORIGIN/../lib/gpuccl:$(pkglibdir)'
+
+privatedir = $(pkglibdir)
+private_PROGRAMS =
+noinst_LIBRARIES =
+CLEANFILES =
+EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy
+
+include kernels/Makefile.am
+include opal/mca/common/gpuccl/Makefile.am
+include ompi/mca/coll/gpuccl/Makefile.am
+include contrib/Makefile.am
+include test/Makefile.am
+
+.PHONY: print-lint-flags tests
+print-lint-flags:
+	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
+	  $(HWLOC_CFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins

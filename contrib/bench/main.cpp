@@ -1,0 +1,151 @@
+#include "contrib/bench/measure.hpp"
+#include "contrib/bench/options.hpp"
+
+#include <cstdio>
+
+namespace bench {
+namespace {
+
+using harness::Controls;
+
+class Sweep {
+public:
+  explicit Sweep(const Options &options) : options_(options) {
+    MPI_Comm_rank(MPI_COMM_WORLD, &rank_);
+    MPI_Comm_size(MPI_COMM_WORLD, &size_);
+  }
+
+  /// Whether all results were right.
+  bool run() {
+    print_preamble();
+    for (const gpuccl_kind kind : options_.collectives) {
+      for (const std::string &algorithm : options_.algorithms) {
+        MPI_Comm comm = make_communicator(kind, algorithm);
+        const harness::Ranks ranks(comm);
+        for (const harness::Element *type : options_.types) {
+          sweep_sizes(spec_for(kind, type), ranks, algorithm.empty() ? "default" : algorithm);
+        }
+        MPI_Comm_free(&comm);
+      }
+    }
+    return correct_;
+  }
+
+private:
+  void print_preamble() const {
+    const bool on_host = options_.memory == harness::Memory::host && !options_.copy_rate;
+    const std::string place = on_host ? "this machine" : harness::device().facts().name;
+    std::FILE *remarks = options_.csv ? stderr : stdout;
+    if (rank_ == 0) {
+      std::fprintf(remarks, "# gpuccl-bench: %d ranks, %s memory on %s\n", size_, memory_name(),
+                   place.c_str());
+      if (options_.copy_rate) {
+        std::fprintf(remarks, "# Copy rate: %.0f GB/s, read plus written\n", measure_copy_rate());
+      }
+      if (options_.csv) {
+        std::puts("collective,type,algorithm,memory,ranks,bytes,avg_us,min_us,max_us,iterations,"
+                  "bus_gb_s,validation,path");
+      }
+    }
+  }
+
+  /// A new one, since a communicator reads its parameters at first use. A line, if it needs
+  /// neighbours.
+  [[nodiscard]] MPI_Comm make_communicator(gpuccl_kind kind, const std::string &algorithm) const {
+    if (!algorithm.empty()) {
+      Controls::set(std::string(harness::kind_names.at(kind)) + "_algorithm", algorithm);
+    }
+    MPI_Comm comm = MPI_COMM_NULL;
+    const int periodic = size_ > 2 ? 1 : 0;
+    if (harness::needs_topology(kind)) {
+      MPI_Cart_create(MPI_COMM_WORLD, 1, &size_, &periodic, 0, &comm);
+    } else {
+      MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    }
+    return comm;
+  }
+
+  [[nodiscard]] harness::Spec spec_for(gpuccl_kind kind, const harness::Element *type) const {
+    const harness::Side side{harness::allocator(options_.memory),
+                             options_.offset * (rank_ + 1) * type->extent()};
+    return {.kind = kind,
+            .element = type,
+            .op = options_.op,
+            .form = options_.form,
+            .in_place = options_.in_place,
+            .send = side,
+            .recv = side};
+  }
+
+  void sweep_sizes(harness::Spec spec, const harness::Ranks &ranks, const std::string &algorithm) {
+    const char *name = harness::kind_names.at(spec.kind).data();
+    const char *type = spec.element->name.c_str();
+    if (rank_ == 0 && !options_.csv) {
+      std::printf("\n# %s, datatype %s, algorithm %s\n", name, type, algorithm.c_str());
+      std::puts("# Size       Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations  Bus "
+                "BW(GB/s)  Validation  Path");
+    }
+    for (const size_t size : options_.sizes) {
+      spec.count = size / spec.element->extent();
+      if (spec.count == 0) {
+        continue;
+      }
+      const Measurement m = measure(spec, ranks, options_.iterations, controls_);
+      const size_t bytes = spec.count * spec.element->extent();
+      const char *verdict = m.correct ? "Pass" : "Fail";
+      const char *path = m.path.empty() ? "not gpuccl" : m.path.c_str();
+      correct_ &= m.correct;
+      if (rank_ == 0 && options_.csv) {
+        std::printf("%s,%s,%s,%s,%d,%zu,%.2f,%.2f,%.2f,%d,%.3f,%s,%s\n", name, type,
+                    algorithm.c_str(), memory_name(), size_, bytes, m.average, m.least, m.most,
+                    m.iterations, m.bus_bandwidth, verdict, path);
+      } else if (rank_ == 0) {
+        std::printf("%-10zu%18.2f%18.2f%18.2f%12d%14.3f%12s  %s\n", bytes, m.average, m.least,
+                    m.most, m.iterations, m.bus_bandwidth, verdict, path);
+      }
+      std::fflush(stdout);
+    }
+  }
+
+  [[nodiscard]] const char *memory_name() const {
+    return harness::memory_names.at(static_cast<size_t>(options_.memory)).data();
+  }
+
+  const Options &options_;
+  Controls controls_;
+  int rank_ = 0;
+  int size_ = 0;
+  bool correct_ = true;
+};
+
+int run(int argc, char **argv) {
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  std::optional<Options> options;
+  try {
+    options = parse_options(argc, argv);
+    if (!options->help.empty()) {
+      std::fputs(rank == 0 ? options->help.c_str() : "", stdout);
+      return 0;
+    }
+    return Sweep(*options).run() ? 0 : 1;
+  } catch (const std::exception &error) {
+    if (rank == 0 || options) {
+      std::fprintf(stderr, "gpuccl-bench: %s\n", error.what());
+    }
+    if (options) {
+      MPI_Abort(MPI_COMM_WORLD, 1); // The other ranks may be in a collective.
+    }
+    return 2;
+  }
+}
+
+} // namespace
+} // namespace bench
+
+int main(int argc, char **argv) {
+  MPI_Init(&argc, &argv);
+  const int status = bench::run(argc, argv);
+  MPI_Finalize();
+  return status;
+}

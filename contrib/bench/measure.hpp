@@ -1,0 +1,27 @@
+#pragma once
+
+#include "contrib/harness/controls.hpp"
+#include "contrib/harness/trial.hpp"
+
+namespace bench {
+
+struct Measurement {
+  /// Of each rank's mean time, in microseconds.
+  double average;
+  double least;
+  double most;
+  int iterations;
+  /// GB/s, by nccl-tests' definition: what a link of a perfect network would carry.
+  double bus_bandwidth;
+  bool correct;
+  std::string path;
+};
+
+/// OSU's method: a barrier, then one timed call. The first call and one after the last are checked.
+Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, int iterations,
+                    const harness::Controls &controls);
+
+/// GB/s, counting bytes read and bytes written.
+double measure_copy_rate();
+
+} // namespace bench

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "contrib/harness/spec.hpp"
+
+#include <optional>
+
+namespace bench {
+
+struct Options {
+  std::vector<gpuccl_kind> collectives;
+  std::vector<const harness::Element *> types;
+  /// An empty name leaves the parameter as it is.
+  std::vector<std::string> algorithms;
+  std::vector<size_t> sizes;
+  harness::Op op = harness::Op::sum;
+  harness::Form form = harness::Form::blocking;
+  harness::Memory memory = harness::Memory::device;
+  size_t offset = 0;
+  bool in_place = false;
+  /// Zero for OSU's numbers, which depend on the size.
+  int iterations = 0;
+  bool csv = false;
+  bool copy_rate = false;
+  /// If set, print it and do nothing else.
+  std::string help;
+};
+
+/// Throws with a message for the user.
+Options parse_options(int argc, char **argv);
+
+} // namespace bench

@@ -1,0 +1,138 @@
+#include "contrib/harness/trial.hpp"
+
+#include <mpi-ext.h>
+
+#if MPI_VERSION >= 4
+#define INIT(Name) MPI_##Name##_init
+#else
+#define INIT(Name) MPIX_##Name##_init
+#endif
+
+namespace harness {
+
+Trial::Trial(Spec spec, const Ranks &ranks)
+    : spec_(std::move(spec)), ranks_(ranks), reference_(spec_, ranks),
+      send_(spec_, spec_.send, input_in_recv() ? std::vector<Content>() : reference_.send),
+      // In place, a reduction's buffer is as long as its input.
+      recv_(spec_, spec_.recv,
+            input_in_recv() && reduces(spec_.kind) ? reference_.send : reference_.recv) {
+  fill();
+}
+
+Trial::~Trial() {
+  if (spec_.form == Form::persistent && request_ != MPI_REQUEST_NULL) {
+    MPI_Request_free(&request_);
+  }
+}
+
+void Trial::refill() {
+  // The blocks keep the sizes that the first seed gave them.
+  spec_.seed = mix(spec_.seed, 0);
+  fill();
+}
+
+void Trial::fill() {
+  send_.clear();
+  recv_.clear();
+  const bool own_block = reference_.send.size() < reference_.recv.size();
+  for (size_t block = 0; block < reference_.send.size(); ++block) {
+    if (input_in_recv()) {
+      recv_.write(spec_, own_block ? ranks_.rank : block, reference_.send[block]);
+    } else {
+      send_.write(spec_, block, reference_.send[block]);
+    }
+  }
+  if (spec_.kind == gpuccl_reduce_local) {
+    recv_.write(spec_, 0, {spec_.count, {ranks_.me() + 1}});
+  }
+  send_.upload();
+  recv_.upload();
+}
+
+std::string Trial::check() {
+  for (size_t block = 0; block < reference_.recv.size(); ++block) {
+    recv_.write(spec_, block, reference_.recv[block]);
+  }
+  if (input_in_recv() && reduces(spec_.kind)) {
+    recv_.ignore_from(reference_.recv[0].count);
+  }
+  for (const LaidOut *buffer : {&recv_, &send_}) {
+    if (const std::string difference = buffer->compare(); !difference.empty()) {
+      return describe(spec_) + ": in the " + (buffer == &recv_ ? "receive" : "send") +
+             " buffer of rank " + std::to_string(ranks_.rank) + ", " + difference;
+    }
+  }
+  return {};
+}
+
+MPI_Request &Trial::persistent_request() {
+  if (request_ == MPI_REQUEST_NULL) {
+    call();
+  }
+  return request_;
+}
+
+int Trial::start() {
+  return spec_.form == Form::persistent && spec_.kind != gpuccl_reduce_local
+             ? MPI_Start(&persistent_request())
+             : call();
+}
+
+int Trial::wait() {
+  // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): the request is from start()
+  return request_ != MPI_REQUEST_NULL ? MPI_Wait(&request_, MPI_STATUS_IGNORE) : MPI_SUCCESS;
+}
+
+int Trial::run() {
+  const int result = start();
+  return result != MPI_SUCCESS ? result : wait();
+}
+
+#define CALL(name, Name, ...)                                                                      \
+  case gpuccl_##name:                                                                              \
+    return spec_.form == Form::blocking ? MPI_##Name(__VA_ARGS__, ranks_.comm)                     \
+           : spec_.form == Form::nonblocking                                                       \
+               ? MPI_I##name(__VA_ARGS__, ranks_.comm, &request_)                                  \
+               : INIT(Name)(__VA_ARGS__, ranks_.comm, MPI_INFO_NULL, &request_)
+#define EVEN(address, side) address, (side).count, (side).type
+#define UNEVEN(address, side)                                                                      \
+  address, (side).counts.data(), (side).displacements.data(), (side).type
+#define MIXED(address, side, at)                                                                   \
+  address, (side).counts.data(), (side).at.data(), (side).types.data()
+
+int Trial::call() {
+  const void *from = input_in_recv() ? MPI_IN_PLACE : send_.base;
+  void *to = reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
+  const int root = reference_.root;
+  const auto count = static_cast<int>(spec_.count);
+  MPI_Datatype type = spec_.element->handle;
+  MPI_Op op = handle_of(spec_.op);
+  const LaidOut &only = reference_.is_root ? send_ : recv_;
+  switch (spec_.kind) {
+    CALL(allgather, Allgather, EVEN(from, send_), EVEN(to, recv_));
+    CALL(allgatherv, Allgatherv, EVEN(from, send_), UNEVEN(to, recv_));
+    CALL(alltoall, Alltoall, EVEN(from, send_), EVEN(to, recv_));
+    CALL(alltoallv, Alltoallv, UNEVEN(from, send_), UNEVEN(to, recv_));
+    CALL(alltoallw, Alltoallw, MIXED(from, send_, displacements), MIXED(to, recv_, displacements));
+    CALL(gather, Gather, EVEN(from, send_), EVEN(to, recv_), root);
+    CALL(gatherv, Gatherv, EVEN(from, send_), UNEVEN(to, recv_), root);
+    CALL(scatter, Scatter, EVEN(from, send_), EVEN(to, recv_), root);
+    CALL(scatterv, Scatterv, UNEVEN(from, send_), EVEN(to, recv_), root);
+    CALL(bcast, Bcast, EVEN(only.base, only), root);
+    CALL(allreduce, Allreduce, from, to, count, type, op);
+    CALL(scan, Scan, from, to, count, type, op);
+    CALL(exscan, Exscan, from, to, count, type, op);
+    CALL(reduce, Reduce, from, to, count, type, op, root);
+    CALL(reduce_scatter, Reduce_scatter, from, to, reference_.parts.data(), type, op);
+    CALL(reduce_scatter_block, Reduce_scatter_block, from, to, reference_.parts[0], type, op);
+    CALL(neighbor_allgather, Neighbor_allgather, EVEN(from, send_), EVEN(to, recv_));
+    CALL(neighbor_allgatherv, Neighbor_allgatherv, EVEN(from, send_), UNEVEN(to, recv_));
+    CALL(neighbor_alltoall, Neighbor_alltoall, EVEN(from, send_), EVEN(to, recv_));
+    CALL(neighbor_alltoallv, Neighbor_alltoallv, UNEVEN(from, send_), UNEVEN(to, recv_));
+    CALL(neighbor_alltoallw, Neighbor_alltoallw, MIXED(from, send_, wide_displacements),
+         MIXED(to, recv_, wide_displacements));
+  default: return MPI_Reduce_local(from, to, count, type, op);
+  }
+}
+
+} // namespace harness
