@@ -1,0 +1,118 @@
+// Turning gpuccl on, and what it says.
+#include "test/job/job.hpp"
+
+namespace {
+
+const char *const on_host = "-d host -m 8 -i 3 --csv";
+
+TEST(Component, StaysOutUnlessAskedFor) {
+  for (const std::string arguments :
+       {"", "--mca coll ^han", "--mca coll_gpuccl_report 1 --mca coll_gpuccl_layout nonsense"}) {
+    const Outcome job = shell(mpirun(2, arguments + bench(on_host)));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_EQ(occurrences(job.output, "Pass,not gpuccl\n"), 2U) << job.output;
+    EXPECT_EQ(occurrences(job.output, "\n"), 4U) << job.output;
+  }
+}
+
+TEST(Component, StartsAloneInAListOrByParameter) {
+  for (const std::string arguments :
+       {"--mca coll gpuccl", "--mca coll basic,libnbc,gpuccl,self,inter",
+        "--mca coll_gpuccl_enable 1", "--mca coll gpuccl --mca coll_han_priority 50"}) {
+    const Outcome job = shell(mpirun(2, arguments + bench("-m 8 -i 3 --csv")));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_EQ(occurrences(job.output, "transports=zero-copy\n"), 2U) << job.output;
+    EXPECT_EQ(occurrences(job.output, "\n"), 4U) << job.output;
+  }
+}
+
+TEST(Component, ShowsItsParametersInOmpiInfo) {
+  const Outcome info = shell("\"$OMPI_INFO\" --param coll gpuccl --level 9");
+  EXPECT_SUCCEEDS(info);
+  for (const std::string name :
+       {"enable", "device", "layout", "allreduce_algorithm", "alltoall_algorithm", "report"}) {
+    EXPECT_THAT(info.output, HasSubstr("coll_gpuccl_" + name));
+  }
+}
+
+TEST(Component, ReportsEachCollectiveAndPathOnce) {
+  const Outcome job =
+      shell(mpirun(3, with_gpuccl("report=1 layout=1x1") + bench("-c alltoall,scan -m 1K -i 4")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(
+      job.output,
+      ContainsRegex(
+          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=10 bytes=30720\n"));
+  EXPECT_THAT(
+      job.output,
+      ContainsRegex("\ngpuccl: scan stock device=[a-z]+ transports=staged calls=10 bytes=10240\n"));
+  EXPECT_EQ(occurrences(job.output, "gpuccl: alltoall"), 1U);
+}
+
+TEST(Component, RunsHostBuffersInItsKernelsOnTheCpuDevice) {
+  const Outcome job =
+      shell(mpirun(3, with_gpuccl("device=cpu") + bench("-d host -m 4,5M -i 1 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, "Pass,fused device=cpu transports=shm\n"), 4U) << job.output;
+}
+
+TEST(Component, StopsTheJobOnABadParameter) {
+  for (const std::string setting : {"device=tpu", "layout=2by4", "allreduce_algorithm=fastest",
+                                    "report=loud", "enable=perhaps"}) {
+    const Outcome job = shell(mpirun(2, with_gpuccl(setting) + bench(on_host)));
+    const size_t sign = setting.find('=');
+    EXPECT_FAILS(job);
+    EXPECT_THAT(job.output, HasSubstr("coll_gpuccl_" + setting.substr(0, sign) + " is \"" +
+                                      setting.substr(sign + 1) + "\", but must be"));
+  }
+}
+
+TEST(Component, StopsTheJobIfOneRankHasABadParameter) {
+  const Outcome job =
+      shell(mpirun(1, with_gpuccl() + bench(on_host) +
+                          " : -np 1 env OMPI_MCA_coll_gpuccl_layout=0x0" + bench(on_host)));
+  EXPECT_FAILS(job);
+  EXPECT_THAT(job.output, HasSubstr("coll_gpuccl_layout is \"0x0\""));
+}
+
+TEST(Component, RefusesAnotherOpenMpi) {
+  const auto under = [](const std::string &change, const std::string &arguments) {
+    return shell(mpirun(
+        2, arguments + " -x LD_PRELOAD=\"$BUILD/lib/gpuccl/rig_other_open_mpi.so\" -x RIG_CHANGE=" +
+               change + bench(on_host)));
+  };
+  const Outcome grown = under("struct", with_gpuccl());
+  EXPECT_FAILS(grown);
+  EXPECT_THAT(grown.output, ContainsRegex("mca_coll_base_module_t has [0-9]+ bytes here"));
+  const Outcome newer = under("version", with_gpuccl());
+  EXPECT_FAILS(newer);
+  EXPECT_THAT(newer.output, HasSubstr("this is Open MPI v4.10.2"));
+  const Outcome unasked = under("struct", "");
+  EXPECT_SUCCEEDS(unasked);
+  EXPECT_THAT(unasked.output, Not(HasSubstr("built for")));
+}
+
+TEST(Bench, SweepsSizesTypesAndAlgorithms) {
+  const Outcome job = shell(mpirun(
+      2, with_gpuccl() + bench("-c allreduce -m 1:4,1K -t int8,float -a fused,direct -i 2 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, ",Pass,fused "), 6U) << job.output;
+  EXPECT_EQ(occurrences(job.output, ",Pass,direct "), 6U) << job.output;
+  EXPECT_THAT(job.output, HasSubstr("\nallreduce,int8,direct,device,2,1024,"));
+}
+
+TEST(Bench, NamesABadOption) {
+  for (const auto &[arguments, complaint] :
+       std::map<std::string, std::string>{{"-m 12Q", "\"12Q\" is not a size"},
+                                          {"-m 8:4", "run backwards"},
+                                          {"-t quad", "no type \"quad\""},
+                                          {"-o band", "no band for float"},
+                                          {"-m 64G", "more than an int"},
+                                          {"--colour", "colour"}}) {
+    const Outcome job = shell(bench(arguments));
+    EXPECT_EQ(job.status, 2);
+    EXPECT_THAT(job.output, HasSubstr(complaint));
+  }
+}
+
+} // namespace

@@ -1,0 +1,70 @@
+// Starts the scenarios of test/mpi, each in the setting that it needs.
+#include "test/job/job.hpp"
+
+#include <filesystem>
+
+namespace {
+
+void expect_passes(const std::string &command) {
+  const Outcome job = shell(command);
+  EXPECT_SUCCEEDS(job);
+  if (const size_t skip = job.output.find("Skipped\n"); skip != std::string::npos) {
+    GTEST_SKIP() << job.output.substr(skip + 8, job.output.find('\n', skip + 8) - skip - 8);
+  }
+  EXPECT_THAT(job.output, HasSubstr("[  PASSED  ] 1 test"));
+}
+
+void expect_scenario(int ranks, const std::string &name, const std::string &arguments = "") {
+  expect_passes(mpirun(ranks, with_gpuccl() + " " + arguments + scenario(name)));
+}
+
+TEST(Scenario, GpuChosenLate) { expect_scenario(3, "GpuChosenLate"); }
+TEST(Scenario, FullGpu) { expect_scenario(2, "FullGpu"); }
+TEST(Scenario, ManyCommunicators) { expect_scenario(2, "ManyCommunicators"); }
+TEST(Scenario, Threads) { expect_scenario(3, "ThreadsOnTheirOwnCommunicators --threads"); }
+TEST(Scenario, DeviceReset) { expect_scenario(2, "DeviceReset"); }
+TEST(Scenario, FinalizeAtExit) { expect_scenario(2, "GpuChosenLate --finalize-at-exit"); }
+TEST(Scenario, WaitingYields) {
+  expect_scenario(3, "WaitingYields", "--mca mpi_yield_when_idle 0");
+}
+
+TEST(Scenario, OneQueryForEachHostBuffer) {
+  const std::string stub = environment("CUDA_STUB");
+  const bool use_stub = !std::filesystem::exists("/dev/nvidiactl") && std::filesystem::exists(stub);
+  expect_scenario(2, "OneQueryForEachHostBuffer", use_stub ? "-x LD_PRELOAD=\"$CUDA_STUB\"" : "");
+}
+
+// Field fault: large named segments fill /dev/shm, and stay after a kill.
+class SmallSharedMemory : public testing::Test {
+protected:
+  void SetUp() override {
+    if (within("1m", "true").status != 0) {
+      GTEST_SKIP() << "needs the right to make a mount namespace";
+    }
+  }
+
+  static Outcome within(const std::string &size, const std::string &command) {
+    return shell("unshare --mount sh -c 'mount -t tmpfs -o size=" + size + " none /dev/shm && " +
+                 command + "'");
+  }
+};
+
+TEST_F(SmallSharedMemory, HoldsEightRanks) {
+  const Outcome job =
+      within("64m", mpirun(8, with_gpuccl("device=cpu") + bench("-d host -m 3M -i 1 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, "Pass,fused device=cpu transports=shm\n"), 2U) << job.output;
+}
+
+TEST_F(SmallSharedMemory, MayBeFullAndHoldsNothingAfterAKill) {
+  const std::string elsewhere = " --mca btl_vader_backing_directory /tmp";
+  const Outcome job =
+      within("4k", "head -c 4096 /dev/zero >/dev/shm/ballast; " +
+                       mpirun(8, with_gpuccl() + elsewhere + scenario("KilledInMidRun")) +
+                       "; echo status $? left: $(ls /dev/shm)");
+  EXPECT_THAT(job.output, HasSubstr("status 137 left: ballast\n"));
+  EXPECT_THAT(job.output, HasSubstr("signal 9"));
+  EXPECT_THAT(job.output, Not(HasSubstr("gpuccl warning")));
+}
+
+} // namespace

@@ -1,0 +1,164 @@
+// Allreduce and Alltoall in the kernels, on every way through the engine.
+#include "test/mpi/support.hpp"
+
+#include <algorithm>
+#include <span>
+
+namespace {
+
+bool has_kernel(const Element &element, Op op) {
+  const bool arithmetic = std::ranges::count(element.ops, Op::max) > 0;
+  return arithmetic && op <= Op::max && element.extent() <= 8;
+}
+
+TEST(Engine, ReducesEveryTypeWithExtremeValues) {
+  for (const Way &way : ways()) {
+    SCOPED_TRACE(way.name);
+    const Group group(way.parameters);
+    // Other names of the same types differ only before the way is chosen.
+    const size_t types = way.name == "1x1" ? elements().size() : 10;
+    for (const Element &element : std::span(elements()).first(types)) {
+      for (const Op op : element.ops) {
+        Spec spec = spec_of(gpuccl_allreduce, 301);
+        spec.element = &element;
+        spec.op = op;
+        spec.extreme = true;
+        if (has_kernel(element, op)) {
+          group.expect(spec, way.path);
+        }
+      }
+    }
+  }
+}
+
+TEST(Engine, TakesAnySizeInPlaceOrNot) {
+  for (const Way &way : ways()) {
+    SCOPED_TRACE(way.name);
+    const Group group(way.parameters);
+    for (const gpuccl_kind kind : main_kinds) {
+      const size_t blocks = kind == gpuccl_alltoall ? world_size() : 1;
+      // The largest takes three rounds through the arena, and so uses a slot again.
+      for (const size_t bytes : {size_t{4}, 4 * kib, 70 * kib + 4, 25 * mib / blocks + 12}) {
+        for (const bool in_place : {false, true}) {
+          Spec spec = spec_of(kind, bytes / 4);
+          spec.in_place = in_place;
+          group.expect(spec, way.path);
+        }
+      }
+    }
+  }
+}
+
+// Field fault: 16-byte accesses with no look at the pointer.
+TEST(Engine, TakesAnyCountAndAlignment) {
+  for (const Way &way : ways()) {
+    SCOPED_TRACE(way.name);
+    const Group group(way.parameters);
+    const Region send = Region::allocate(Memory::device, 8 * mib);
+    const Region recv = Region::allocate(Memory::device, 8 * mib);
+    for (size_t round = 1; round <= 78; ++round) {
+      for (const gpuccl_kind kind : main_kinds) {
+        Spec spec = spec_of(kind, round <= 70 ? round : 100003);
+        spec.element =
+            &element_named(std::array{"int8", "float", "double", "uint16"}.at(round % 4));
+        spec.in_place = spec.seed % 3 == 0;
+        // A third each: the same offset everywhere, any element's, and any byte's.
+        const uint64_t random = mix(spec.seed, round % 3 == 0 ? 0 : world_rank());
+        const size_t unit = round % 3 == 2 ? 1 : spec.element->extent();
+        spec.send = {[&](size_t bytes) { return send.part(0, bytes); }, random % 16 * unit};
+        spec.recv = {[&](size_t bytes) { return recv.part(0, bytes); }, random / 16 % 16 * unit};
+        group.expect(spec, way.path);
+      }
+    }
+  }
+}
+
+TEST(Engine, ObeysAForcedAlgorithm) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  for (const std::string layout : {"1x1", "1x64"}) {
+    for (const std::string algorithm : {"fused", "direct", "stock"}) {
+      const Group group({{"layout", layout},
+                         {"allreduce_algorithm", algorithm},
+                         {"alltoall_algorithm", algorithm}});
+      const bool stock = algorithm == "stock";
+      for (const gpuccl_kind kind : main_kinds) {
+        group.expect(spec_of(kind, 20000), path(algorithm, stock ? "staged" : "zero-copy"));
+        group.expect(spec_of(kind, 20000, Memory::host),
+                     algorithm + " device=cpu transports=" + (stock ? "host" : "shm"));
+      }
+    }
+  }
+}
+
+TEST(Engine, StagesAcrossNodes) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  const Group group(Parameters{{"layout", "2x1"}});
+  for (const gpuccl_kind kind : main_kinds) {
+    group.expect(spec_of(kind, 1000), path("stock", "staged"));
+  }
+}
+
+TEST(Engine, GivesAllRanksTheSameBitsOnEveryWay) {
+  constexpr size_t count = 150001;
+  const auto input = [](int rank, size_t i) {
+    return static_cast<float>(mix(rank, i) % 2000001) / 7.0F - 1e5F;
+  };
+  std::vector<float> mine(count);
+  std::vector<float> in_rank_order(count);
+  for (size_t i = 0; i < count; ++i) {
+    mine[i] = input(world_rank(), i);
+    for (int rank = 0; rank < world_size(); ++rank) {
+      in_rank_order[i] += input(rank, i);
+    }
+  }
+  for (const Way &way : ways()) {
+    const Group group(way.parameters);
+    const Region buffer = Region::allocate(Memory::device, count * sizeof(float));
+    std::vector<float> result(count);
+    buffer.upload(reinterpret_cast<char *>(mine.data()));
+    MPI_Allreduce(MPI_IN_PLACE, buffer.start.get(), count, MPI_FLOAT, MPI_SUM, group.ranks.comm);
+    buffer.download(reinterpret_cast<char *>(result.data()));
+    EXPECT_TRUE(result == in_rank_order) << way.name;
+  }
+}
+
+// Field fault: libraries refuse, or crawl with, several ranks on one GPU.
+TEST(Engine, RunsTenThousandSmallCallsOnASharedGpu) {
+  constexpr int calls = 10000;
+  const Group group(Parameters{{"layout", "1x1"}});
+  std::vector<int> values(calls);
+  for (int i = 0; i < calls; ++i) {
+    values[i] = i * (world_rank() + 1);
+  }
+  const Region buffer = Region::allocate(Memory::device, calls * sizeof(int));
+  buffer.upload(reinterpret_cast<char *>(values.data()));
+  for (int i = 0; i < calls; ++i) {
+    MPI_Allreduce(MPI_IN_PLACE, buffer.start.get() + i * sizeof(int), 1, MPI_INT, MPI_SUM,
+                  group.ranks.comm);
+  }
+  EXPECT_EQ(last_path(), path("fused", "zero-copy"));
+  buffer.download(reinterpret_cast<char *>(values.data()));
+  int wrong = 0;
+  for (int i = 0; i < calls; ++i) {
+    wrong += static_cast<int>(values[i] != i * world_size() * (world_size() + 1) / 2);
+  }
+  EXPECT_EQ(wrong, 0);
+}
+
+TEST(Engine, SharesItsArenaAmongCommunicatorsOfOtherRanks) {
+  NEEDS(world_size() > 2, "needs three ranks");
+  const Parameters relay{{"layout", "1x64"}, {"zero_copy", "0"}};
+  const Group all(relay);
+  for (int round = 0; round < 6; ++round) {
+    MPI_Comm half = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, static_cast<int>(world_rank() > round % 2), -world_rank(),
+                   &half);
+    const Group some(half, relay);
+    for (size_t call = 0; call < some.ranks.local.size(); ++call) {
+      some.expect({.kind = main_kinds.at(round % 2), .count = 90000, .seed = call});
+    }
+    all.expect(spec_of(main_kinds.at(round / 3), 5000), path("direct", "arena"));
+  }
+}
+
+} // namespace

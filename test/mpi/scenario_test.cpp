@@ -1,0 +1,165 @@
+// Tests that need a fresh process, or an mpirun line of their own. test/job runs each.
+#include "test/mpi/support.hpp"
+
+#include <csignal>
+#include <dlfcn.h>
+#include <list>
+#include <thread>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+void expect_host_calls(const Group &group) {
+  for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_alltoall, gpuccl_bcast}) {
+    group.expect(spec_of(kind, 2, Memory::host));
+    group.expect(spec_of(kind, 100000, Memory::host));
+  }
+}
+
+// Field fault: GPU set-up happens in MPI_Init, before the program has chosen its GPU.
+TEST(Scenario, GpuChosenLate) {
+  MPI_Comm node = MPI_COMM_NULL;
+  MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+  const Group group(node, {{"layout", "1x1"}});
+  expect_host_calls(group);
+  EXPECT_EQ(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), nullptr);
+  EXPECT_FALSE(program().has_context());
+  expect_host_calls(group);
+  EXPECT_FALSE(program().has_context());
+
+  group.expect(spec_of(gpuccl_allreduce, 1000, world_rank() == 0 ? Memory::host : Memory::device));
+  if (world_rank() == 0) {
+    EXPECT_FALSE(program().has_context());
+  }
+  group.expect(spec_of(gpuccl_allreduce, 1000), path("fused", "zero-copy"));
+}
+
+// Field fault: several driver queries for each pointer slow host traffic down.
+TEST(Scenario, OneQueryForEachHostBuffer) {
+  on_gpu();
+  NEEDS(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD) != nullptr,
+        "needs a CUDA driver or its stub");
+  const Group group;
+  for (const bool started : {false, true}) {
+    if (started) {
+      group.expect(spec_of(gpuccl_allreduce, 1));
+    }
+    group.expect(spec_of(gpuccl_allreduce, 2, Memory::host)); // Takes note of new libraries.
+    for (const bool in_place : {false, true}) {
+      Spec spec = spec_of(gpuccl_allreduce, 2, Memory::host);
+      spec.in_place = in_place;
+      const uint64_t before = cuda_pointer_queries();
+      group.expect(spec);
+      EXPECT_EQ(cuda_pointer_queries() - before, in_place ? 1U : 2U);
+    }
+  }
+}
+
+// Field fault: a failure that the library handled stays behind as the program's last error.
+TEST(Scenario, FullGpu) {
+  NEEDS(on_gpu(), "needs a GPU");
+  const Group group({{"layout", "1x1"}, {"zero_copy", "0"}});
+  Trial trial(spec_of(gpuccl_allreduce, 100000), group.ranks);
+  Group(Parameters{{"zero_copy", "1"}}).expect(spec_of(gpuccl_allreduce, 1));
+  program().use_gpu_of(trial.send().base);
+  const int current = program().current_device();
+  MPI_Barrier(MPI_COMM_WORLD);
+  std::vector<Region> hoard;
+  while (world_rank() == 0 && device().free_bytes() > static_cast<int64_t>(40 * mib)) {
+    hoard.push_back(
+        Region::allocate(Memory::device, std::max<size_t>(device().free_bytes() / 2, 8 * mib)));
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  Group::expect(trial, path("fused", "shm"));
+  EXPECT_EQ(program().take_last_error(), 0);
+  EXPECT_EQ(program().current_device(), current);
+}
+
+// Field fault: scratch memory for each communicator.
+TEST(Scenario, ManyCommunicators) {
+  const Region anchor = Region::allocate(Memory::device, 64 * kib);
+  MPI_Barrier(MPI_COMM_WORLD);
+  const int64_t before = device_bytes_in_use();
+  MPI_Barrier(MPI_COMM_WORLD);
+  Controls::set("zero_copy", "0");
+  Controls::set("layout", "1x64");
+  std::list<Group> groups;
+  for (int i = 0; i < 1000; ++i) {
+    Spec spec = spec_of(main_kinds.at(i % 2), 100);
+    spec.in_place = true;
+    spec.recv.allocate = [&](size_t bytes) { return anchor.part(0, bytes); };
+    groups.emplace_back().expect(spec, path("direct", "arena"));
+  }
+  EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(64 * mib * world_size()));
+}
+
+TEST(Scenario, ThreadsOnTheirOwnCommunicators) {
+  for (const Way &way : ways()) {
+    std::list<Group> groups;
+    groups.emplace_back(way.parameters);
+    groups.resize(4);
+    std::list<std::jthread> threads;
+    for (const Group &group : groups) {
+      threads.emplace_back([&group, thread = threads.size()] {
+        for (uint64_t round = 0; round < 25; ++round) {
+          std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
+          Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % 50000,
+                              round % 3 == 0 ? Memory::pool : Memory::device);
+          spec.seed = 100 * thread + round;
+          spec.form = round % 5 == 4 ? Form::nonblocking : Form::blocking;
+          group.expect(spec);
+        }
+      });
+    }
+  }
+}
+
+// Field fault: clean-up uses a context that is gone.
+TEST(Scenario, DeviceReset) {
+  const Group group(Parameters{{"layout", "1x1"}});
+  for (int round = 0; round < 3; ++round) {
+    group.expect(spec_of(gpuccl_allreduce, 1000), path("fused", "zero-copy"));
+    group.expect(spec_of(gpuccl_alltoall, 1000, Memory::managed), path("fused", "arena"));
+    group.expect(spec_of(gpuccl_alltoall, 1000, world_rank() == 0 ? Memory::host : Memory::device));
+    if (world_rank() == round || round == 2) {
+      program().use_gpu_of(Region::allocate(Memory::device, 1).start.get());
+      forget_device();
+      program().reset_device();
+    }
+  }
+}
+
+TEST(Scenario, WaitingYields) {
+  const Group group;
+  group.expect(spec_of(gpuccl_allreduce, 1));
+  const uint64_t before = yields();
+  std::this_thread::sleep_for(world_rank() == 0 ? 200ms : 0ms);
+  group.expect(spec_of(gpuccl_allreduce, 1));
+  if (world_rank() != 0) {
+    EXPECT_GT(yields() - before, 10U);
+  }
+}
+
+TEST(Scenario, ErrorOnAllRanks) {
+  const Group group;
+  int result = MPI_SUCCESS;
+  for (int call = 0; call < 20 && result == MPI_SUCCESS; ++call) {
+    result = Trial({}, group.ranks).run();
+  }
+  EXPECT_EQ(result, MPI_ERR_OTHER);
+  EXPECT_EQ(Trial({}, group.ranks).run(), MPI_ERR_OTHER);
+}
+
+TEST(Scenario, KilledInMidRun) {
+  const Group group;
+  for (int call = 0; call < 1000; ++call) {
+    if (call == 5 && world_rank() == 1) {
+      std::raise(SIGKILL);
+    }
+    group.expect(
+        spec_of(gpuccl_allreduce, 100000, world_rank() == 0 ? Memory::host : Memory::device));
+  }
+}
+
+} // namespace

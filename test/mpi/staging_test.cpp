@@ -1,0 +1,101 @@
+// Every other call on device memory, which goes through the host.
+#include "test/mpi/support.hpp"
+
+namespace {
+
+MPI_Comm make_line() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  const int size = world_size();
+  const int periodic = 0;
+  MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &periodic, 0, &comm);
+  return comm;
+}
+
+MPI_Comm make_intercommunicator() {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm both = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, world_rank() % 2, 0, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - world_rank() % 2, 7, &both);
+  MPI_Comm_free(&half);
+  return both;
+}
+
+void try_every_collective(const Group &group) {
+  for (int index = 0; index < gpuccl_kinds; ++index) {
+    const auto kind = static_cast<gpuccl_kind>(index);
+    if (group.ranks.inter &&
+        (needs_topology(kind) || kind == gpuccl_scan || kind == gpuccl_exscan)) {
+      continue;
+    }
+    for (int round = 0; round < 12; ++round) {
+      Spec spec = spec_of(kind, group_elements * (round % 4 == 3 ? 300 : 2));
+      const uint64_t mine = mix(spec.seed, world_rank());
+      spec.form = static_cast<Form>(round % 3);
+      spec.in_place = round % 2 == 1;
+      spec.uneven = round >= 4;
+      spec.root = round;
+      spec.element = &element_named(round < 6 ? "double" : round < 9 ? "uint32" : "double_int");
+      spec.op = round < 6 ? Op::sum : round < 9 ? Op::bxor : Op::maxloc;
+      // coll/tuned picks algorithms by the size of each rank's own datatype, so those must be
+      // equal.
+      const auto layout = [&](uint64_t random) {
+        return static_cast<Layout>(group.ranks.inter ? random % 5
+                                   : round % 5 == 0  ? 0
+                                                     : 1 + random % 4);
+      };
+      spec.send = {allocator(mine % 8 == 0 ? Memory::host : Memory::device), 0, layout(mine / 8)};
+      spec.recv = {allocator(mine / 40 % 8 == 0 ? Memory::host : Memory::device), 0,
+                   layout(mine / 320)};
+      Trial trial(spec, group.ranks);
+      Group::expect(trial);
+      trial.refill();
+      Group::expect(trial);
+    }
+  }
+}
+
+TEST(Staging, EveryCollectiveFormAndLayout) { try_every_collective(Group(make_line())); }
+
+TEST(Staging, EveryCollectiveBetweenTwoGroups) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  try_every_collective(Group(make_intercommunicator()));
+}
+
+TEST(Staging, TakesWhatTheKernelsLack) {
+  const Group group;
+  Spec user_op = spec_of(gpuccl_allreduce, 1000);
+  user_op.element = &element_named("uint32");
+  user_op.op = Op::matrix;
+  group.expect(user_op, path("stock", "staged"));
+
+  Spec one_strided = spec_of(gpuccl_alltoall, 10 * group_elements);
+  one_strided.recv.layout = world_rank() == 0 ? Layout::vector : Layout::dense;
+  group.expect(one_strided, path("stock", "staged"));
+}
+
+TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {
+  constexpr int count = 100;
+  const std::array parts{Region::allocate(Memory::host, count),
+                         Region::allocate(Memory::device, count),
+                         Region::allocate(Memory::device, count)};
+  std::array<MPI_Aint, parts.size()> addresses{};
+  const auto contents = [](size_t part, int rank) {
+    return std::vector<char>(count, static_cast<char>(10 * part + rank));
+  };
+  for (size_t part = 0; part < parts.size(); ++part) {
+    parts.at(part).upload(contents(part, world_rank()).data());
+    MPI_Get_address(parts.at(part).start.get(), &addresses.at(part));
+  }
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_hindexed_block(parts.size(), count, addresses.data(), MPI_CHAR, &type);
+  MPI_Type_commit(&type);
+  EXPECT_EQ(MPI_Bcast(MPI_BOTTOM, 1, type, 0, MPI_COMM_WORLD), MPI_SUCCESS);
+  MPI_Type_free(&type);
+  for (size_t part = 0; part < parts.size(); ++part) {
+    std::vector<char> found(count);
+    parts.at(part).download(found.data());
+    EXPECT_EQ(found, contents(part, 0));
+  }
+}
+
+} // namespace

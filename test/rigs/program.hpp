@@ -1,0 +1,29 @@
+// What a GPU program does around its MPI calls, with a GPU runtime of its own.
+#pragma once
+
+#include <cstddef>
+
+namespace rig {
+
+class Program {
+public:
+  virtual ~Program() = default;
+
+  /// Whether this process has a context on any GPU. Starts the driver, but makes none.
+  virtual bool has_context() = 0;
+  virtual void use_gpu_of(const void *address) = 0;
+  /// A kernel on the default stream that copies after `milliseconds`.
+  virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds) = 0;
+  /// Reads on a stream that waits for no other.
+  virtual void read_unordered(const char *from, char *to, size_t bytes) = 0;
+  virtual int take_last_error() = 0;
+  virtual int current_device() = 0;
+  virtual void reset_device() = 0;
+  /// One range of addresses over several physical chunks, or null where there is no such thing.
+  virtual char *map_chunks(size_t bytes) = 0;
+  /// Puts other memory under the second chunk.
+  virtual void remap_chunk(char *range) = 0;
+  virtual void unmap_chunks(char *range, size_t bytes) = 0;
+};
+
+} // namespace rig

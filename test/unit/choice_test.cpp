@@ -1,0 +1,65 @@
+#include "algorithms/servers.hpp"
+#include "engine/error.hpp"
+#include "engine/parameters.hpp"
+
+#include <algorithm>
+#include <gtest/gtest.h>
+
+namespace {
+
+using namespace gpuccl;
+
+std::vector<int> server_of_each(Algorithm wanted, const std::vector<uint64_t> &gpus,
+                                Algorithm named) {
+  const Servers servers = choose_servers(wanted, gpus);
+  EXPECT_EQ(servers.algorithm, named);
+  std::vector<int> result;
+  for (size_t rank = 0; rank < gpus.size(); ++rank) {
+    result.push_back(servers.ranks.at(servers.of_rank.at(rank)));
+  }
+  return result;
+}
+
+TEST(Servers, AreTheLowestRankOnEachGpu) {
+  using enum Algorithm;
+  EXPECT_EQ(server_of_each(automatic, {9, 9, 9}, fused), (std::vector{0, 0, 0}));
+  EXPECT_EQ(server_of_each(automatic, {9, 8, 7}, direct), (std::vector{0, 1, 2}));
+  EXPECT_EQ(server_of_each(automatic, {9, 8, 9, 8}, fused_direct), (std::vector{0, 1, 0, 1}));
+  EXPECT_EQ(server_of_each(automatic, {no_gpu, 8, 8}, fused), (std::vector{1, 1, 1}));
+  EXPECT_EQ(server_of_each(fused, {9, 8, 7}, fused), (std::vector{0, 0, 0}));
+  EXPECT_EQ(server_of_each(direct, {9, 9, no_gpu}, direct), (std::vector{0, 1, 0}));
+}
+
+Settings settings_with(std::string_view name, std::string value) {
+  gpuccl_parameter *parameter = gpuccl_parameters();
+  while (parameter->name != name) {
+    ++parameter;
+  }
+  const std::shared_ptr<void> restore(nullptr, [&](void *) { parameter->value = nullptr; });
+  parameter->value = value.data();
+  return Settings::read();
+}
+
+TEST(Parameters, ReadGoodValues) {
+  EXPECT_EQ(settings_with("layout", "2x4").layout, (Layout{2, 4}));
+  EXPECT_EQ(settings_with("alltoall_algorithm", "Direct").algorithms[gpuccl_alltoall],
+            Algorithm::direct);
+  EXPECT_FALSE(settings_with("zero_copy", "false").zero_copy);
+}
+
+TEST(Parameters, RefuseBadValues) {
+  for (const char *layout :
+       {"2", "x", "2x", "0x1", "1x-1", "2x4x1", "99999999999x1", "2x4 ", "%s%n"}) {
+    EXPECT_THROW(settings_with("layout", layout), Error) << layout;
+  }
+  EXPECT_THROW(settings_with("allreduce_algorithm", "inline"), Error);
+  EXPECT_THROW(settings_with("device", ""), Error);
+}
+
+TEST(Parameters, LayoutSpreadsRanksInOrder) {
+  std::vector<int> gpus(8);
+  std::ranges::generate(gpus, [rank = 0]() mutable { return Layout{2, 2}.gpu_of(rank++, 8); });
+  EXPECT_EQ(gpus, (std::vector{0, 0, 1, 1, 2, 2, 3, 3}));
+}
+
+} // namespace
