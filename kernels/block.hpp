@@ -30,7 +30,7 @@ private:
 /// Finished blocks in the low half, stalled ones in the high.
 static __device__ uint64_t block_tallies[queues];
 
-__device__ inline uint64_t count_block(uint64_t *tally, uint64_t mark) {
+__device__ inline uint64_t count_block([[maybe_unused]] uint64_t *tally, uint64_t mark) {
 #if defined(__CUDA_ARCH__)
   uint64_t before;
   asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
