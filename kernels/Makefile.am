@@ -1,7 +1,7 @@
 kernel_headers = \
-  %D%/access.hpp %D%/block.hpp %D%/entries.hpp %D%/moves.hpp %D%/portability.hpp \
-  %D%/reductions.hpp %D%/relay.hpp %D%/signal.hpp %D%/solo.hpp %D%/solo_plan.hpp %D%/sweep.hpp \
-  %D%/work.hpp %D%/reduction_ids.h
+  %D%/access.hpp %D%/block.hpp %D%/entries.hpp %D%/moves.hpp %D%/portability.hpp %D%/reduce.hpp \
+  %D%/reductions.hpp %D%/relay.hpp %D%/signal.hpp %D%/solo.hpp %D%/solo_plan.hpp %D%/strides.hpp \
+  %D%/sweep.hpp %D%/work.hpp %D%/reduction_ids.h
 EXTRA_DIST += $(kernel_headers) %D%/entries.hip
 CLEANFILES += %D%/entries.cuda.o %D%/entries.amd.o
 

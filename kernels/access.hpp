@@ -110,4 +110,24 @@ template <class Element, class Word> struct ElementAccess {
   }
 };
 
+/// A pair's two members, and not the padding after either.
+template <class Pair> struct MemberAccess {
+  using First = ElementAccess<decltype(Pair::first), decltype(Pair::first)>;
+  using Second = ElementAccess<decltype(Pair::second), decltype(Pair::second)>;
+  using Value = Words<Pair, 1>;
+  static constexpr unsigned bytes = sizeof(Pair);
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    return {{{First::load(from).word[0], Second::load(from + offsetof(Pair, second)).word[0]}}};
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    First::store(to, {{value.word[0].first}});
+    Second::store(to + offsetof(Pair, second), {{value.word[0].second}});
+  }
+};
+
+template <class Op>
+using SingleAccess = std::conditional_t<Op::has_holes, MemberAccess<typename Op::Element>,
+                                        ElementAccess<typename Op::Element, typename Op::Word>>;
+
 } // namespace gpuccl

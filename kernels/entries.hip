@@ -36,9 +36,11 @@ Entries entries_for(Reduction reduction) {
   Entries entries{};
   visit_reduction(reduction, [&](auto op) {
     using Op = decltype(op);
-    entries = {reinterpret_cast<const void *>(&solo_entry<Op>),
-               reinterpret_cast<const void *>(&batch_entry<Op>),
-               reinterpret_cast<const void *>(&relay_entry<Op>)};
+    entries.solo = reinterpret_cast<const void *>(&solo_entry<Op>);
+    entries.batch = reinterpret_cast<const void *>(&batch_entry<Op>);
+    if constexpr (Op::relays) {
+      entries.relay = reinterpret_cast<const void *>(&relay_entry<Op>);
+    }
   });
   return entries;
 }

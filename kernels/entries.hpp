@@ -8,6 +8,7 @@ namespace gpuccl {
 struct Entries {
   const void *solo;
   const void *batch;
+  /// Null for a reduction that does not relay.
   const void *relay;
 };
 

@@ -1,7 +1,8 @@
 // Runs one tile of a Batch. This is `fused`, and `direct` over mapped buffers.
 #pragma once
 
-#include "kernels/sweep.hpp"
+#include "kernels/reduce.hpp"
+#include "kernels/strides.hpp"
 
 namespace gpuccl {
 
@@ -69,7 +70,14 @@ GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, 
   tile -= move.first_tile;
 
   if constexpr (!std::is_same_v<Op, Copy>) {
-    reduce<Op>(operands, move.bytes, share_of(tile));
+    if (static_cast<Shape>(move.shape) == Shape::prefix) {
+      scan<Op>(operands, move.bytes, share_of(tile));
+    } else {
+      reduce<Op>(operands, move.bytes, share_of(tile));
+    }
+  } else if (static_cast<Shape>(move.shape) == Shape::scattered) {
+    const auto *ends = reinterpret_cast<const Scattered *>(operands.words);
+    copy_scattered(ends[0], ends[1], move.bytes, share_of(tile));
   } else if (static_cast<Shape>(move.shape) == Shape::swap) {
     swap({operands.source(0), operands.source(1)}, {operands.target(0), operands.target(1)},
          move.bytes, share_of(tile));

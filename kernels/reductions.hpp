@@ -8,12 +8,19 @@
 
 namespace gpuccl {
 
-struct Copy {
+struct AnyOp {
+  /// The element has bytes that are not the program's to lose.
+  static constexpr bool has_holes = false;
+  /// It is common enough to be worth a relay kernel.
+  static constexpr bool relays = true;
+};
+
+struct Copy : AnyOp {
   using Element = uint8_t;
   using Word = uint32_t;
 };
 
-template <class T> struct Arithmetic {
+template <class T> struct Arithmetic : AnyOp {
   using Element = T;
   using Word = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
   static constexpr bool packed = sizeof(T) < 4;
@@ -81,8 +88,61 @@ template <class T, bool Greatest> struct Extreme : Arithmetic<T> {
   }
 };
 
+template <gpuccl_operator Which> struct Bitwise : AnyOp {
+  using Element = uint8_t;
+  using Word = uint32_t;
+  GPUCCL_SHARED static Word apply(Word a, Word b) {
+    return Which == GPUCCL_OPERATOR_BIT_AND  ? a & b
+           : Which == GPUCCL_OPERATOR_BIT_OR ? a | b
+                                             : a ^ b;
+  }
+};
+
+template <class T, gpuccl_operator OnBits> struct Logical : Arithmetic<T> {
+  using Word = typename Arithmetic<T>::Word;
+  static constexpr bool relays = false;
+  GPUCCL_SHARED static uint32_t truth(Word value) {
+    if constexpr (Logical::packed) {
+      constexpr uint32_t top = Logical::top_bits;
+      return ((((value & ~top) + ~top) | value) & top) >> (Logical::bits - 1);
+    } else {
+      return value != 0 ? 1 : 0;
+    }
+  }
+  GPUCCL_SHARED static Word apply(Word a, Word b) {
+    return Bitwise<OnBits>::apply(truth(a), truth(b));
+  }
+};
+
+template <class First, class Second> struct Pair {
+  First first;
+  Second second;
+};
+
+template <class T> struct ComplexProduct : AnyOp {
+  using Element = Pair<T, T>;
+  using Word = Element;
+  static constexpr bool relays = false;
+  GPUCCL_SHARED static Word apply(Word a, Word b) {
+    return {a.first * b.first - a.second * b.second, a.first * b.second + a.second * b.first};
+  }
+};
+
+/// Of equal values, the lower index wins.
+template <class Value, class Index, bool Greatest> struct ExtremeIndex : AnyOp {
+  using Element = Pair<Value, Index>;
+  using Word = Element;
+  static constexpr bool has_holes = sizeof(Element) > sizeof(Value) + sizeof(Index);
+  static constexpr bool relays = false;
+  GPUCCL_SHARED static Word apply(Word a, Word b) {
+    const bool better = Greatest ? b.first > a.first : b.first < a.first;
+    const bool takes = better || (b.first == a.first && b.second < a.second);
+    return {takes ? b.first : a.first, takes ? b.second : a.second};
+  }
+};
+
 template <class T, class Wrapping, class Visitor>
-bool visit_arithmetic(gpuccl_operator op, Visitor &visitor) {
+bool visit_number(gpuccl_operator op, Visitor &visitor) {
   switch (op) {
   case GPUCCL_OPERATOR_SUM: return visitor(Sum<Wrapping>{}), true;
   case GPUCCL_OPERATOR_PRODUCT: return visitor(Product<Wrapping>{}), true;
@@ -92,22 +152,77 @@ bool visit_arithmetic(gpuccl_operator op, Visitor &visitor) {
   }
 }
 
+template <class T, class Visitor> bool visit_integer(gpuccl_operator op, Visitor &visitor) {
+  using Bits = std::make_unsigned_t<T>;
+  switch (op) {
+  case GPUCCL_OPERATOR_AND: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_AND>{}), true;
+  case GPUCCL_OPERATOR_OR: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_OR>{}), true;
+  case GPUCCL_OPERATOR_XOR: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_XOR>{}), true;
+  case GPUCCL_OPERATOR_BIT_AND: return visitor(Bitwise<GPUCCL_OPERATOR_BIT_AND>{}), true;
+  case GPUCCL_OPERATOR_BIT_OR: return visitor(Bitwise<GPUCCL_OPERATOR_BIT_OR>{}), true;
+  case GPUCCL_OPERATOR_BIT_XOR: return visitor(Bitwise<GPUCCL_OPERATOR_BIT_XOR>{}), true;
+  default: return visit_number<T, Bits>(op, visitor);
+  }
+}
+
+template <class T, class Visitor> bool visit_complex(gpuccl_operator op, Visitor &visitor) {
+  switch (op) {
+  case GPUCCL_OPERATOR_SUM: return visitor(Sum<T>{}), true;
+  case GPUCCL_OPERATOR_PRODUCT: return visitor(ComplexProduct<T>{}), true;
+  default: return false;
+  }
+}
+
+template <class Value, class Index, class Visitor>
+bool visit_indexed(gpuccl_operator op, Visitor &visitor) {
+  switch (op) {
+  case GPUCCL_OPERATOR_MIN_INDEX: return visitor(ExtremeIndex<Value, Index, false>{}), true;
+  case GPUCCL_OPERATOR_MAX_INDEX: return visitor(ExtremeIndex<Value, Index, true>{}), true;
+  default: return false;
+  }
+}
+
 /// Calls `visitor` with a value of the type that implements `reduction`, if there is one.
 template <class Visitor> bool visit_reduction(Reduction reduction, Visitor visitor) {
   const gpuccl_operator op = reduction.op;
   switch (reduction.element) {
-  case GPUCCL_ELEMENT_I8: return visit_arithmetic<int8_t, uint8_t>(op, visitor);
-  case GPUCCL_ELEMENT_U8: return visit_arithmetic<uint8_t, uint8_t>(op, visitor);
-  case GPUCCL_ELEMENT_I16: return visit_arithmetic<int16_t, uint16_t>(op, visitor);
-  case GPUCCL_ELEMENT_U16: return visit_arithmetic<uint16_t, uint16_t>(op, visitor);
-  case GPUCCL_ELEMENT_I32: return visit_arithmetic<int32_t, uint32_t>(op, visitor);
-  case GPUCCL_ELEMENT_U32: return visit_arithmetic<uint32_t, uint32_t>(op, visitor);
-  case GPUCCL_ELEMENT_I64: return visit_arithmetic<int64_t, uint64_t>(op, visitor);
-  case GPUCCL_ELEMENT_U64: return visit_arithmetic<uint64_t, uint64_t>(op, visitor);
-  case GPUCCL_ELEMENT_F32: return visit_arithmetic<float, float>(op, visitor);
-  case GPUCCL_ELEMENT_F64: return visit_arithmetic<double, double>(op, visitor);
+  case GPUCCL_ELEMENT_I8: return visit_integer<int8_t>(op, visitor);
+  case GPUCCL_ELEMENT_U8: return visit_integer<uint8_t>(op, visitor);
+  case GPUCCL_ELEMENT_I16: return visit_integer<int16_t>(op, visitor);
+  case GPUCCL_ELEMENT_U16: return visit_integer<uint16_t>(op, visitor);
+  case GPUCCL_ELEMENT_I32: return visit_integer<int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_U32: return visit_integer<uint32_t>(op, visitor);
+  case GPUCCL_ELEMENT_I64: return visit_integer<int64_t>(op, visitor);
+  case GPUCCL_ELEMENT_U64: return visit_integer<uint64_t>(op, visitor);
+  case GPUCCL_ELEMENT_F32: return visit_number<float, float>(op, visitor);
+  case GPUCCL_ELEMENT_F64: return visit_number<double, double>(op, visitor);
+  case GPUCCL_ELEMENT_COMPLEX_F32: return visit_complex<float>(op, visitor);
+  case GPUCCL_ELEMENT_COMPLEX_F64: return visit_complex<double>(op, visitor);
+  case GPUCCL_ELEMENT_I16_I32: return visit_indexed<int16_t, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_I32_I32: return visit_indexed<int32_t, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_I64_I32: return visit_indexed<int64_t, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_F32_I32: return visit_indexed<float, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_F64_I32: return visit_indexed<double, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_F32_F32: return visit_indexed<float, float>(op, visitor);
+  case GPUCCL_ELEMENT_F64_F64: return visit_indexed<double, double>(op, visitor);
   default: return reduction.copies() && (visitor(Copy{}), true);
   }
+}
+
+struct ReductionFacts {
+  bool exists = false;
+  bool has_holes = false;
+  bool relays = false;
+  unsigned element_bytes = 1;
+};
+
+inline ReductionFacts facts_of(Reduction reduction) {
+  ReductionFacts facts;
+  visit_reduction(reduction, [&](auto op) {
+    using Op = decltype(op);
+    facts = {true, Op::has_holes, Op::relays, sizeof(typename Op::Element)};
+  });
+  return facts;
 }
 
 } // namespace gpuccl

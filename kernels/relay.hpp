@@ -3,8 +3,8 @@
 // peer's signal for one step is the credit for the boxes of the step before.
 #pragma once
 
+#include "kernels/reduce.hpp"
 #include "kernels/signal.hpp"
-#include "kernels/sweep.hpp"
 
 namespace gpuccl {
 
@@ -33,7 +33,7 @@ public:
 
 private:
   /// Where one rank's piece of a tile lies in the user's buffers.
-  struct Piece {
+  struct Span {
     uint64_t offset;
     unsigned bytes;
   };
@@ -63,7 +63,7 @@ private:
     const bool reduces = second_shot || (relay_.pattern == RelayPattern::one_shot && step > 0);
     if constexpr (!std::is_same_v<Op, Copy>) {
       if (reduces) {
-        const Piece mine = piece(next_tile - 1, relay_.rank);
+        const Span mine = piece(next_tile - 1, relay_.rank);
         reduce<Op>(Gathered{*this, step, mine.offset, relay_.ranks, two_shot ? relay_.ranks : 1U},
                    mine.bytes, {0, mine.bytes, Team::thread(), Team::threads()});
       }
@@ -86,7 +86,7 @@ private:
       GPUCCL_ROLLED
       for (unsigned i = Team::thread() / threads; i < peers; i += Team::threads() / threads) {
         const unsigned other = peer(i + skipped);
-        const Piece part = piece(pushing != 0 ? tile : tile - 1, other);
+        const Span part = piece(pushing != 0 ? tile : tile - 1, other);
         const char *from =
             pushing != 0 ? relay_.send + part.offset : box(step - 1, other, relay_.rank);
         char *to = pushing != 0 && other != relay_.rank ? box(step, relay_.rank, other)
@@ -98,7 +98,7 @@ private:
     }
   }
 
-  [[nodiscard]] GPUCCL_SHARED Piece piece(uint64_t own_tile, unsigned rank) const {
+  [[nodiscard]] GPUCCL_SHARED Span piece(uint64_t own_tile, unsigned rank) const {
     uint64_t offset = (own_tile * relay_.blocks + block_) * relay_.tile_bytes();
     if (relay_.pattern == RelayPattern::two_shot) {
       offset = smaller(offset + uint64_t{rank} * relay_.piece_bytes, relay_.bytes);

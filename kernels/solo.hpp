@@ -27,7 +27,7 @@ template <class Op> GPUCCL_SHARED void run_solo(const Solo &solo, unsigned block
     } else if (share.thread < share.bytes) {
       copy.to[begin + share.thread] = copy.from[begin + share.thread];
     }
-  } else {
+  } else if constexpr (!Op::has_holes) {
     using Single = AlignedElementAccess<typename Op::Element, typename Op::Word>;
     const uint64_t unit = uint64_t{block} * solo.block_threads + thread;
     const uint64_t after_vectors =

@@ -17,22 +17,22 @@ inline unsigned plan_solo(Reduction reduction, const Batch &batch, Solo &solo) {
   const Move &move = batch.moves[0];
   const auto shape = static_cast<Shape>(move.shape);
   if (batch.move_count > 1 || batch.word_count > Solo::word_capacity ||
-      transposes(shape) != reduction.copies()) {
+      (reduction.copies() ? !transposes(shape) : shape != Shape::fan)) {
     return 0;
   }
   uint64_t address_bits = reduction.copies() ? move.bytes : 0;
   for (unsigned i = 0; i < batch.word_count; ++i) {
     address_bits |= solo.words[i] = batch.words[i];
   }
-  uint64_t element = 1;
-  visit_reduction(reduction, [&]<class Op>(Op) { element = sizeof(typename Op::Element); });
+  const ReductionFacts facts = facts_of(reduction);
+  const uint64_t element = facts.element_bytes;
   solo.bytes = move.bytes;
   solo.vector_end = address_bits % vector_bytes == 0 ? move.bytes / vector_bytes * vector_bytes : 0;
   solo.sources = move.sources;
   solo.targets = move.targets;
   solo.spread = shape == Shape::spread_transpose;
   const uint64_t singles = (move.bytes - solo.vector_end) / element;
-  if (singles > most_single_units || address_bits % element != 0) {
+  if (singles > most_single_units || address_bits % element != 0 || facts.has_holes) {
     return 0;
   }
 

@@ -1,8 +1,7 @@
-// One thread's share of a copy, a swap or a reduction, for any size and alignment.
+// One thread's share of a copy or a swap, for any size and alignment.
 #pragma once
 
 #include "kernels/access.hpp"
-#include "kernels/reductions.hpp"
 
 namespace gpuccl {
 
@@ -101,85 +100,6 @@ GPUCCL_SHARED void swap(const char *const (&from)[2], char *const (&to)[2], uint
     copy_units<ByteAccess, 2, 4>(from, to, cut.body_of(share));
   }
   cut.edges(1, share, [&](uint64_t at) { copy_units<ByteAccess, 2, 1>(from, to, {at, 1, 0, 1}); });
-}
-
-/// Keeps `Group` sources times `Depth` units in flight, and reduces in the order of the sources.
-template <class Op, class Access, unsigned Group, unsigned Depth, class Operands>
-GPUCCL_SHARED void reduce_units(const Operands &operands, Share share) {
-  using Value = typename Access::Value;
-  const unsigned step = share.threads * Access::bytes;
-  GPUCCL_ROLLED
-  for (unsigned at = share.thread * Access::bytes; at < share.bytes; at += step * Depth) {
-    const auto inside = [&](unsigned unit) { return unit == 0 || at + unit * step < share.bytes; };
-    const uint64_t offset = share.begin + at;
-    Value totals[Depth] = {};
-    GPUCCL_ROLLED
-    for (unsigned first = 0; first < operands.sources; first += Group) {
-      Value values[Group * Depth] = {};
-      GPUCCL_UNROLL
-      for (unsigned i = 0; i < Group * Depth; ++i) {
-        if (first + i / Depth < operands.sources && inside(i % Depth)) {
-          values[i] = Access::load(operands.source(first + i / Depth) + offset + i % Depth * step);
-        }
-      }
-      GPUCCL_UNROLL
-      for (unsigned i = 0; i < Group * Depth; ++i) {
-        Value &total = totals[i % Depth];
-        if (first + i / Depth == 0) {
-          total = values[i];
-        } else if (first + i / Depth < operands.sources) {
-          GPUCCL_UNROLL
-          for (unsigned w = 0; w < Value::count; ++w) {
-            total.word[w] = Op::apply(total.word[w], values[i].word[w]);
-          }
-        }
-      }
-    }
-    GPUCCL_ROLLED
-    for (unsigned target = 0; target < operands.targets; ++target) {
-      GPUCCL_UNROLL
-      for (unsigned unit = 0; unit < Depth; ++unit) {
-        if (inside(unit)) {
-          Access::store(operands.target(target) + offset + unit * step, totals[unit]);
-        }
-      }
-    }
-  }
-}
-
-/// Reduces the sources into every target. A target may be one of the sources.
-template <class Op, class Operands>
-GPUCCL_SHARED void reduce(const Operands &operands, uint64_t bytes, Share share) {
-  using Word = typename Op::Word;
-  using Single = ElementAccess<typename Op::Element, Word>;
-
-  const unsigned first = misalignment(operands.target(0));
-  bool vectors = first % Single::bytes == 0;
-  GPUCCL_ROLLED
-  for (unsigned target = 1; target < operands.targets; ++target) {
-    vectors &= misalignment(operands.target(target)) == first;
-  }
-  bool shifted = false;
-  GPUCCL_ROLLED
-  for (unsigned source = 0; source < operands.sources; ++source) {
-    shifted |= misalignment(operands.source(source)) != first;
-  }
-
-  Cut cut{0, 0, bytes};
-  if (vectors) {
-    cut = Cut::aligning(operands.target(0), bytes, vector_bytes, shifted ? vector_bytes : 0);
-  }
-  if (!vectors) {
-    constexpr unsigned element_depth = Single::bytes <= 4 ? 4 : vectors_in_flight;
-    reduce_units<Op, Single, 2, element_depth>(operands, cut.body_of(share));
-  } else if (shifted) {
-    reduce_units<Op, ShiftedAccess<Word>, 2, vectors_in_flight>(operands, cut.body_of(share));
-  } else {
-    reduce_units<Op, VectorAccess<Word>, 4, vectors_in_flight>(operands, cut.body_of(share));
-  }
-  cut.edges(Single::bytes, share, [&](uint64_t at) {
-    reduce_units<Op, Single, 4, 1>(operands, {at, Single::bytes, 0, 1});
-  });
 }
 
 } // namespace gpuccl

@@ -15,6 +15,9 @@ struct Reduction {
   gpuccl_operator op = GPUCCL_OPERATOR_NONE;
 
   [[nodiscard]] constexpr bool copies() const { return op == GPUCCL_OPERATOR_NONE; }
+  constexpr bool operator==(const Reduction &other) const {
+    return element == other.element && op == other.op;
+  }
   [[nodiscard]] constexpr int index() const {
     return int{element} * int{GPUCCL_OPERATOR_COUNT} + int{op};
   }
@@ -37,6 +40,10 @@ enum class Shape : uint8_t {
   spread_transpose,
   /// Two copies that may overwrite each other's source. Words: two sources, then two targets.
   swap,
+  /// One copy between blocks that lie in pieces. Words: a Scattered for each.
+  scattered,
+  /// Target t gets the first t + 1 sources, reduced in order. Words: as for `fan`.
+  prefix,
 };
 
 GPUCCL_SHARED bool transposes(Shape shape) {

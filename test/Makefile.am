@@ -7,14 +7,15 @@ bin_unit_tests_SOURCES = \
   %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/kernels_test.cpp \
   %D%/unit/memory_test.cpp %D%/unit/relay_test.cpp
 bin_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
-bin_unit_tests_LDFLAGS = $(private_rpath)
+bin_unit_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)
 bin_unit_tests_LDADD = libengine.a $(common_library) -lgtest_main $(GTEST_LIBS)
 bin_unit_tests_DEPENDENCIES = libengine.a $(common_library)
 
 bin_mpi_tests_SOURCES = \
-  %D%/mpi/engine_test.cpp %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp \
-  %D%/mpi/placement_test.cpp %D%/mpi/scenario_test.cpp %D%/mpi/staging_test.cpp \
-  %D%/mpi/support.cpp %D%/mpi/support.hpp
+  %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
+  %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
+  %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
+  %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield

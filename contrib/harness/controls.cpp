@@ -31,6 +31,10 @@ Controls::Controls() {
       MPI_SUCCESS) {
     MPI_T_pvar_handle_alloc(session_, index, nullptr, &path_, &path_capacity_);
   }
+  if (int count = 0; MPI_T_pvar_get_index("coll_gpuccl_launches", MPI_T_PVAR_CLASS_GENERIC,
+                                          &index) == MPI_SUCCESS) {
+    MPI_T_pvar_handle_alloc(session_, index, nullptr, &launches_, &count);
+  }
 }
 
 Controls::~Controls() {
@@ -44,6 +48,14 @@ std::string Controls::last_path() const {
     MPI_T_pvar_read(session_, path_, text.data());
   }
   return text.data();
+}
+
+unsigned long long Controls::launches() const {
+  unsigned long long count = 0;
+  if (launches_ != MPI_T_PVAR_HANDLE_NULL) {
+    MPI_T_pvar_read(session_, launches_, &count);
+  }
+  return count;
 }
 
 std::optional<std::string> Controls::get(const std::string &name) {

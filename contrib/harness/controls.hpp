@@ -18,6 +18,9 @@ public:
   /// Such as "fused device=cuda transports=zero-copy". Empty where gpuccl is not active.
   [[nodiscard]] std::string last_path() const;
 
+  /// Kernels that this process has launched.
+  [[nodiscard]] unsigned long long launches() const;
+
   /// Names lack the "coll_gpuccl_". Nothing if there is no such parameter.
   static std::optional<std::string> get(const std::string &name);
   /// Affects communicators that have not been used yet. Throws if there is no such parameter.
@@ -26,6 +29,7 @@ public:
 private:
   MPI_T_pvar_session session_{};
   MPI_T_pvar_handle path_ = MPI_T_PVAR_HANDLE_NULL;
+  MPI_T_pvar_handle launches_ = MPI_T_PVAR_HANDLE_NULL;
   int path_capacity_ = 0;
 };
 

@@ -22,7 +22,8 @@ LaidOut::LaidOut(const Spec &spec, const Side &side, const std::vector<Content> 
   counts.resize(size + 1);
   displacements.resize(size + 1);
   wide_displacements.resize(size + 1);
-  types.assign(size + 1, type);
+  // On a grid, MPI_Ialltoallw reads as many types as there are neighbours.
+  types.assign(size + 8, type);
   block_starts_.resize(size);
   size_t used = 0;
   for (size_t i = 0; i < size; ++i) {

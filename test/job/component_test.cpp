@@ -45,7 +45,8 @@ TEST(Component, ReportsEachCollectiveAndPathOnce) {
           "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=10 bytes=30720\n"));
   EXPECT_THAT(
       job.output,
-      ContainsRegex("\ngpuccl: scan stock device=[a-z]+ transports=staged calls=10 bytes=10240\n"));
+      ContainsRegex(
+          "\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=10 bytes=10240\n"));
   EXPECT_EQ(occurrences(job.output, "gpuccl: alltoall"), 1U);
 }
 

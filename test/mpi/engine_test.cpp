@@ -1,15 +1,9 @@
 // Allreduce and Alltoall in the kernels, on every way through the engine.
 #include "test/mpi/support.hpp"
 
-#include <algorithm>
 #include <span>
 
 namespace {
-
-bool has_kernel(const Element &element, Op op) {
-  const bool arithmetic = std::ranges::count(element.ops, Op::max) > 0;
-  return arithmetic && op <= Op::max && element.extent() <= 8;
-}
 
 TEST(Engine, ReducesEveryTypeWithExtremeValues) {
   for (const Way &way : ways()) {
@@ -95,30 +89,6 @@ TEST(Engine, StagesAcrossNodes) {
   const Group group(Parameters{{"layout", "2x1"}});
   for (const gpuccl_kind kind : main_kinds) {
     group.expect(spec_of(kind, 1000), path("stock", "staged"));
-  }
-}
-
-TEST(Engine, GivesAllRanksTheSameBitsOnEveryWay) {
-  constexpr size_t count = 150001;
-  const auto input = [](int rank, size_t i) {
-    return static_cast<float>(mix(rank, i) % 2000001) / 7.0F - 1e5F;
-  };
-  std::vector<float> mine(count);
-  std::vector<float> in_rank_order(count);
-  for (size_t i = 0; i < count; ++i) {
-    mine[i] = input(world_rank(), i);
-    for (int rank = 0; rank < world_size(); ++rank) {
-      in_rank_order[i] += input(rank, i);
-    }
-  }
-  for (const Way &way : ways()) {
-    const Group group(way.parameters);
-    const Region buffer = Region::allocate(Memory::device, count * sizeof(float));
-    std::vector<float> result(count);
-    buffer.upload(reinterpret_cast<char *>(mine.data()));
-    MPI_Allreduce(MPI_IN_PLACE, buffer.start.get(), count, MPI_FLOAT, MPI_SUM, group.ranks.comm);
-    buffer.download(reinterpret_cast<char *>(result.data()));
-    EXPECT_TRUE(result == in_rank_order) << way.name;
   }
 }
 

@@ -101,6 +101,7 @@ TEST(Placement, ViewsOfOneAllocation) {
 
 TEST(Placement, SmallHostCallsAreInlineAndLargeOnesGoToTheStockComponent) {
   NEEDS(Controls::get("device") != "cpu", "coll_gpuccl_device=cpu takes all host calls");
+  NEEDS(world_size() > 1, "needs two ranks");
   const Group group;
   for (const gpuccl_kind kind : main_kinds) {
     for (const bool in_place : {false, true}) {

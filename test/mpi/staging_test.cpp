@@ -1,24 +1,8 @@
-// Every other call on device memory, which goes through the host.
+// Calls on device memory that go through the host.
+#include "test/mpi/groups.hpp"
 #include "test/mpi/support.hpp"
 
 namespace {
-
-MPI_Comm make_line() {
-  MPI_Comm comm = MPI_COMM_NULL;
-  const int size = world_size();
-  const int periodic = 0;
-  MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &periodic, 0, &comm);
-  return comm;
-}
-
-MPI_Comm make_intercommunicator() {
-  MPI_Comm half = MPI_COMM_NULL;
-  MPI_Comm both = MPI_COMM_NULL;
-  MPI_Comm_split(MPI_COMM_WORLD, world_rank() % 2, 0, &half);
-  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - world_rank() % 2, 7, &both);
-  MPI_Comm_free(&half);
-  return both;
-}
 
 void try_every_collective(const Group &group) {
   for (int index = 0; index < gpuccl_kinds; ++index) {
@@ -54,7 +38,10 @@ void try_every_collective(const Group &group) {
   }
 }
 
-TEST(Staging, EveryCollectiveFormAndLayout) { try_every_collective(Group(make_line())); }
+TEST(Staging, EveryCollectiveAcrossNodes) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  try_every_collective(Group(make_line(), {{"layout", "2x1"}}));
+}
 
 TEST(Staging, EveryCollectiveBetweenTwoGroups) {
   NEEDS(world_size() > 1, "needs two ranks");
@@ -68,9 +55,13 @@ TEST(Staging, TakesWhatTheKernelsLack) {
   user_op.op = Op::matrix;
   group.expect(user_op, path("stock", "staged"));
 
-  Spec one_strided = spec_of(gpuccl_alltoall, 10 * group_elements);
-  one_strided.recv.layout = world_rank() == 0 ? Layout::vector : Layout::dense;
-  group.expect(one_strided, path("stock", "staged"));
+  for (const char *name : {"long_double", "c_long_double_complex", "long_double_int"}) {
+    Spec spec = spec_of(gpuccl_scan, 1000);
+    spec.element = &element_named(name);
+    spec.op = spec.element->ops.front();
+    group.expect(spec, path("stock", "staged"));
+  }
+  Group(make_graph(1)).expect(spec_of(gpuccl_neighbor_alltoall, 1000));
 }
 
 TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {

@@ -32,6 +32,7 @@ int64_t device_bytes_in_use();
 
 /// Calls that this process has made.
 uint64_t yields();
+inline uint64_t launches() { return controls()->launches(); }
 uint64_t cuda_pointer_queries();
 
 /// A communicator whose first use, while this lives, sees these parameters.
@@ -53,6 +54,10 @@ public:
 private:
   Parameters before_;
 };
+
+inline bool has_kernel(const Element &element, Op op) {
+  return op != Op::matrix && element.name.find("long_double") == std::string::npos;
+}
 
 inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::device) {
   static thread_local uint64_t seed = 0;

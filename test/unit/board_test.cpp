@@ -10,16 +10,16 @@ using namespace gpuccl;
 TEST(Board, KeepsABallotReadableWhileItsOwnerVotesAgain) {
   Board first(2);
   Board second(2, 1, first.segment().address());
-  *first.next_attachment(5000) = 'a';
+  *first.next_attachment(true) = 'a';
   first.post(10);
   EXPECT_FALSE(first.everyone_posted());
   second.post(11);
   ASSERT_TRUE(first.everyone_posted());
-  *first.next_attachment(5000) = 'b';
+  *first.next_attachment(true) = 'b';
   first.post(20);
   ASSERT_TRUE(second.everyone_posted());
   EXPECT_EQ(second.ballot<int>(0), 10);
-  EXPECT_EQ(*second.attachment(0, 5000), 'a');
+  EXPECT_EQ(*second.attachment(0, true), 'a');
 }
 
 TEST(Board, KeepsTheFirstFailure) {

@@ -1,20 +1,26 @@
 noinst_LIBRARIES += libengine.a
 libengine_a_SOURCES = \
   %D%/schedule/kinds.h %D%/schedule/batch_writer.cpp %D%/schedule/batch_writer.hpp \
-  %D%/schedule/cost_model.cpp %D%/schedule/cost_model.hpp %D%/schedule/transfer.hpp \
-  %D%/algorithms/patterns.cpp %D%/algorithms/patterns.hpp %D%/algorithms/serve.cpp \
-  %D%/algorithms/serve.hpp %D%/algorithms/servers.cpp %D%/algorithms/servers.hpp \
-  %D%/engine/bridge.h %D%/engine/all_gather.cpp %D%/engine/all_gather.hpp %D%/engine/binding.cpp \
+  %D%/schedule/blocks.hpp %D%/schedule/cost_model.cpp %D%/schedule/cost_model.hpp \
+  %D%/schedule/transfer.hpp %D%/algorithms/patterns.cpp %D%/algorithms/patterns.hpp \
+  %D%/algorithms/serve.cpp %D%/algorithms/serve.hpp %D%/algorithms/servers.cpp \
+  %D%/algorithms/servers.hpp %D%/engine/bridge.h %D%/engine/agenda.cpp %D%/engine/agenda.hpp \
+  %D%/engine/all_gather.cpp %D%/engine/all_gather.hpp %D%/engine/binding.cpp \
   %D%/engine/binding.hpp %D%/engine/blocking.cpp %D%/engine/blocking.hpp \
   %D%/engine/bootstrap.cpp %D%/engine/bootstrap.hpp %D%/engine/bridge.cpp %D%/engine/buffer.cpp \
-  %D%/engine/buffer.hpp %D%/engine/collective.cpp %D%/engine/collective.hpp %D%/engine/error.hpp \
-  %D%/engine/launcher.hpp %D%/engine/node.cpp %D%/engine/node.hpp %D%/engine/node_call.cpp \
-  %D%/engine/node_call.hpp %D%/engine/offer.cpp %D%/engine/offer.hpp %D%/engine/operation.cpp \
-  %D%/engine/operation.hpp %D%/engine/parameters.cpp %D%/engine/parameters.hpp \
+  %D%/engine/buffer.hpp %D%/engine/call.hpp %D%/engine/collective.cpp %D%/engine/collective.hpp \
+  %D%/engine/description.cpp %D%/engine/description.hpp %D%/engine/error.hpp \
+  %D%/engine/kept_call.cpp %D%/engine/kept_call.hpp %D%/engine/launcher.hpp \
+  %D%/engine/layout.cpp %D%/engine/layout.hpp %D%/engine/meeting.cpp %D%/engine/meeting.hpp \
+  %D%/engine/node.cpp %D%/engine/node.hpp %D%/engine/offer.cpp %D%/engine/offer.hpp \
+  %D%/engine/operation.cpp %D%/engine/operation.hpp %D%/engine/outline.cpp \
+  %D%/engine/outline.hpp %D%/engine/parameters.cpp %D%/engine/parameters.hpp \
   %D%/engine/pipeline.cpp %D%/engine/pipeline.hpp %D%/engine/probe.cpp %D%/engine/probe.hpp \
-  %D%/engine/process.cpp %D%/engine/process.hpp %D%/engine/relay_run.cpp \
-  %D%/engine/relay_run.hpp %D%/engine/report.cpp %D%/engine/report.hpp %D%/engine/route.cpp \
-  %D%/engine/route.hpp %D%/engine/staging.cpp %D%/engine/staging.hpp
+  %D%/engine/process.cpp %D%/engine/process.hpp %D%/engine/reduce_local.cpp \
+  %D%/engine/reduce_local.hpp %D%/engine/relay_run.cpp %D%/engine/relay_run.hpp \
+  %D%/engine/report.cpp %D%/engine/report.hpp %D%/engine/route.cpp %D%/engine/route.hpp \
+  %D%/engine/staging.cpp %D%/engine/staging.hpp
+libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
@@ -23,7 +29,7 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a $(common_library) $(OMPI_LIBS) -lopen-rte -lopen-pal
-lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(CXXFLAGS) $(LDFLAGS) \
+lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(LTO_FLAGS) $(CXXFLAGS) $(LDFLAGS) \
   $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(private_rpath) -o $@
 EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = $(common_library)
 

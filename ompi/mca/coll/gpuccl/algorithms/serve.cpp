@@ -2,34 +2,59 @@
 
 #include "schedule/cost_model.hpp"
 
+#include <algorithm>
+
 namespace gpuccl {
 namespace {
 
 uint64_t *list_blocks(uint64_t *word, std::span<const View> views, const Blocks &blocks,
                       size_t offset) {
   for (const View &view : views.subspan(blocks.first_rank, blocks.ranks)) {
-    *word++ = word_of(view.block(blocks.block) + offset);
+    *word++ = word_of(view.spot(blocks.block, offset).address);
   }
   return word;
 }
 
 uint64_t *list_rows(uint64_t *word, std::span<const View> views, const Blocks &blocks) {
   for (const View &view : views.subspan(blocks.first_rank, blocks.ranks)) {
-    *word++ = word_of(view.block(blocks.block));
-    *word++ = static_cast<uint64_t>(view.stride);
+    *word++ = word_of(view.spot(blocks.block).address);
+    *word++ = view.stride;
   }
   return word;
 }
 
-void fan(const Blocks &sources, const Blocks &targets, const Round &round, size_t offset,
-         size_t bytes, BatchWriter &writer) {
-  if (sources.ranks == 1 && targets.ranks == 1) {
-    writer.copy(round.send[sources.first_rank].block(sources.block) + offset,
-                round.recv[targets.first_rank].block(targets.block) + offset, bytes);
-    return;
+/// One move for all contiguous targets, so that the source is fetched once.
+void spread(const Spot &source, const Blocks &targets, const Round &round, size_t offset,
+            size_t bytes, BatchWriter &writer) {
+  std::array<uint64_t, max_node_ranks> together;
+  unsigned count = 0;
+  for (const View &view : round.recv.subspan(targets.first_rank, targets.ranks)) {
+    if (view.order == View::Order::absent) {
+      continue;
+    }
+    const Spot target = view.spot(targets.block, offset);
+    if (source.strides != nullptr || target.strides != nullptr) {
+      writer.copy(source, target, bytes);
+    } else if (target.address != source.address) {
+      together[count++] = word_of(target.address);
+    }
   }
-  uint64_t *words = writer.add(Shape::fan, sources.ranks, targets.ranks, bytes);
-  list_blocks(list_blocks(words, round.send, sources, offset), round.recv, targets, offset);
+  if (count > 0) {
+    uint64_t *words = writer.add(Shape::fan, 1, count, bytes);
+    *words = word_of(source.address);
+    std::copy_n(together.begin(), count, words + 1);
+  }
+}
+
+void fan(Shape shape, const Blocks &sources, const Blocks &targets, const Round &round,
+         size_t offset, size_t bytes, BatchWriter &writer) {
+  if (writer.reduction().copies()) {
+    spread(round.send[sources.first_rank].spot(sources.block, offset), targets, round, offset,
+           bytes, writer);
+  } else {
+    uint64_t *words = writer.add(shape, sources.ranks, targets.ranks, bytes);
+    list_blocks(list_blocks(words, round.send, sources, offset), round.recv, targets, offset);
+  }
 }
 
 void swap(const Transfer &transfer, const Round &round, size_t bytes, BatchWriter &writer) {
@@ -65,11 +90,28 @@ void push_transpose(const Transfer &transfer, const Servers &servers, int server
   }
 }
 
-bool includes(const Blocks &blocks, int rank) {
-  return rank >= blocks.first_rank && rank < blocks.first_rank + blocks.ranks;
+} // namespace
+
+View View::in_place(char *first, const BufferShape &shape, size_t start) {
+  const Order order = shape.blocks == 0        ? Order::absent
+                      : shape.table != nullptr ? Order::tabled
+                                               : Order::even;
+  return {order, first, shape.block_bytes, start, &shape};
 }
 
-} // namespace
+Spot View::spot(int block, size_t offset) const {
+  if (order == Order::even) {
+    return {first + block * stride + start + offset};
+  }
+  const BlockEntry &entry = shape->table[block];
+  if (order == Order::packed) {
+    return {first + entry.packed_offset + offset};
+  }
+  if (entry.layout == BlockEntry::contiguous) {
+    return {first + entry.offset + start + offset};
+  }
+  return {first + entry.offset, &shape->layouts[entry.layout], start + offset};
+}
 
 void serve(std::span<const Transfer> transfers, const Servers &servers, int rank,
            const Round &round, BatchWriter &writer) {
@@ -88,8 +130,8 @@ void serve(std::span<const Transfer> transfers, const Servers &servers, int rank
       const size_t slice = sliced ? cost::slice_bytes(bytes, servers.count) : bytes;
       const size_t offset = sliced ? server * slice : 0;
       if (offset < bytes) {
-        fan(transfer.sources, transfer.targets, round, offset, smaller(slice, bytes - offset),
-            writer);
+        fan(transfer.shape, transfer.sources, transfer.targets, round, offset,
+            smaller(slice, bytes - offset), writer);
       }
     }
   }
@@ -98,14 +140,17 @@ void serve(std::span<const Transfer> transfers, const Servers &servers, int rank
 void deliver(std::span<const Transfer> transfers, int rank, const Round &round,
              BatchWriter &writer) {
   for (const Transfer &transfer : transfers) {
-    if (!includes(transfer.targets, rank)) {
+    const int place = rank - transfer.targets.first_rank;
+    if (place < 0 || place >= transfer.targets.ranks) {
       continue;
     }
+    Blocks sources = transfer.sources;
+    sources.ranks = transfer.shape == Shape::prefix ? place + 1 : sources.ranks;
     const Blocks target{rank, 1, transfer.targets.block};
     if (transfer.shape == Shape::transpose) {
-      transpose(Shape::transpose, transfer.sources, target, round, transfer.bytes, writer);
+      transpose(Shape::transpose, sources, target, round, transfer.bytes, writer);
     } else {
-      fan(transfer.sources, target, round, 0, transfer.bytes, writer);
+      fan(Shape::fan, sources, target, round, 0, transfer.bytes, writer);
     }
   }
 }

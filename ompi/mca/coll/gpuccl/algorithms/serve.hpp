@@ -3,15 +3,32 @@
 
 #include "algorithms/servers.hpp"
 #include "schedule/batch_writer.hpp"
+#include "schedule/blocks.hpp"
 
 namespace gpuccl {
 
 /// Where this process reaches the current round's bytes of each block of one buffer.
 struct View {
-  char *first;
-  ptrdiff_t stride;
+  enum class Order : uint8_t {
+    /// There is no such buffer, and what is bound for it goes nowhere.
+    absent,
+    /// Block b is at b times `stride`.
+    even,
+    /// Where the table says that the program has it.
+    tabled,
+    /// The table's blocks, one after another.
+    packed,
+  };
 
-  [[nodiscard]] char *block(int index) const { return first + index * stride; }
+  Order order;
+  char *first;
+  size_t stride;
+  /// Bytes of each block that earlier rounds took.
+  size_t start;
+  const BufferShape *shape;
+
+  static View in_place(char *first, const BufferShape &shape, size_t start);
+  [[nodiscard]] Spot spot(int block, size_t offset = 0) const;
 };
 
 /// A round covers the same range of every block.

@@ -1,8 +1,8 @@
-// Gets hold of all that a route needs on this rank: the lease, kernels, the arena, and mappings.
+// Gets hold of all that some calls need on this rank: the lease, kernels, the arena, and mappings.
 // The ranks then vote on whether that worked, so that nothing can fail once data moves.
 #pragma once
 
-#include "engine/route.hpp"
+#include "engine/call.hpp"
 
 namespace gpuccl {
 
@@ -17,46 +17,46 @@ struct Confirmation {
   bool declines = false;
 };
 
+/// Either one call, or several that are all mapped.
+using Job = std::span<Agreed *const>;
+
 class Binding {
 public:
-  Binding(Node &node, const OwnOffer &own, std::span<const Offer> offers, const Route &route,
-          Reduction reduction);
+  Binding(Node &node, Job job);
   Binding(const Binding &) = delete;
   Binding &operator=(const Binding &) = delete;
   ~Binding();
 
-  /// False while another call holds the lease, and this one may wait for it.
+  /// False while another job holds the lease, and this one may wait for it.
   bool try_bind();
   [[nodiscard]] const Confirmation &confirmation() const { return confirmation_; }
   [[nodiscard]] const std::string &cause() const { return cause_; }
 
-  /// For a server: the buffer's first block, or the arena's data or the window that it goes
-  /// through.
-  [[nodiscard]] char *base(int rank, Side side) const { return bases_[rank][side]; }
-  /// For its owner: the same, as whatever copies that buffer sees it.
+  /// Null if this rank has only host buffers.
+  [[nodiscard]] Gpu *gpu() const { return gpu_; }
+  /// The arena's data or the window, as whatever copies this rank's buffer sees it.
   [[nodiscard]] char *own_passage(Side side) const { return own_passages_[side]; }
-  /// Those that are for this call only.
+  /// Those that are for this job only.
   [[nodiscard]] bool has_mappings_to_close() const { return !one_call_mappings_.empty(); }
   void close_mappings();
 
 private:
   template <class Step> void attempt(Transport transport, Step step);
-  void bind();
-  char *reach(int rank, Side side);
+  bool load_kernels(const Agreed &agreed);
+  void bind(Agreed &agreed);
+  char *reach(const Agreed &agreed, int rank, Side side);
   char *reach_arena(int rank);
   char *reach_window(int rank, bool from_gpu);
 
   Node &node_;
-  const OwnOffer &own_;
-  std::span<const Offer> offers_;
-  const Route &route_;
-  Reduction reduction_;
+  Job job_;
+  Gpu *gpu_ = nullptr;
   std::optional<uint64_t> lease_id_;
+  std::optional<Reduction> loaded_;
   Confirmation confirmation_;
   std::string cause_;
   std::vector<std::pair<int, ExportSlot>> one_call_mappings_;
   std::array<char *, 2> own_passages_{};
-  std::array<std::array<char *, 2>, max_node_ranks> bases_;
 };
 
 } // namespace gpuccl

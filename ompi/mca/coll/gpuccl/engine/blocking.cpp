@@ -1,8 +1,5 @@
 #include "engine/blocking.hpp"
 
-#include "engine/node_call.hpp"
-#include "engine/staging.hpp"
-
 #include <sched.h>
 
 namespace gpuccl {
@@ -17,12 +14,17 @@ void relax() {
 #endif
 }
 
-template <class Job> void wait_for(Job &job, const gpuccl_host &host) {
+int start_and_wait(Operation &operation, const gpuccl_host &host) {
   constexpr uint64_t polls_per_progress = 16;
   // Open MPI's progress yields if it knows that ranks outnumber cores. This is for when it does
   // not.
   constexpr uint64_t polls_before_yielding = 1024;
-  for (uint64_t polls = 1; !job.advance(); ++polls) {
+  std::shared_ptr<StreamMark> no_mark;
+  operation.start(no_mark);
+  for (uint64_t polls = 1;; ++polls) {
+    if (const auto result = operation.advance()) {
+      return *result;
+    }
     relax();
     if (polls % polls_per_progress == 0) {
       host.progress();
@@ -33,59 +35,50 @@ template <class Job> void wait_for(Job &job, const gpuccl_host &host) {
   }
 }
 
-/// Looks only at what MPI makes equal on all ranks.
-std::optional<Reduction> kernel_for(const Collective &collective) {
-  const gpuccl_call &call = collective.call;
-  const gpuccl_host &host = collective.process.host;
-  if (call.kind != gpuccl_alltoall && call.kind != gpuccl_allreduce) {
-    return {};
-  }
-  if (collective.communicator.remote_size > 0 || collective.recv.bytes() == 0) {
-    return {};
-  }
-  if (call.kind == gpuccl_alltoall) {
-    return Reduction{};
-  }
-  const Reduction reduction{host.element_of(call.recv.type), host.operator_of(call.op)};
-  const bool known =
-      reduction.element != GPUCCL_ELEMENT_NONE && reduction.op != GPUCCL_OPERATOR_NONE;
-  return known ? std::optional(reduction) : std::nullopt;
+bool same(const gpuccl_arguments &a, const gpuccl_arguments &b) {
+  return a.base == b.base && a.count == b.count && a.type == b.type;
 }
 
-Node *node_of(Process &process, gpuccl_communicator &communicator) {
-  if (communicator.node == nullptr) {
-    communicator.node = new gpuccl_node{{process, communicator.rank}};
-    if (communicator.size <= max_node_ranks && process.host.on_one_node(&communicator)) {
-      Bootstrap bootstrap(communicator.node->node, communicator);
-      wait_for(bootstrap, process.host);
-      communicator.node->error = bootstrap.error();
-    }
-  }
-  if (communicator.node->error) {
-    throw Error(*communicator.node->error);
-  }
-  return communicator.node->node.board ? &communicator.node->node : nullptr;
-}
-
-std::optional<Path> run_in_engine(const Collective &collective) {
-  const auto reduction = kernel_for(collective);
-  Node *node = reduction ? node_of(collective.process, collective.communicator) : nullptr;
-  if (node == nullptr || node->settings.algorithms[collective.call.kind] == Algorithm::stock) {
-    return {};
-  }
-  NodeCall call(*node, collective, *reduction);
-  wait_for(call, collective.process.host);
-  return call.path();
+bool same(const gpuccl_call &a, const gpuccl_call &b) {
+  return a.kind == b.kind && a.root == b.root && a.op == b.op && same(a.send, b.send) &&
+         same(a.recv, b.recv);
 }
 
 } // namespace
 
-int run_blocking(const Collective &collective) {
-  if (const auto path = run_in_engine(collective)) {
-    collective.note(*path);
-    return 0;
+int BlockingCalls::run(Process &process, gpuccl_communicator &communicator,
+                       const gpuccl_call &call) {
+  Meeting &meeting = communicator.node->meeting;
+  if (running_) {
+    Operation inner(process, communicator, call, meeting);
+    return start_and_wait(inner, process.host);
   }
-  return run_in_stock(collective);
+  if (!operation_ || !same(call, call_) || !operation_->collective().lasts()) {
+    operation_.reset();
+    call_ = call;
+    operation_.emplace(process, communicator, call_, meeting);
+  }
+  running_ = true;
+  try {
+    const int result = start_and_wait(*operation_, process.host);
+    running_ = false;
+    return result;
+  } catch (...) {
+    running_ = false;
+    operation_.reset();
+    throw;
+  }
 }
 
 } // namespace gpuccl
+
+gpuccl_node &gpuccl_node::of(gpuccl::Process &process, gpuccl_communicator &communicator) {
+  // MPI_Comm_idup may make its own calls from another thread.
+  const std::atomic_ref node(communicator.node);
+  gpuccl_node *known = node.load(std::memory_order_acquire);
+  if (known != nullptr) {
+    return *known;
+  }
+  std::unique_ptr<gpuccl_node> made(new gpuccl_node{{process, communicator}});
+  return node.compare_exchange_strong(known, made.get()) ? *made.release() : *known;
+}

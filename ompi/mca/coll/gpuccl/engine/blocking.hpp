@@ -1,16 +1,28 @@
+// A communicator's blocking calls. Programs repeat them, so the last one's operation is kept, as a
+// persistent call's would be.
 #pragma once
 
-#include "engine/bootstrap.hpp"
-#include "engine/collective.hpp"
-
-/// What a communicator holds from its first use. Without a board, all its calls are staged.
-struct gpuccl_node {
-  gpuccl::Node node;
-  std::optional<gpuccl::Error> error{};
-};
+#include "engine/operation.hpp"
 
 namespace gpuccl {
 
-int run_blocking(const Collective &collective);
+class BlockingCalls {
+public:
+  int run(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call);
+
+private:
+  gpuccl_call call_{};
+  std::optional<Operation> operation_;
+  /// The stock component may make calls of its own in the middle of one.
+  bool running_ = false;
+};
 
 } // namespace gpuccl
+
+/// What a communicator holds from its first use.
+struct gpuccl_node {
+  static gpuccl_node &of(gpuccl::Process &process, gpuccl_communicator &communicator);
+
+  gpuccl::Meeting meeting;
+  gpuccl::BlockingCalls blocking{};
+};

@@ -1,16 +1,22 @@
 #include "engine/bridge.h"
 
 #include "engine/blocking.hpp"
-#include "engine/operation.hpp"
+#include "engine/kept_call.hpp"
+#include "engine/reduce_local.hpp"
 
-#include <list>
 #include <utility>
 
 struct gpuccl_operation {
-  explicit gpuccl_operation(const gpuccl::Collective &collective) : operation(collective) {}
+  gpuccl_operation(gpuccl::Process &process, gpuccl_communicator &communicator,
+                   const gpuccl_call &call)
+      : kept(process.host, communicator, call),
+        operation(process, communicator, kept.call(),
+                  gpuccl_node::of(process, communicator).meeting) {}
 
+  gpuccl::KeptCall kept;
   gpuccl::Operation operation;
   void *request = nullptr;
+  int start_error = 0;
 };
 
 namespace gpuccl {
@@ -20,9 +26,12 @@ struct Engine {
   explicit Engine(const gpuccl_host &host) : process(host, ProcessSettings::read()) {}
 
   Process process;
-  std::mutex mutex;
-  std::list<gpuccl_operation *> active;
-  std::atomic<bool> any_active = false;
+  std::atomic<size_t> pending = 0;
+  std::mutex started_mutex;
+  std::vector<gpuccl_operation *> started;
+  /// Guards `active`.
+  std::atomic_flag progressing;
+  std::vector<gpuccl_operation *> active;
 };
 
 // Not a smart pointer: a program may finalize in an exit handler, after static destructors.
@@ -44,27 +53,14 @@ template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
   }
 }
 
-/// Takes out one operation that has finished, with its result.
-std::pair<gpuccl_operation *, int> take_finished() {
-  const std::unique_lock lock(engine->mutex, std::try_to_lock);
-  if (!lock) {
-    return {};
-  }
-  for (auto next = engine->active.begin(); next != engine->active.end(); ++next) {
-    gpuccl_operation *operation = *next;
-    bool finished = true;
-    const int result = guarded(engine->process.host, [&] {
-      const auto outcome = operation->operation.advance();
-      finished = outcome.has_value();
-      return outcome.value_or(0);
-    });
-    if (finished) {
-      engine->active.erase(next);
-      engine->any_active = !engine->active.empty();
-      return {operation, result};
-    }
-  }
-  return {};
+/// Its result, once it has one.
+std::optional<int> advance(gpuccl_operation &operation) {
+  std::optional<int> result;
+  const int error = guarded(engine->process.host, [&] {
+    result = operation.operation.advance();
+    return 0;
+  });
+  return error != 0 ? error : result;
 }
 
 } // namespace
@@ -79,7 +75,6 @@ const char *gpuccl_help_directory() {
 
 int gpuccl_open(const gpuccl_host *host) {
   return guarded(*host, [&] {
-    Settings::read(); // A bad value should stop the job now.
     engine = new Engine(*host);
     return 0;
   });
@@ -97,13 +92,21 @@ void gpuccl_last_path(char text[gpuccl_path_capacity]) {
   text[path.copy(text, gpuccl_path_capacity - 1)] = '\0';
 }
 
+unsigned long long gpuccl_launches() {
+  return engine != nullptr ? engine->process.station.launches() : 0;
+}
+
 void gpuccl_forget(gpuccl_communicator *communicator) {
   delete std::exchange(communicator->node, nullptr);
 }
 
 int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
   return guarded(engine->process.host, [&] {
-    return run_blocking({engine->process, *communicator, *call});
+    if (call->kind == gpuccl_reduce_local) {
+      return reduce_locally({engine->process, *communicator, *call});
+    }
+    return gpuccl_node::of(engine->process, *communicator)
+        .blocking.run(engine->process, *communicator, *call);
   });
 }
 
@@ -111,42 +114,64 @@ int gpuccl_prepare(gpuccl_communicator *communicator, const gpuccl_call *call,
                    gpuccl_operation **operation) {
   *operation = nullptr;
   return guarded(engine->process.host, [&] {
-    const Collective collective(engine->process, *communicator, *call);
-    if (!Staging::needed(collective)) {
-      collective.note({});
-      return 0;
+    auto made = std::make_unique<gpuccl_operation>(engine->process, *communicator, *call);
+    if (call->form == gpuccl_nonblocking && made->operation.passes_untouched()) {
+      made->operation.collective().note({});
+    } else {
+      *operation = made.release();
     }
-    auto made = std::make_unique<gpuccl_operation>(collective);
-    const int result = made->operation.submit(collective);
-    *operation = result == 0 ? made.release() : nullptr;
-    return result;
+    return 0;
   });
 }
 
-int gpuccl_start(gpuccl_operation *operation, void *request) {
-  return guarded(engine->process.host, [&] {
-    const int result = operation->operation.start();
-    if (result == 0) {
-      operation->request = request;
-      const std::lock_guard lock(engine->mutex);
-      engine->active.push_back(operation);
-      engine->any_active = true;
+void gpuccl_set_request(gpuccl_operation *operation, void *request) {
+  operation->request = request;
+}
+
+void gpuccl_start(gpuccl_operation *const *operations, size_t count) {
+  const gpuccl_host &host = engine->process.host;
+  std::shared_ptr<StreamMark> mark;
+  for (gpuccl_operation *operation : std::span(operations, count)) {
+    operation->start_error = guarded(host, [&] {
+      operation->operation.start(mark);
+      return 0;
+    });
+  }
+  mark.reset();
+  // Now, so that peers and the GPU can get on while the program computes.
+  for (gpuccl_operation *operation : std::span(operations, count)) {
+    const auto result = operation->start_error != 0 ? operation->start_error : advance(*operation);
+    if (result) {
+      host.complete(operation->request, *result);
+    } else {
+      const std::lock_guard lock(engine->started_mutex);
+      engine->started.push_back(operation);
+      ++engine->pending;
     }
-    return result;
-  });
+  }
 }
 
 void gpuccl_discard(gpuccl_operation *operation) { delete operation; }
 
 int gpuccl_progress() {
-  int completed = 0;
-  while (engine->any_active) {
-    const auto [operation, result] = take_finished();
-    if (operation == nullptr) {
-      break;
-    }
-    engine->process.host.complete(operation->request, result);
-    ++completed;
+  // The flag also keeps out this thread, should the stock component call progress from in here.
+  if (engine->pending == 0 || engine->progressing.test_and_set(std::memory_order_acquire)) {
+    return 0;
   }
-  return completed;
+  std::vector<gpuccl_operation *> &active = engine->active;
+  {
+    const std::lock_guard lock(engine->started_mutex);
+    active.insert(active.end(), engine->started.begin(), engine->started.end());
+    engine->started.clear();
+  }
+  const size_t completed = std::erase_if(active, [](gpuccl_operation *operation) {
+    const auto result = advance(*operation);
+    if (result) {
+      --engine->pending;
+      engine->process.host.complete(operation->request, *result);
+    }
+    return result.has_value();
+  });
+  engine->progressing.clear(std::memory_order_release);
+  return static_cast<int>(completed);
 }

@@ -36,7 +36,8 @@ struct gpuccl_call {
   struct gpuccl_arguments recv;
   int root;
   void *op;
-  void *info;
+  /* Unless it blocks: the same on all ranks, negative, and no other pending call's. */
+  int tag;
 };
 
 struct gpuccl_communicator {
@@ -55,6 +56,8 @@ struct gpuccl_type {
   ptrdiff_t lowest;
   /* One element is one piece of memory. */
   bool solid;
+  /* Its handle never comes to mean another type. */
+  bool predefined;
 };
 
 enum gpuccl_error {
@@ -82,13 +85,21 @@ struct gpuccl_host {
   /* Gives the pieces of `count` elements in order, as offsets from the first one's address. */
   void (*visit_pieces)(void *type, size_t count,
                        void (*visit)(void *context, ptrdiff_t offset, size_t bytes), void *context);
+  /* One pointer that stays with the datatype, and goes to gpuccl_free_type_note() with it. */
+  void *(*type_note)(void *type);
+  void (*set_type_note)(void *type, void *note);
+  /* Keeps a datatype or an operation alive after the program has freed it. */
+  void (*retain)(void *object);
+  void (*release)(void *object);
   enum gpuccl_element (*element_of)(void *type);
   enum gpuccl_operator (*operator_of)(void *op);
 
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
   void (*count_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
+  /* Returns whether the topology is Cartesian. */
+  bool (*list_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
 
-  /* The component below. */
+  /* The component below: its blocking function, or with a request its nonblocking one. */
   int (*call_stock)(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
                     void **request);
   /* Point-to-point on a tag of gpuccl's own. */
@@ -96,7 +107,6 @@ struct gpuccl_host {
               void **request);
   int (*receive)(struct gpuccl_communicator *communicator, void *data, size_t bytes, int peer,
                  void **request);
-  int (*start_request)(void *request);
   bool (*request_finished)(void *request, int *result);
   void (*free_request)(void *request);
   /* Completes the request that the program holds. */
@@ -126,15 +136,20 @@ enum { gpuccl_path_capacity = 96 };
 /* Describes the way that this process's last collective took. */
 void gpuccl_last_path(char text[gpuccl_path_capacity]);
 
+unsigned long long gpuccl_launches(void);
+
+void gpuccl_free_type_note(void *note);
 void gpuccl_forget(struct gpuccl_communicator *communicator);
 int gpuccl_run(struct gpuccl_communicator *communicator, const struct gpuccl_call *call);
 
-/* For nonblocking and persistent calls. No operation comes back if the call is the stock
+/* For nonblocking and persistent calls. No operation comes back if a nonblocking call is the stock
  * component's as it stands. */
 int gpuccl_prepare(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
                    struct gpuccl_operation **operation);
-/* gpuccl_progress() then completes `request`. */
-int gpuccl_start(struct gpuccl_operation *operation, void *request);
+/* The request that gpuccl_progress() completes. */
+void gpuccl_set_request(struct gpuccl_operation *operation, void *request);
+/* Those that start together can share a launch. An error completes the request. */
+void gpuccl_start(struct gpuccl_operation *const *operations, size_t count);
 void gpuccl_discard(struct gpuccl_operation *operation);
 int gpuccl_progress(void);
 

@@ -74,27 +74,30 @@ Buffer Buffer::only_block(int index) const {
   return {*host_, arguments, 1};
 }
 
+void Block::visit_pieces(const gpuccl_host &host,
+                         const std::function<void(char *, size_t)> &visit) const {
+  if (bytes() == 0) {
+    return;
+  }
+  if (contiguous()) {
+    return visit(first(), bytes());
+  }
+  PieceRelay relay{visit, origin, nullptr};
+  host.visit_pieces(handle, count, PieceRelay::pass_on, &relay);
+  if (relay.failure) {
+    std::rethrow_exception(relay.failure);
+  }
+}
+
 void Buffer::visit_pieces(const std::function<void(char *, size_t)> &visit) const {
   for (int index = 0; index < blocks_; ++index) {
-    const Block one = block(index);
-    if (one.bytes() == 0) {
-      continue;
-    }
-    if (one.contiguous()) {
-      visit(one.first(), one.bytes());
-      continue;
-    }
-    PieceRelay relay{visit, one.origin, nullptr};
-    host_->visit_pieces(one.handle, one.count, PieceRelay::pass_on, &relay);
-    if (relay.failure) {
-      std::rethrow_exception(relay.failure);
-    }
+    block(index).visit_pieces(*host_, visit);
   }
 }
 
 Location Buffer::locate(const Runtimes &runtimes) const {
   Location location;
-  if (blocks_ > 0 && arguments_.base == nullptr) {
+  if (from_bottom()) {
     visit_pieces([&](const char *piece, size_t) {
       location = location.on_device() ? location : runtimes.locate(piece);
     });

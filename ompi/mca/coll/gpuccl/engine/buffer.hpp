@@ -21,9 +21,11 @@ struct Block {
   [[nodiscard]] bool contiguous() const {
     return type.solid && (count <= 1 || type.extent == static_cast<ptrdiff_t>(type.size));
   }
+  void visit_pieces(const gpuccl_host &host,
+                    const std::function<void(char *, size_t)> &visit) const;
 };
 
-/// Reads the call's arrays, and so lasts no longer than the call.
+/// Points into the call's arrays.
 class Buffer {
 public:
   /// A buffer that this rank's call ignores.
@@ -36,6 +38,10 @@ public:
   /// From one block to the next, where all have one count and type.
   [[nodiscard]] ptrdiff_t stride() const { return arguments_.count * type_.extent; }
   [[nodiscard]] size_t bytes() const;
+  /// Whether its datatype's handle will always mean the same.
+  [[nodiscard]] bool lasts() const { return blocks_ == 0 || type_.predefined; }
+  /// Whether its base is MPI_BOTTOM.
+  [[nodiscard]] bool from_bottom() const { return blocks_ > 0 && arguments_.base == nullptr; }
   [[nodiscard]] Buffer only_block(int index) const;
 
   void visit_pieces(const std::function<void(char *, size_t)> &visit) const;

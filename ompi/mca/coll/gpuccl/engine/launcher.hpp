@@ -9,7 +9,7 @@ namespace gpuccl {
 /// Launches moves on a GPU, or runs them at once on the CPU if given none.
 class Launcher final : public BatchWriter {
 public:
-  Launcher(Gpu *gpu, Reduction reduction, Queue queue = Queue::default_stream)
+  Launcher(Gpu *gpu, Reduction reduction, Queue queue)
       : BatchWriter(reduction), gpu_(gpu), queue_(queue) {}
 
   /// As in a Completion.

@@ -8,6 +8,7 @@ void Node::lose(unsigned lost, bool knows_cause, const std::string &cause) {
                  cause);
   }
   transports &= ~lost;
+  ++changes;
 }
 
 } // namespace gpuccl

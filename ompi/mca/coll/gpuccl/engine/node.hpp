@@ -2,6 +2,7 @@
 // mappings aside.
 #pragma once
 
+#include "algorithms/patterns.hpp"
 #include "engine/process.hpp"
 #include "schedule/transfer.hpp"
 #include "transport/board.hpp"
@@ -28,6 +29,13 @@ struct Member {
 struct Node {
   [[nodiscard]] int ranks() const { return static_cast<int>(members.size()); }
   [[nodiscard]] const Peer &peer(int member) const { return *members[member].peer; }
+  /// Whether host buffers of any size go through the pipeline.
+  [[nodiscard]] bool runs_host_in_kernels(gpuccl_kind kind) const {
+    return settings.cpu_device || settings.algorithms[kind] != Algorithm::automatic;
+  }
+  [[nodiscard]] bool keeps_host_from_stock(gpuccl_kind kind) const {
+    return runs_host_in_kernels(kind) || (settings.reproducible && reduces(kind));
+  }
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
 
@@ -36,14 +44,12 @@ struct Node {
   uint64_t id = 0;
   Settings settings{};
   unsigned transports = zero_copy | arena | shm;
+  /// To `transports` and to what has been probed.
+  uint64_t changes = 0;
   std::vector<Member> members{};
   std::optional<Board> board{};
   /// Pipeline rounds of all calls so far.
   uint64_t rounds = 0;
-  /// Whether peers' kernels used this rank's buffers in the last call, as they likely will again.
-  bool exposed = false;
-  /// Kept to save an allocation in each call.
-  std::vector<Transfer> transfers{};
 };
 
 } // namespace gpuccl

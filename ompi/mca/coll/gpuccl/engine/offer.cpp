@@ -2,59 +2,101 @@
 
 #include "schedule/cost_model.hpp"
 
-namespace gpuccl {
+#include <algorithm>
 
-OwnOffer::OwnOffer(const Collective &collective, Reduction reduction, Node &node) : node_(node) {
-  const std::array buffers{&collective.send, &collective.recv};
-  const std::array locations{&collective.send_location, &collective.recv_location};
-  offer_.signature = {collective.recv.block(0).bytes(), collective.call.kind, reduction.element,
-                      reduction.op};
-  offer_.in_place = collective.in_place;
+namespace gpuccl {
+namespace {
+
+constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
+
+size_t table_bytes(const Offer &offer, Side side) {
+  return offer.buffers[side].tabled ? offer.blocks[side] * sizeof(BlockEntry) : 0;
+}
+
+char *append(char *to, const void *from, size_t bytes) {
+  return bytes > 0 ? static_cast<char *>(std::memcpy(to, from, bytes)) + bytes : to;
+}
+
+} // namespace
+
+char *PostedOffer::input() const {
+  return after + table_bytes(offer, send_side) + table_bytes(offer, recv_side);
+}
+
+RankShape PostedOffer::shapes() const {
+  RankShape shapes;
   for (const Side side : {send_side, recv_side}) {
-    const Buffer &buffer = *buffers[side];
-    const Block block = buffer.block(0);
-    buffers_[side] = {block.first(), buffer.blocks(), locations[side]->on_device()};
-    offer_.buffers[side].placement = buffers_[side].on_device ? Placement::device : Placement::host;
-    offer_.declines |=
-        !block.contiguous() || block.bytes() != block_bytes() ||
-        (buffer.blocks() > 1 && buffer.stride() != static_cast<ptrdiff_t>(block.bytes()));
+    const char *table = after + (side == recv_side ? table_bytes(offer, send_side) : 0);
+    shapes[side] = {offer.blocks[side], offer.signature.block_bytes,
+                    offer.buffers[side].tabled ? reinterpret_cast<const BlockEntry *>(table)
+                                               : nullptr,
+                    reinterpret_cast<const Strides *>(input())};
   }
-  if (offer_.declines) {
-    return;
+  return shapes;
+}
+
+OwnOffer::OwnOffer(const Collective &collective, Description &description, Node &node, uint32_t key,
+                   bool declines)
+    : collective_(collective), description_(description), node_(node) {
+  offer_.signature = description.signature;
+  offer_.key = key;
+  offer_.declines = declines;
+  offer_.in_place = collective.in_place;
+  offer_.blocking = collective.call.form == gpuccl_blocking;
+  size_t after = 0;
+  bool in_pieces = false;
+  for (const Side side : {send_side, recv_side}) {
+    const OwnBuffer &buffer = description.buffers[side];
+    BufferOffer &offered = offer_.buffers[side];
+    offered.placement = buffer.bytes == 0            ? Placement::empty
+                        : location(side).on_device() ? Placement::device
+                                                     : Placement::host;
+    offered.tabled = !buffer.table.empty();
+    offered.must_pass = buffer.must_pass;
+    offer_.blocks[side] = static_cast<uint16_t>(buffer.blocks);
+    after += buffer.table.size() * sizeof(BlockEntry);
+    in_pieces |= buffer.in_pieces;
+    // Pieces in several allocations may be of several kinds.
+    offer_.declines |= buffer.blocks > max_blocks ||
+                       (on_device(side) &&
+                        (buffer.in_pieces ||
+                         (side == send_side ? collective.send : collective.recv).from_bottom()) &&
+                        !location(side).covers(buffer.low, buffer.high - buffer.low));
   }
-  if (!collective.on_device()) {
-    offer_.attached = !host_runs_kernels(node, collective.call.kind) &&
-                      bytes(send_side) <= Board::attachment_capacity &&
-                      cost::inline_pays(block_bytes() * node.ranks());
-    return;
+  const size_t input = description.buffers[send_side].bytes;
+  const bool on_host = !on_device(send_side) && !on_device(recv_side);
+  offer_.attached = on_host && !in_pieces && !node.runs_host_in_kernels(collective.call.kind) &&
+                    after + input <= Board::attachment_capacity &&
+                    cost::inline_pays(collective.call.kind, node.ranks(), input,
+                                      description.buffers[recv_side].bytes);
+  after +=
+      offer_.attached ? round_up<size_t>(input, 8) : description.strides.size() * sizeof(Strides);
+  offer_.declines |= after > Board::attachment_capacity;
+  if (!on_host && !offer_.declines) {
+    find_gpu();
   }
-  find_gpu(collective);
-  // Nothing is exported before a probe has shown that the memory comes back.
-  if (gpu_ != nullptr && node.ranks() > 1 && (node.transports & zero_copy) != 0 &&
-      node.members[node.rank].probed == offer_.generation) {
-    for (const Side side : {send_side, recv_side}) {
-      export_buffer(side, *locations[side]);
-    }
+  if (!offer_.declines) {
+    place_tables();
   }
+  offer_.attached &= !offer_.declines;
+  offer_.bytes_after = offer_.declines ? 0 : static_cast<uint32_t>(after);
 }
 
 OwnOffer::~OwnOffer() {
   for (const BufferOffer &buffer : offer_.buffers) {
-    if (is_exported(buffer)) {
+    if (buffer.exported()) {
       gpu_->release_export(buffer.slot);
     }
   }
 }
 
-void OwnOffer::find_gpu(const Collective &collective) {
-  constexpr const char *loss = "Some collectives on GPU buffers are staged through the host";
-  const Location &send = collective.send_location;
-  const Location &recv = collective.recv_location;
+void OwnOffer::find_gpu() {
   offer_.declines = true;
   try {
-    Gpu *gpu = node_.process.station.gpu_for(send.on_device() ? send : recv);
-    if (gpu == nullptr || (recv.on_device() && !gpu->device().holds(recv))) {
-      node_.process.warn(loss, "this process has buffers on more than one GPU or context");
+    Gpu *gpu =
+        node_.process.station.gpu_for(location(on_device(send_side) ? send_side : recv_side));
+    if (gpu == nullptr || (on_device(recv_side) && !gpu->device().holds(location(recv_side)))) {
+      node_.process.warn(staging_loss, "this process has buffers on more than one GPU or context");
       return;
     }
     gpu_ = gpu;
@@ -63,23 +105,53 @@ void OwnOffer::find_gpu(const Collective &collective) {
     offer_.backend = gpu->device().runtime().backend();
     offer_.declines = false;
   } catch (const DeviceError &error) {
-    node_.process.warn(loss, error.what());
+    node_.process.warn(staging_loss, error.what());
   }
 }
 
-void OwnOffer::export_buffer(Side side, const Location &location) {
-  const char *first = buffers_[side].first;
-  if (!location.on_device() || !location.covers(first, bytes(side))) {
+// The CPU reads the datatype's own table, and the GPU a copy. The pipeline picks one for each side.
+void OwnOffer::place_tables() {
+  try {
+    for (size_t i = 0; gpu_ != nullptr && i < description_.layouts.size(); ++i) {
+      const TypeLayout &layout = *description_.layouts[i];
+      if (!layout.table.empty()) {
+        tables_.push_back(
+            gpu_->table(layout.id, layout.table.data(), layout.table.size() * sizeof(Piece)));
+        description_.strides[i].table = reinterpret_cast<const Piece *>(tables_.back()->get());
+      }
+    }
+  } catch (const DeviceError &error) {
+    node_.process.warn(staging_loss, error.what());
+    offer_.declines = true;
+  }
+}
+
+const Offer &OwnOffer::refresh() {
+  // Nothing is exported before a probe has shown that the memory comes back.
+  if (!exports_tried_ && gpu_ != nullptr && node_.ranks() > 1 &&
+      (node_.transports & zero_copy) != 0 &&
+      node_.members[node_.rank].probed == offer_.generation) {
+    exports_tried_ = true;
+    export_buffer(send_side);
+    export_buffer(recv_side);
+  }
+  return offer_;
+}
+
+void OwnOffer::export_buffer(Side side) {
+  const OwnBuffer &own = description_.buffers[side];
+  const Location &place = location(side);
+  if (!on_device(side) || own.must_pass || !place.covers(own.low, own.high - own.low)) {
     return;
   }
   const bool worth_one_call =
-      cost::one_call_mapping_pays(location.bytes, bytes(side), gpu_->device().facts().time_sliced);
+      cost::one_call_mapping_pays(place.bytes, own.bytes, gpu_->device().facts().time_sliced);
   try {
     if (const auto slot = gpu_->acquire_export(
-            location, worth_one_call ? Exports::Term::kept_or_one_call : Exports::Term::kept)) {
+            place, worth_one_call ? Exports::Term::kept_or_one_call : Exports::Term::kept)) {
       const bool one_call = node_.peer(node_.rank).page().exports.entries[*slot].for_one_call;
       BufferOffer &buffer = offer_.buffers[side];
-      buffer.offset = first - location.base;
+      buffer.offset = own.first - place.base;
       buffer.slot = *slot;
       buffer.placement = one_call ? Placement::exported_for_one_call : Placement::exported;
     }
@@ -88,12 +160,26 @@ void OwnOffer::export_buffer(Side side, const Location &location) {
   }
 }
 
-void OwnOffer::post() {
-  if (offer_.attached) {
-    std::memcpy(node_.board->next_attachment(bytes(send_side)), buffers_[send_side].first,
-                bytes(send_side));
+void OwnOffer::write_after(char *to) const {
+  if (offer_.bytes_after == 0) {
+    return;
   }
-  node_.board->post(offer_);
+  for (const OwnBuffer &buffer : description_.buffers) {
+    to = append(to, buffer.table.data(), buffer.table.size() * sizeof(BlockEntry));
+  }
+  const OwnBuffer &send = description_.buffers[send_side];
+  // The last element's padding need not be the program's memory.
+  const size_t padding =
+      description_.facts.has_holes && description_.facts.element_bytes == 16 ? 4 : 0;
+  if (!offer_.attached) {
+    append(to, description_.strides.data(), description_.strides.size() * sizeof(Strides));
+  } else if (send.table.empty() || !description_.reduction.copies()) {
+    append(to, send.low, send.bytes - std::min(padding, send.bytes));
+  } else {
+    for (const BlockEntry &block : send.table) {
+      to = append(to, send.first + block.offset, block.bytes);
+    }
+  }
 }
 
 } // namespace gpuccl

@@ -2,12 +2,14 @@
 // never choose alone.
 #pragma once
 
-#include "engine/collective.hpp"
+#include "engine/description.hpp"
 #include "engine/node.hpp"
 
 namespace gpuccl {
 
 enum class Placement : uint8_t {
+  /// It has no bytes.
+  empty,
   host,
   /// On the GPU, where only its owner reaches it.
   device,
@@ -16,78 +18,97 @@ enum class Placement : uint8_t {
 };
 
 struct BufferOffer {
-  /// Of the first block in the exported allocation.
-  uint64_t offset : 48;
-  uint64_t slot : 14;
-  Placement placement : 2;
+  /// Of the buffer's first address, from the exported allocation's.
+  int64_t offset : 50;
+  uint64_t slot : 9;
+  Placement placement : 3;
+  bool tabled : 1;
+  bool must_pass : 1;
+
+  [[nodiscard]] bool exported() const { return placement >= Placement::exported; }
 };
 
-enum Side : uint8_t { send_side, recv_side };
-
+/// After it come its tables, and then either its input or its Strides.
 struct Offer {
-  /// MPI makes these equal on all ranks.
-  struct Signature {
-    uint64_t block_bytes : 48;
-    uint64_t kind : 6;
-    uint64_t element : 6;
-    uint64_t op : 4;
-
-    bool operator==(const Signature &) const = default;
-  };
-
   Signature signature;
   std::array<BufferOffer, 2> buffers;
   uint64_t gpu;
+  /// Names the call among those that are pending.
+  uint32_t key;
+  uint32_t bytes_after;
+  std::array<uint16_t, 2> blocks;
   /// Zero if the buffers are on the host.
   uint16_t generation;
   Backend backend;
-  bool in_place;
+  bool in_place : 1;
   /// The kernels cannot work on these buffers.
-  bool declines;
+  bool declines : 1;
   /// The input comes with the offer.
-  bool attached;
+  bool attached : 1;
+  bool another_follows : 1;
+  /// In a vote's first offer: what follows is a long attachment.
+  bool long_message : 1;
+  bool blocking : 1;
+
+  /// Equal in all that a route depends on.
+  [[nodiscard]] bool leads_the_same_way(const Offer &other) const {
+    const auto alike = [](const BufferOffer &a, const BufferOffer &b) {
+      return a.placement == b.placement && a.must_pass == b.must_pass && !a.tabled && !b.tabled;
+    };
+    return signature == other.signature && gpu == other.gpu && generation == other.generation &&
+           backend == other.backend && blocks[0] == other.blocks[0] &&
+           blocks[1] == other.blocks[1] && in_place == other.in_place &&
+           declines == other.declines && attached == other.attached &&
+           alike(buffers[send_side], other.buffers[send_side]) &&
+           alike(buffers[recv_side], other.buffers[recv_side]);
+  }
 };
 
-/// One of this rank's buffers, with blocks that are contiguous and evenly spaced.
-struct OwnBuffer {
-  char *first;
-  int blocks;
-  bool on_device;
+/// An offer on the board.
+struct PostedOffer {
+  Offer offer;
+  char *after;
+
+  [[nodiscard]] RankShape shapes() const;
+  [[nodiscard]] char *input() const;
 };
 
 /// This rank's offer, and the exports that back it.
 class OwnOffer {
 public:
-  OwnOffer(const Collective &collective, Reduction reduction, Node &node);
+  OwnOffer(const Collective &collective, Description &description, Node &node, uint32_t key,
+           bool declines);
   OwnOffer(const OwnOffer &) = delete;
   OwnOffer &operator=(const OwnOffer &) = delete;
   ~OwnOffer();
 
-  void post();
+  /// Exports what it may by now, which depends on what the node has found out.
+  const Offer &refresh();
+  [[nodiscard]] const Offer &offer() const { return offer_; }
+  void write_after(char *to) const;
 
-  [[nodiscard]] const OwnBuffer &buffer(Side side) const { return buffers_[side]; }
-  [[nodiscard]] size_t block_bytes() const { return offer_.signature.block_bytes; }
-  [[nodiscard]] size_t bytes(Side side) const { return block_bytes() * buffers_[side].blocks; }
+  [[nodiscard]] const Description &description() const { return description_; }
+  [[nodiscard]] bool on_device(Side side) const {
+    return offer_.buffers[side].placement >= Placement::device;
+  }
   /// Null if the buffers are on the host, or if the offer declines.
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
 
 private:
-  void find_gpu(const Collective &collective);
-  void export_buffer(Side side, const Location &location);
+  [[nodiscard]] const Location &location(Side side) const {
+    return side == send_side ? collective_.send_location : collective_.recv_location;
+  }
+  void find_gpu();
+  void place_tables();
+  void export_buffer(Side side);
 
+  const Collective &collective_;
+  Description &description_;
   Node &node_;
   Offer offer_{};
-  std::array<OwnBuffer, 2> buffers_{};
   Gpu *gpu_ = nullptr;
+  bool exports_tried_ = false;
+  std::vector<std::shared_ptr<const Allocation>> tables_;
 };
-
-inline bool is_exported(const BufferOffer &buffer) {
-  return buffer.placement >= Placement::exported;
-}
-
-/// Whether host buffers go through the kernels, and not inline or to the stock component.
-inline bool host_runs_kernels(const Node &node, unsigned kind) {
-  return node.settings.cpu_device || node.settings.algorithms[kind] != Algorithm::automatic;
-}
 
 } // namespace gpuccl

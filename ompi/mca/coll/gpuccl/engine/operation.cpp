@@ -1,45 +1,113 @@
 #include "engine/operation.hpp"
 
+#include "algorithms/patterns.hpp"
+
+#include <utility>
+
 namespace gpuccl {
 
-Operation::Operation(const Collective &collective)
-    : process_(collective.process), staging_(collective), kind_(collective.call.kind),
-      form_(collective.call.form),
-      bytes_(std::max(collective.send.bytes(), collective.recv.bytes())) {}
-
-Operation::~Operation() {
-  if (stock_request_ != nullptr) {
-    process_.host.free_request(stock_request_);
+Operation::Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
+                     Meeting &meeting)
+    : collective_(process, communicator, call) {
+  const bool alone_on_host =
+      communicator.size == 1 && !collective_.on_device() && !process.cpu_device;
+  if (alone_on_host || meeting.leaves_to_stock(call.kind)) {
+    return;
+  }
+  if (const auto reduction = Description::reduction_of(collective_)) {
+    meeting_ = &meeting;
+    description_.emplace(collective_, *reduction);
   }
 }
 
-int Operation::submit(const Collective &collective) {
-  if (form_ == gpuccl_nonblocking) {
-    staging_.copy_in();
+void Operation::start(std::shared_ptr<StreamMark> &mark) {
+  const gpuccl_call &call = collective_.call;
+  if (std::exchange(started_, true) || call.form == gpuccl_persistent) {
+    collective_.locate(); // The same address may be another allocation by now.
   }
-  void *request = nullptr;
-  const int result = staging_.call_stock(collective.communicator, &request);
-  stock_request_ = result == 0 ? request : nullptr;
-  return result;
+  if (meeting_ == nullptr) {
+    return;
+  }
+  call_.emplace(collective_, *description_,
+                call.form == gpuccl_blocking ? 0 : static_cast<uint32_t>(-call.tag));
+  if (call.form != gpuccl_blocking && collective_.on_device()) {
+    mark_default_stream(mark);
+  }
+  meeting_->add(*call_);
 }
 
-int Operation::start() {
-  process_.report.note(kind_, form_, staging_.path(), bytes_);
-  if (form_ == gpuccl_nonblocking) {
-    return 0;
+void Operation::mark_default_stream(std::shared_ptr<StreamMark> &mark) {
+  const Location &send = collective_.send_location;
+  try {
+    if (Gpu *gpu = collective_.process.station.gpu_for(
+            send.on_device() ? send : collective_.recv_location)) {
+      call_->mark = mark = mark != nullptr ? mark : gpu->device().mark_default_stream();
+    }
+  } catch (const DeviceError &) {
+    call_->unordered = true;
   }
-  staging_.copy_in();
-  return process_.host.start_request(stock_request_);
 }
 
 std::optional<int> Operation::advance() {
-  int result = 0;
-  if (!process_.host.request_finished(stock_request_, &result)) {
+  if (!call_) {
+    return stock_request_ != nullptr ? poll_stock() : start_stock();
+  }
+  if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending) {
+    meeting_->advance();
+  }
+  const Call::Outcome outcome = call_->outcome.load(std::memory_order_acquire);
+  if (outcome == Call::Outcome::pending) {
     return {};
   }
-  if (result == 0) {
-    staging_.copy_out();
+  if (outcome == Call::Outcome::failed) {
+    throw Error(*call_->error);
   }
+  const Path path = call_->path;
+  call_.reset();
+  if (outcome == Call::Outcome::for_stock) {
+    return start_stock();
+  }
+  collective_.note(path);
+  return 0;
+}
+
+std::optional<int> Operation::start_stock() {
+  Process &process = collective_.process;
+  const gpuccl_call *call = &collective_.call;
+  if (process.reproducible && reduces(call->kind) && collective_.bytes() > 0) {
+    process.warn("Some reductions are not reproducible", "Open MPI's own component has to do them");
+  }
+  if (Staging::needed(collective_)) {
+    staging_.emplace(collective_).copy_in();
+    call = &staging_->call();
+  }
+  void *request = nullptr;
+  const int result = process.host.call_stock(&collective_.communicator, call,
+                                             call->form == gpuccl_blocking ? nullptr : &request);
+  if (result != 0 || request == nullptr) {
+    return finish_stock(result);
+  }
+  stock_request_ = request;
+  return {};
+}
+
+std::optional<int> Operation::poll_stock() {
+  const gpuccl_host &host = collective_.process.host;
+  int result = 0;
+  if (!host.request_finished(stock_request_, &result)) {
+    return {};
+  }
+  host.free_request(std::exchange(stock_request_, nullptr));
+  return finish_stock(result);
+}
+
+int Operation::finish_stock(int result) {
+  if (staging_ && result == 0) {
+    staging_->copy_out();
+  }
+  // Noted last, because the stock component may make collective calls of its own.
+  collective_.note(staging_ ? staging_->path() : Path{});
+  staging_.reset();
   return result;
 }
 

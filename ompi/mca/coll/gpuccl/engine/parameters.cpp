@@ -15,15 +15,18 @@ constexpr const char *algorithm_help =
     "auto, fused (one rank launches for all), direct (every rank launches its part), or stock "
     "(Open MPI's own, through host memory)";
 
-std::array<gpuccl_parameter, 9> table{{
+#define ALGORITHM_OF(name) {#name "_algorithm", "auto", 5, algorithm_help, nullptr},
+
+auto table = std::to_array<gpuccl_parameter>({
     {"enable", "0", 1, "1 turns gpuccl on, as naming it in --mca coll does", nullptr},
     {"device", "auto", 2,
      "The back end: auto, hip, cuda or cpu. With cpu, host buffers go through the kernels too",
      nullptr},
     {"report", "0", 2, "1 makes rank 0 print, in MPI_Finalize, the path that each collective took",
      nullptr},
-    {"allreduce_algorithm", "auto", 5, algorithm_help, nullptr},
-    {"alltoall_algorithm", "auto", 5, algorithm_help, nullptr},
+    {"reproducible", "0", 2,
+     "1 makes a reduction give the same bits whatever its size, form, algorithm or memory",
+     nullptr},
     {"zero_copy", "1", 5, "0 keeps peers from mapping the program's buffers, and uses the arena",
      nullptr},
     {"layout", "", 8,
@@ -32,8 +35,8 @@ std::array<gpuccl_parameter, 9> table{{
      nullptr},
     {"fault", "", 9, "STEP:RANK[:N] makes a step fail on that rank, after N successes. For tests",
      nullptr},
-    {},
-}};
+    GPUCCL_FOR_EACH_KIND(ALGORITHM_OF){},
+});
 
 template <class Words> std::string join(const Words &words) {
   std::string text;
@@ -153,6 +156,7 @@ ProcessSettings ProcessSettings::read() {
 Settings Settings::read() {
   Settings settings{.layout = read_layout(),
                     .zero_copy = Value("zero_copy").boolean(),
+                    .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
   for (size_t kind = 0; kind < gpuccl_kinds; ++kind) {
     if (const Value value(algorithm_parameter(kind)); value.exists()) {
@@ -166,6 +170,9 @@ Settings Settings::read() {
 std::optional<std::string> Settings::conflict_with(const Settings &other) const {
   if (layout != other.layout) {
     return "layout";
+  }
+  if (reproducible != other.reproducible) {
+    return "reproducible";
   }
   if (cpu_device != other.cpu_device) {
     return "device";

@@ -38,6 +38,7 @@ struct Settings {
   Layout layout;
   std::array<Algorithm, gpuccl_kinds> algorithms{};
   bool zero_copy = true;
+  bool reproducible = false;
   /// Host buffers go through the kernels too.
   bool cpu_device = false;
 

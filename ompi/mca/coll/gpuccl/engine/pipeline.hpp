@@ -11,34 +11,35 @@ namespace gpuccl {
 
 class Pipeline {
 public:
-  Pipeline(Node &node, const OwnOffer &own, const Route &route, Binding &binding,
-           Reduction reduction);
+  Pipeline(Node &node, Job job, Binding &binding, Queue queue);
 
-  /// True once this rank has its result, and no one uses its buffers any more.
+  /// True once this rank has its results, and no one uses its buffers any more.
   bool advance();
 
 private:
   /// Rounds under way at once. A passage has that many slots for each side.
   static constexpr uint64_t depth = 2;
 
+  void size_rounds(const Route &route);
   void advance_passing();
   void advance_serving();
-  [[nodiscard]] bool done(Board::Counter counter, int rank, uint64_t round) const;
-  [[nodiscard]] bool all_ready(uint64_t round) const;
-  [[nodiscard]] bool all_served(uint64_t round) const;
+  [[nodiscard]] bool all_done(Board::Counter counter, uint64_t ranks, uint64_t round) const;
+  void pass(Side side, uint64_t round, BatchWriter &writer) const;
   uint64_t drain_and_fill(uint64_t step);
   uint64_t serve_round(uint64_t round);
-  void pass(Side side, uint64_t round, BatchWriter &writer) const;
-  [[nodiscard]] View view(char *base, Access access, Side side, uint64_t round) const;
+  [[nodiscard]] View view(char *base, Access access, const BufferShape &shape, Side side,
+                          uint64_t round) const;
 
   Node &node_;
-  const OwnOffer &own_;
-  const Route &route_;
+  Job job_;
   Binding &binding_;
-  Reduction reduction_;
-  size_t round_bytes_;
-  uint64_t rounds_;
+  Queue queue_;
+  size_t round_bytes_ = SIZE_MAX;
+  uint64_t rounds_ = 1;
   uint64_t earlier_rounds_;
+  /// Ranks, as bits.
+  uint64_t passers_ = 0;
+  uint64_t servers_ = 0;
   uint64_t passed_ = 0;
   uint64_t passing_steps_;
   uint64_t served_ = 0;

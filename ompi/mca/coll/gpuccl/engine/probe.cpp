@@ -2,8 +2,10 @@
 
 namespace gpuccl {
 
-Probe::Probe(Node &node, Gpu *gpu, std::span<const Offer> offers)
-    : node_(node), gpu_(gpu), offers_(offers) {
+Probe::Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers) : node_(node), gpu_(gpu) {
+  for (const PostedOffer &posted : offers) {
+    offers_.push_back(posted.offer);
+  }
   recall();
 }
 

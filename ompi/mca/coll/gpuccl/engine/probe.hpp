@@ -6,12 +6,14 @@
 #include "engine/launcher.hpp"
 #include "engine/offer.hpp"
 
+#include <span>
+
 namespace gpuccl {
 
 class Probe {
 public:
   /// `gpu` is null on a rank whose buffers are on the host, which only votes.
-  Probe(Node &node, Gpu *gpu, std::span<const Offer> offers);
+  Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers);
   Probe(const Probe &) = delete;
   Probe &operator=(const Probe &) = delete;
   ~Probe();
@@ -47,7 +49,7 @@ private:
 
   Node &node_;
   Gpu *gpu_;
-  std::span<const Offer> offers_;
+  std::vector<Offer> offers_;
   Stage stage_ = Stage::recall;
   Ballot ballot_;
   bool posted_ = false;

@@ -17,7 +17,9 @@ void require_backend(Backend backend) {
 } // namespace
 
 Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
-    : host(services), report(settings.report && services.world_rank == 0),
+    : host(services), reproducible(Settings::read().reproducible),
+      cpu_device(settings.device == Backend::cpu),
+      report(settings.report && services.world_rank == 0),
       runtimes([this](const std::string &cause) {
         warn("This program's GPU buffers cannot be used in collectives", cause);
       }) {

@@ -18,6 +18,8 @@ public:
   void warn(const std::string &loss, const std::string &cause);
 
   const gpuccl_host host;
+  const bool reproducible;
+  const bool cpu_device;
   Report report;
   Runtimes runtimes;
   Station station;

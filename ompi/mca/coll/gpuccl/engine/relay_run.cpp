@@ -4,12 +4,12 @@
 
 namespace gpuccl {
 
-RelayRun::RelayRun(const Node &node, const OwnOffer &own, const Binding &binding,
-                   Reduction reduction)
-    : gpu_(*own.gpu()), reduction_(reduction) {
-  relay_.send = own.buffer(send_side).first;
-  relay_.recv = own.buffer(recv_side).first;
-  relay_.bytes = own.block_bytes();
+RelayRun::RelayRun(const Node &node, const Agreed &agreed, const Confirmation &own, Queue queue)
+    : gpu_(*agreed.own().gpu()), reduction_(agreed.own().description().reduction), queue_(queue) {
+  const Description &description = agreed.own().description();
+  relay_.send = description.buffers[send_side].first;
+  relay_.recv = description.buffers[recv_side].first;
+  relay_.bytes = description.signature.block_bytes;
   relay_.rank = static_cast<uint8_t>(node.rank);
   relay_.ranks = static_cast<uint8_t>(node.ranks());
   uint32_t blocks = UINT32_MAX;
@@ -17,14 +17,13 @@ RelayRun::RelayRun(const Node &node, const OwnOffer &own, const Binding &binding
     const auto confirmation = node.board->ballot<Confirmation>(rank);
     relay_.epoch = std::max(relay_.epoch, confirmation.arena_epoch);
     blocks = std::min(blocks, confirmation.relay_blocks);
-    relay_.arenas[rank] = binding.base(rank, send_side) - sizeof(ArenaControl);
+    relay_.arenas[rank] = agreed.bases[rank][send_side] - sizeof(ArenaControl);
   }
   const DeviceFacts &facts = gpu_.device().facts();
-  const bool takes_turns =
-      facts.time_sliced && binding.confirmation().relay_blocks < facts.relay_blocks;
-  cost::shape_relay(relay_, !reduction.copies(), blocks, Gpu::arena_data_bytes, takes_turns);
+  const bool takes_turns = facts.time_sliced && own.relay_blocks < facts.relay_blocks;
+  cost::shape_relay(relay_, !reduction_.copies(), blocks, Gpu::arena_data_bytes, takes_turns);
   gpu_.arena_epoch() = relay_.next_epoch();
-  ticket_ = gpu_.launch(Queue::default_stream, reduction_, relay_);
+  ticket_ = gpu_.launch(queue_, reduction_, relay_);
 }
 
 bool RelayRun::advance() {
@@ -34,7 +33,7 @@ bool RelayRun::advance() {
   if (!gpu_.self().stalled(ticket_)) {
     return true;
   }
-  ticket_ = gpu_.launch(Queue::default_stream, reduction_, relay_);
+  ticket_ = gpu_.launch(queue_, reduction_, relay_);
   return false;
 }
 

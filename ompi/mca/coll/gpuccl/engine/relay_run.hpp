@@ -9,13 +9,14 @@ namespace gpuccl {
 class RelayRun {
 public:
   /// Reads the confirmations from the board.
-  RelayRun(const Node &node, const OwnOffer &own, const Binding &binding, Reduction reduction);
+  RelayRun(const Node &node, const Agreed &agreed, const Confirmation &own, Queue queue);
 
   bool advance();
 
 private:
   Gpu &gpu_;
   Reduction reduction_;
+  Queue queue_;
   Relay relay_{};
   uint64_t ticket_ = 0;
   TicketWatch watch_;

@@ -1,5 +1,6 @@
 #include "engine/route.hpp"
 
+#include "algorithms/patterns.hpp"
 #include "engine/error.hpp"
 #include "schedule/cost_model.hpp"
 
@@ -8,27 +9,34 @@
 namespace gpuccl {
 namespace {
 
-std::string describe(const Offer::Signature &signature) {
-  return std::string(name_of(static_cast<gpuccl_kind>(signature.kind))) + " of " +
-         std::to_string(signature.block_bytes) + " bytes";
+gpuccl_kind kind_of(const Offer &offer) { return static_cast<gpuccl_kind>(offer.signature.kind); }
+
+std::string describe(const Offer &offer) {
+  const uint64_t bytes = offer.signature.block_bytes;
+  return std::string(name_of(kind_of(offer))) +
+         (bytes > 0 ? " of " + std::to_string(bytes) + " bytes" : "");
 }
 
-[[noreturn]] void reject(const Offer::Signature &first, const Offer::Signature &other,
-                         size_t rank) {
-  const bool alike = first.kind == other.kind && first.block_bytes == other.block_bytes;
-  throw Error(gpuccl_mismatch,
-              "rank 0 is in " + describe(first) + ", but rank " + std::to_string(rank) +
-                  (alike ? " has another datatype or operation" : " in " + describe(other)));
+[[noreturn]] void reject(const Offer &first, const Offer &other, size_t rank) {
+  const std::string difference = describe(first) != describe(other) ? " in " + describe(other)
+                                 : first.signature.root != other.signature.root
+                                     ? " has another root"
+                                     : " has another datatype or operation";
+  throw Error(gpuccl_mismatch, "rank 0 is in " + describe(first) + ", but rank " +
+                                   std::to_string(rank) + difference);
 }
 
 /// Nothing if no transport is left for that buffer.
 std::optional<Access> access_to(const BufferOffer &buffer, bool owner_serves_alone, bool on_gpu,
                                 unsigned transports) {
-  const bool on_device = buffer.placement != Placement::host;
-  if (owner_serves_alone && on_device == on_gpu) {
+  const bool on_device = buffer.placement >= Placement::device;
+  if (buffer.placement == Placement::empty) {
+    return Access::none;
+  }
+  if (owner_serves_alone && on_device == on_gpu && !buffer.must_pass) {
     return Access::own;
   }
-  if (is_exported(buffer) && (transports & zero_copy) != 0) {
+  if (buffer.exported() && (transports & zero_copy) != 0) {
     return Access::mapped;
   }
   if (on_device && (transports & arena) != 0) {
@@ -37,88 +45,137 @@ std::optional<Access> access_to(const BufferOffer &buffer, bool owner_serves_alo
   return (transports & shm) != 0 ? std::optional(Access::window) : std::nullopt;
 }
 
-void assign_servers(const Node &node, std::span<const Offer> offers, Route &route) {
-  std::array<uint64_t, max_node_ranks> gpus;
-  for (size_t rank = 0; rank < offers.size(); ++rank) {
-    const uint64_t gpu =
-        node.settings.layout.nodes > 0 ? node.members[rank].layout_gpu : offers[rank].gpu;
-    gpus[rank] = offers[rank].generation != 0 || !route.on_gpu ? gpu : no_gpu;
+/// What crosses between ranks, for each rank.
+size_t mean_traffic(std::span<const Transfer> transfers, size_t ranks) {
+  size_t total = 0;
+  for (const Transfer &transfer : transfers) {
+    const size_t copies = std::max(transfer.sources.ranks, transfer.targets.ranks);
+    total += transfer.bytes * copies *
+             (transfer.shape == Shape::transpose ? ranks
+              : transfer.shape == Shape::swap    ? 2
+                                                 : 1);
   }
-  route.servers = choose_servers(node.settings.algorithms[offers[0].signature.kind],
-                                 std::span(gpus).first(offers.size()));
-}
-
-Route::Way assign_access(const Node &node, std::span<const Offer> offers, Route &route) {
-  unsigned transports = 0;
-  for (int rank = 0; rank < node.ranks(); ++rank) {
-    const bool alone = route.servers.count == 1 && route.servers.includes(rank);
-    for (const Side side : {send_side, recv_side}) {
-      const auto access =
-          access_to(offers[rank].buffers[side], alone, route.on_gpu, node.transports);
-      if (!access) {
-        return Route::Way::stock;
-      }
-      route.access[rank][side] = *access;
-      transports |= *access == Access::mapped   ? zero_copy
-                    : *access == Access::arena  ? arena
-                    : *access == Access::window ? shm
-                                                : 0;
-    }
-  }
-  const bool relays = (transports & (arena | shm)) == arena &&
-                      route.servers.count == node.ranks() &&
-                      node.ranks() <= static_cast<int>(max_relay_ranks);
-  if (transports == zero_copy &&
-      !cost::sharing_out_pays(offers[0].signature.block_bytes *
-                              (offers[0].signature.kind == gpuccl_alltoall ? node.ranks() : 1)) &&
-      node.settings.algorithms[offers[0].signature.kind] == Algorithm::automatic) {
-    route.servers.keep_first();
-    route.access[route.servers.ranks[0]] = {Access::own, Access::own};
-  }
-  route.path.algorithm = route.servers.algorithm;
-  route.path.transports = static_cast<uint8_t>(relays            ? unsigned{arena}
-                                               : transports != 0 ? transports
-                                                                 : unsigned{zero_copy});
-  return relays ? Route::Way::relay : Route::Way::pipeline;
+  return total / ranks;
 }
 
 } // namespace
 
-void choose_route(const Node &node, std::span<const Offer> offers, Route &route) {
+void Route::choose_anew(const Node &node) {
   bool declined = false;
   bool attached = true;
   bool unprobed = false;
-  route.on_gpu = false;
-  route.in_place = false;
-  route.within_one_gpu = (node.transports & zero_copy) != 0;
-  route.path = {Algorithm::with_vote, Backend::cpu, shm};
-  for (size_t rank = 0; rank < offers.size(); ++rank) {
-    const Offer &offer = offers[rank];
-    if (offer.signature != offers[0].signature) {
-      reject(offers[0].signature, offer.signature, rank);
-    }
-    declined |= offer.declines;
-    attached &= offer.attached;
-    route.in_place |= offer.in_place;
-    route.within_one_gpu &= offer.gpu == offers[0].gpu && is_exported(offer.buffers[recv_side]);
-    if (offer.generation != 0) {
-      declined |= route.on_gpu && offer.backend != route.path.backend;
-      unprobed |= offer.generation != node.members[rank].probed;
-      route.on_gpu = true;
-      route.path.backend = offer.backend;
+  bool in_place = false;
+  int odd_rank = 0;
+  on_gpu = false;
+  within_one_gpu = (node.transports & zero_copy) != 0;
+  path = {Algorithm::with_vote, Backend::cpu, shm};
+  for (int rank = 0; rank < node.ranks(); ++rank) {
+    const Offer &theirs = offer(rank);
+    odd_rank = odd_rank == 0 && theirs.signature != offer(0).signature ? rank : odd_rank;
+    const BufferOffer &recv = theirs.buffers[recv_side];
+    declined |= theirs.declines;
+    attached &= theirs.attached;
+    in_place |= theirs.in_place;
+    within_one_gpu &=
+        theirs.gpu == offer(0).gpu && (recv.exported() || recv.placement == Placement::empty);
+    if (theirs.generation != 0) {
+      declined |= on_gpu && theirs.backend != path.backend;
+      unprobed |= theirs.generation != node.members[rank].probed;
+      on_gpu = true;
+      path.backend = theirs.backend;
     }
   }
 
-  if (attached) {
-    route.way = Route::Way::with_vote;
-  } else if (declined || (!route.on_gpu && !host_runs_kernels(node, offers[0].signature.kind))) {
-    route.way = Route::Way::stock;
-  } else if (unprobed && offers.size() > 1) {
-    route.way = Route::Way::probe;
-  } else {
-    assign_servers(node, offers, route);
-    route.way = assign_access(node, offers, route);
+  if (odd_rank != 0) {
+    // Open MPI lets host programs get away with unequal sizes, so gpuccl must too.
+    Signature resized = offer(odd_rank).signature;
+    resized.block_bytes = offer(0).signature.block_bytes;
+    if (on_gpu || resized != offer(0).signature) {
+      reject(offer(0), offer(odd_rank), odd_rank);
+    }
+    declined = true;
   }
+  const bool taken = attached || on_gpu || node.keeps_host_from_stock(kind_of(offer(0)));
+  if (declined || !taken || !list_transfers(in_place && !attached)) {
+    way = Way::stock;
+  } else if (attached) {
+    way = Way::with_vote;
+  } else if (unprobed && node.ranks() > 1) {
+    way = Way::probe;
+  } else {
+    assign_servers(node);
+    way = assign_access(node);
+  }
+}
+
+bool Route::list_transfers(bool in_place) {
+  shapes.resize(offers.size());
+  std::ranges::transform(offers, shapes.begin(), &PostedOffer::shapes);
+  const auto misfit = gpuccl::list_transfers(
+      {kind_of(offer(0)), static_cast<int>(offer(0).signature.root), in_place, shapes}, transfers);
+  if (misfit && misfit->sent > misfit->expected) {
+    throw Error(gpuccl_mismatch, "in " + describe(offer(0)) + ", rank " +
+                                     std::to_string(misfit->source) + " sends " +
+                                     std::to_string(misfit->sent) + " bytes where rank " +
+                                     std::to_string(misfit->target) + " expects " +
+                                     std::to_string(misfit->expected));
+  }
+  return !misfit;
+}
+
+void Route::assign_servers(const Node &node) {
+  // Host buffers are served by every core, unless the CPU stands in for a GPU.
+  const bool by_cores = !on_gpu && !node.settings.cpu_device;
+  std::array<uint64_t, max_node_ranks> gpus;
+  for (int rank = 0; rank < node.ranks(); ++rank) {
+    const uint64_t gpu = node.settings.layout.nodes > 0 ? node.members[rank].layout_gpu
+                         : by_cores                     ? rank
+                                                        : offer(rank).gpu;
+    gpus[rank] = offer(rank).generation != 0 || !on_gpu ? gpu : no_gpu;
+  }
+  servers = choose_servers(node.settings.algorithms[kind_of(offer(0))],
+                           std::span(gpus).first(offers.size()));
+}
+
+bool Route::may_relay() const {
+  const Signature &signature = offer(0).signature;
+  const auto even = [](const PostedOffer &posted) { return posted.offer.bytes_after == 0; };
+  return (signature.kind == gpuccl_allreduce || signature.kind == gpuccl_alltoall) &&
+         static_cast<size_t>(servers.count) == offers.size() && offers.size() <= max_relay_ranks &&
+         std::ranges::all_of(offers, even) &&
+         facts_of({static_cast<gpuccl_element>(signature.element),
+                   static_cast<gpuccl_operator>(signature.op)})
+             .relays;
+}
+
+Route::Way Route::assign_access(const Node &node) {
+  unsigned transports = 0;
+  for (int rank = 0; rank < node.ranks(); ++rank) {
+    const bool alone = servers.count == 1 && servers.includes(rank);
+    for (const Side side : {send_side, recv_side}) {
+      const auto found = access_to(offer(rank).buffers[side], alone, on_gpu, node.transports);
+      if (!found) {
+        return Way::stock;
+      }
+      access[rank][side] = *found;
+      transports |= *found == Access::mapped   ? zero_copy
+                    : *found == Access::arena  ? arena
+                    : *found == Access::window ? shm
+                                               : 0;
+    }
+  }
+  if (transports == zero_copy && servers.count > 1 &&
+      node.settings.algorithms[kind_of(offer(0))] == Algorithm::automatic &&
+      !cost::sharing_out_pays(mean_traffic(transfers, offers.size()))) {
+    servers.keep_first();
+    std::ranges::replace(access[servers.ranks[0]], Access::mapped, Access::own);
+  }
+  const bool relays = (transports & (arena | shm)) == arena && may_relay();
+  path.algorithm = servers.algorithm;
+  path.transports = static_cast<uint8_t>(relays            ? unsigned{arena}
+                                         : transports != 0 ? transports
+                                                           : unsigned{zero_copy});
+  return relays ? Way::relay : Way::pipeline;
 }
 
 } // namespace gpuccl

@@ -1,4 +1,4 @@
-// The choice that every rank makes alike from the offers.
+// The choice that every rank makes alike from the offers of one call.
 #pragma once
 
 #include "engine/offer.hpp"
@@ -7,6 +7,8 @@ namespace gpuccl {
 
 /// How servers reach a buffer.
 enum class Access : uint8_t {
+  /// It has no bytes.
+  none,
   /// Its owner is the only server.
   own,
   mapped,
@@ -16,6 +18,7 @@ enum class Access : uint8_t {
   window,
 };
 
+/// Keep one and choose into it again: like calls then cost no second choice.
 struct Route {
   enum class Way : uint8_t {
     stock,
@@ -28,30 +31,56 @@ struct Route {
     relay,
   };
 
-  Way way = Way::stock;
-  Path path;
-  bool on_gpu = false;
-  bool in_place = false;
-  /// Every result is in plain memory of one real GPU.
-  bool within_one_gpu = false;
-  Servers servers;
-  std::array<std::array<Access, 2>, max_node_ranks> access;
+  /// Follow with choose() once all ranks' are in.
+  void take_offer(int rank, const PostedOffer &posted) {
+    settled_ = settled_ && offers[rank].offer.leads_the_same_way(posted.offer);
+    offers[rank] = posted;
+  }
+  /// Throws if the ranks' calls do not fit together.
+  void choose(const Node &node) {
+    if (!settled_ || node_changes_ != node.changes) {
+      settled_ = false;
+      choose_anew(node);
+      settled_ = true;
+      node_changes_ = node.changes;
+    }
+  }
 
-  /// Whether only one rank has anything to bind, so that it need not hear from the others.
-  [[nodiscard]] bool has_lone_binder() const {
-    return way == Way::pipeline && servers.count == 1 && path.transports == zero_copy;
+  [[nodiscard]] const Offer &offer(int rank) const { return offers[rank].offer; }
+  [[nodiscard]] bool passes_through(int rank) const {
+    return access[rank][send_side] >= Access::arena || access[rank][recv_side] >= Access::arena;
   }
   /// Whether other processes' kernels touch that rank's own buffers.
   [[nodiscard]] bool exposes(int rank) const {
     return way == Way::pipeline &&
            (access[rank][send_side] == Access::mapped || access[rank][recv_side] == Access::mapped);
   }
-  [[nodiscard]] bool passes_through(int rank) const {
-    return access[rank][send_side] >= Access::arena || access[rank][recv_side] >= Access::arena;
+  /// Such calls can share a launch, and only their servers have anything to bind.
+  [[nodiscard]] bool all_mapped() const {
+    return way == Way::pipeline && path.transports == zero_copy;
   }
-};
 
-/// Throws if the ranks are not in the same call.
-void choose_route(const Node &node, std::span<const Offer> offers, Route &route);
+  std::vector<PostedOffer> offers;
+  Way way = Way::stock;
+  Path path;
+  bool on_gpu = false;
+  /// Every result is in plain memory of one real GPU.
+  bool within_one_gpu = false;
+  Servers servers;
+  std::array<std::array<Access, 2>, max_node_ranks> access;
+  std::vector<RankShape> shapes;
+  std::vector<Transfer> transfers;
+
+private:
+  void choose_anew(const Node &node);
+  /// False if a receiver expects more than is sent, which only the stock component lets pass.
+  bool list_transfers(bool in_place);
+  void assign_servers(const Node &node);
+  Way assign_access(const Node &node);
+  [[nodiscard]] bool may_relay() const;
+
+  bool settled_ = false;
+  uint64_t node_changes_ = 0;
+};
 
 } // namespace gpuccl

@@ -24,8 +24,8 @@ bool Staging::needed(const Collective &collective) {
 }
 
 Staging::Staging(const Collective &collective)
-    : host_(collective.process.host), send_shadow_(collective.process.runtimes),
-      recv_shadow_(collective.process.runtimes), call_(collective.call) {
+    : send_shadow_(collective.process.runtimes), recv_shadow_(collective.process.runtimes),
+      call_(collective.call) {
   const Location &send = collective.send_location;
   const Location &recv = collective.recv_location;
   const Runtime *runtime = send.on_device() ? send.runtime : recv.runtime;
@@ -61,28 +61,6 @@ void Staging::copy_in() const {
   recv_shadow_.copy(Direction::in);
 }
 
-int Staging::call_stock(gpuccl_communicator &communicator, void **request) const {
-  return host_.call_stock(&communicator, &call_, request);
-}
-
 void Staging::copy_out() const { recv_shadow_.copy(Direction::out); }
-
-int run_in_stock(const Collective &collective) {
-  // Noted last, because the stock component may make collective calls of its own.
-  if (!Staging::needed(collective)) {
-    const int result =
-        collective.process.host.call_stock(&collective.communicator, &collective.call, nullptr);
-    collective.note({});
-    return result;
-  }
-  const Staging staging(collective);
-  staging.copy_in();
-  const int result = staging.call_stock(collective.communicator, nullptr);
-  if (result == 0) {
-    staging.copy_out();
-  }
-  collective.note(staging.path());
-  return result;
-}
 
 } // namespace gpuccl

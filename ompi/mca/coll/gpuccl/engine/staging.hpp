@@ -15,18 +15,15 @@ public:
 
   [[nodiscard]] Path path() const { return path_; }
   void copy_in() const;
-  int call_stock(gpuccl_communicator &communicator, void **request) const;
+  /// The call, on the host copies.
+  [[nodiscard]] const gpuccl_call &call() const { return call_; }
   void copy_out() const;
 
 private:
-  const gpuccl_host &host_;
   Shadow send_shadow_;
   Shadow recv_shadow_;
   gpuccl_call call_;
   Path path_;
 };
-
-/// A blocking call in the stock component, staged if need be.
-int run_in_stock(const Collective &collective);
 
 } // namespace gpuccl

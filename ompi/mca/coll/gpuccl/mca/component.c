@@ -32,6 +32,11 @@ static int read_last_path(const struct mca_base_pvar_t *variable, void *value, v
   return OMPI_SUCCESS;
 }
 
+static int read_launches(const struct mca_base_pvar_t *variable, void *value, void *object) {
+  *(unsigned long long *)value = gpuccl_launches();
+  return OMPI_SUCCESS;
+}
+
 static int size_last_path(struct mca_base_pvar_t *variable, mca_base_pvar_event_t event,
                           void *object, int *count) {
   if (event == MCA_BASE_PVAR_HANDLE_BIND) {
@@ -56,6 +61,11 @@ static int register_variables(void) {
       MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_STRING, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
       MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_last_path, NULL,
       size_last_path, NULL);
+  mca_base_component_pvar_register(
+      component, "launches", "Kernels that this process has launched on its GPU", OPAL_INFO_LVL_5,
+      MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
+      MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS,
+      read_launches, NULL, NULL, NULL);
   return OMPI_SUCCESS;
 }
 

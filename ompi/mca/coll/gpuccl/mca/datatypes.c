@@ -10,6 +10,7 @@ void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
   description->size = layout->size;
   description->extent = layout->ub - layout->lb;
   description->lowest = layout->true_lb;
+  description->predefined = ompi_datatype_is_predefined((ompi_datatype_t *)type);
   description->solid = (layout->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0;
 }
 
@@ -34,6 +35,26 @@ void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff
   OBJ_DESTRUCT(&convertor);
 }
 
+/* The engine lets one thread at a time use this. */
+static int note_key = MPI_KEYVAL_INVALID;
+
+static int free_note(MPI_Datatype type, int key, void *note, void *extra) {
+  gpuccl_free_type_note(note);
+  return MPI_SUCCESS;
+}
+
+void *gpuccl_type_note(void *type) {
+  void *note = NULL;
+  int found = 0;
+  if (note_key == MPI_KEYVAL_INVALID) {
+    PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, free_note, &note_key, NULL);
+  }
+  PMPI_Type_get_attr(type, note_key, &note, &found);
+  return found != 0 ? note : NULL;
+}
+
+void gpuccl_set_type_note(void *type, void *note) { PMPI_Type_set_attr(type, note_key, note); }
+
 static enum gpuccl_element integer_of(size_t size, bool is_signed) {
   switch (size) {
   case 1: return is_signed ? GPUCCL_ELEMENT_I8 : GPUCCL_ELEMENT_U8;
@@ -57,6 +78,9 @@ enum gpuccl_element gpuccl_element_of(void *type) {
   case OMPI_OP_BASE_TYPE_INT64_T:
   case OMPI_OP_BASE_TYPE_INTEGER:
   case OMPI_OP_BASE_TYPE_LONG: return integer_of(size, true);
+  case OMPI_OP_BASE_TYPE_BOOL:
+  case OMPI_OP_BASE_TYPE_LOGICAL:
+  case OMPI_OP_BASE_TYPE_BYTE:
   case OMPI_OP_BASE_TYPE_UINT8_T:
   case OMPI_OP_BASE_TYPE_UINT16_T:
   case OMPI_OP_BASE_TYPE_UINT32_T:
@@ -69,14 +93,35 @@ enum gpuccl_element gpuccl_element_of(void *type) {
   case OMPI_OP_BASE_TYPE_REAL:
   case OMPI_OP_BASE_TYPE_DOUBLE_PRECISION:
     return size == 4 ? GPUCCL_ELEMENT_F32 : size == 8 ? GPUCCL_ELEMENT_F64 : GPUCCL_ELEMENT_NONE;
+  case OMPI_OP_BASE_TYPE_C_FLOAT_COMPLEX: return GPUCCL_ELEMENT_COMPLEX_F32;
+  case OMPI_OP_BASE_TYPE_C_DOUBLE_COMPLEX: return GPUCCL_ELEMENT_COMPLEX_F64;
+  case OMPI_OP_BASE_TYPE_SHORT_INT: return GPUCCL_ELEMENT_I16_I32;
+  case OMPI_OP_BASE_TYPE_FLOAT_INT: return GPUCCL_ELEMENT_F32_I32;
+  case OMPI_OP_BASE_TYPE_DOUBLE_INT: return GPUCCL_ELEMENT_F64_I32;
+  case OMPI_OP_BASE_TYPE_LONG_INT: return size == 12 ? GPUCCL_ELEMENT_I64_I32 : GPUCCL_ELEMENT_NONE;
+  case OMPI_OP_BASE_TYPE_2INT:
+  case OMPI_OP_BASE_TYPE_2INTEGER: return size == 8 ? GPUCCL_ELEMENT_I32_I32 : GPUCCL_ELEMENT_NONE;
+  case OMPI_OP_BASE_TYPE_2REAL:
+  case OMPI_OP_BASE_TYPE_2DOUBLE_PRECISION:
+    return size == 8    ? GPUCCL_ELEMENT_F32_F32
+           : size == 16 ? GPUCCL_ELEMENT_F64_F64
+                        : GPUCCL_ELEMENT_NONE;
   default: return GPUCCL_ELEMENT_NONE;
   }
 }
 
 enum gpuccl_operator gpuccl_operator_of(void *op) {
-  return op == MPI_SUM    ? GPUCCL_OPERATOR_SUM
-         : op == MPI_PROD ? GPUCCL_OPERATOR_PRODUCT
-         : op == MPI_MIN  ? GPUCCL_OPERATOR_MIN
-         : op == MPI_MAX  ? GPUCCL_OPERATOR_MAX
-                          : GPUCCL_OPERATOR_NONE;
+  static const MPI_Op handles[GPUCCL_OPERATOR_COUNT] = {
+      [GPUCCL_OPERATOR_SUM] = MPI_SUM,          [GPUCCL_OPERATOR_PRODUCT] = MPI_PROD,
+      [GPUCCL_OPERATOR_MIN] = MPI_MIN,          [GPUCCL_OPERATOR_MAX] = MPI_MAX,
+      [GPUCCL_OPERATOR_AND] = MPI_LAND,         [GPUCCL_OPERATOR_OR] = MPI_LOR,
+      [GPUCCL_OPERATOR_XOR] = MPI_LXOR,         [GPUCCL_OPERATOR_BIT_AND] = MPI_BAND,
+      [GPUCCL_OPERATOR_BIT_OR] = MPI_BOR,       [GPUCCL_OPERATOR_BIT_XOR] = MPI_BXOR,
+      [GPUCCL_OPERATOR_MIN_INDEX] = MPI_MINLOC, [GPUCCL_OPERATOR_MAX_INDEX] = MPI_MAXLOC};
+  for (int i = 0; i < GPUCCL_OPERATOR_COUNT; ++i) {
+    if (handles[i] == op) {
+      return i;
+    }
+  }
+  return GPUCCL_OPERATOR_NONE;
 }

@@ -21,13 +21,12 @@ typedef ompi_datatype_t *Type;
   }                                                                                                \
   static int i##name(UNWRAP parameters, ompi_communicator_t *comm, ompi_request_t **request,       \
                      mca_coll_base_module_t *module) {                                             \
-    const struct gpuccl_call call = CALL(name, gpuccl_nonblocking, fields);                        \
+    struct gpuccl_call call = CALL(name, gpuccl_nonblocking, fields);                              \
     return gpuccl_submit((gpuccl_module_t *)module, &call, request);                               \
   }                                                                                                \
   static int name##_init(UNWRAP parameters, ompi_communicator_t *comm, struct ompi_info_t *info,   \
                          ompi_request_t **request, mca_coll_base_module_t *module) {               \
     struct gpuccl_call call = CALL(name, gpuccl_persistent, fields);                               \
-    call.info = info;                                                                              \
     return gpuccl_submit((gpuccl_module_t *)module, &call, request);                               \
   }
 
@@ -85,5 +84,7 @@ static int reduce_local(REDUCING, mca_coll_base_module_t *module) {
 #define LIST_SLOT(slot) .coll_##slot = (slot),
 #define LIST_FORMS(name) GPUCCL_FOR_EACH_FORM(LIST_SLOT, name)
 
-const mca_coll_base_module_t gpuccl_entries = {GPUCCL_FOR_EACH_KIND(LIST_FORMS)
+const mca_coll_base_module_t gpuccl_entries = {.coll_ibarrier = gpuccl_ibarrier,
+                                               .coll_barrier_init = gpuccl_barrier_init,
+                                               GPUCCL_FOR_EACH_KIND(LIST_FORMS)
                                                    LIST_SLOT(reduce_local)};

@@ -11,6 +11,8 @@
 #include "ompi/mca/coll/coll.h"
 #include "ompi/op/op.h"
 
+#include <stdatomic.h>
+
 /* Calls X with the name of each slot that a collective has in the coll table. */
 #define GPUCCL_FOR_EACH_FORM(X, name) X(name) X(i##name) X(name##_init)
 
@@ -18,7 +20,11 @@ typedef struct {
   mca_coll_base_module_t super;
   ompi_communicator_t *comm;
   struct gpuccl_communicator shared;
-  int tag;
+  /* The last tag given out. The first is for set-up. */
+  atomic_int last_tag;
+  int set_up_tag;
+  /* Held while the communicator's own tag counter is set for one call. */
+  opal_recursive_mutex_t tag_lock;
   /* The functions and modules below this one. */
   mca_coll_base_comm_coll_t stock;
 } gpuccl_module_t;
@@ -37,9 +43,14 @@ extern const mca_coll_base_module_t gpuccl_entries;
 int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
                       void **request);
 
+int gpuccl_take_tag(gpuccl_module_t *module);
+int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
+                    mca_coll_base_module_t *base);
+int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
+                        ompi_request_t **request, mca_coll_base_module_t *base);
+
 /* request.c */
-int gpuccl_submit(gpuccl_module_t *module, const struct gpuccl_call *call,
-                  ompi_request_t **request);
+int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request);
 void gpuccl_complete(void *request, int result);
 void gpuccl_stop_progress(void);
 
@@ -51,6 +62,8 @@ struct gpuccl_host gpuccl_make_host(void);
 void gpuccl_describe_type(void *type, struct gpuccl_type *description);
 void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
                          void *context);
+void *gpuccl_type_note(void *type);
+void gpuccl_set_type_note(void *type, void *note);
 enum gpuccl_element gpuccl_element_of(void *type);
 enum gpuccl_operator gpuccl_operator_of(void *op);
 

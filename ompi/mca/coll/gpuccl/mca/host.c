@@ -26,24 +26,52 @@ static void count_neighbors(struct gpuccl_communicator *shared, int *sources, in
   mca_topo_base_neighbor_count(gpuccl_module_of(shared)->comm, sources, targets);
 }
 
+static bool list_neighbors(struct gpuccl_communicator *shared, int *sources, int *targets) {
+  ompi_communicator_t *comm = gpuccl_module_of(shared)->comm;
+  mca_topo_base_module_t *topology = comm->c_topo;
+  int in = 0;
+  int out = 0;
+  count_neighbors(shared, &in, &out);
+  if (OMPI_COMM_IS_DIST_GRAPH(comm)) {
+    for (int i = 0; i < in; ++i) {
+      sources[i] = topology->mtc.dist_graph->in[i];
+    }
+    for (int i = 0; i < out; ++i) {
+      targets[i] = topology->mtc.dist_graph->out[i];
+    }
+    return false;
+  }
+  if (OMPI_COMM_IS_GRAPH(comm)) {
+    topology->topo.graph.graph_neighbors(comm, shared->rank, in, sources);
+  }
+  for (int i = 0; OMPI_COMM_IS_CART(comm) && i < in; i += 2) {
+    topology->topo.cart.cart_shift(comm, i / 2, 1, &sources[i], &sources[i + 1]);
+  }
+  for (int i = 0; i < out; ++i) {
+    targets[i] = sources[i];
+  }
+  return OMPI_COMM_IS_CART(comm);
+}
+
+static void retain(void *object) { OBJ_RETAIN((opal_object_t *)object); }
+
+static void release(void *handle) {
+  opal_object_t *object = handle;
+  OBJ_RELEASE(object);
+}
+
 static int send_bytes(struct gpuccl_communicator *shared, const void *data, size_t bytes, int peer,
                       void **request) {
   const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, module->tag, MCA_PML_BASE_SEND_STANDARD,
-                            module->comm, (ompi_request_t **)request));
+  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, module->set_up_tag,
+                            MCA_PML_BASE_SEND_STANDARD, module->comm, (ompi_request_t **)request));
 }
 
 static int receive_bytes(struct gpuccl_communicator *shared, void *data, size_t bytes, int peer,
                          void **request) {
   const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(
-      irecv(data, bytes, MPI_BYTE, peer, module->tag, module->comm, (ompi_request_t **)request));
-}
-
-static int start_request(void *handle) {
-  ompi_request_t *request = handle;
-  /* A call that moves nothing has a request that is always complete. */
-  return request->req_type == OMPI_REQUEST_NOOP ? OMPI_SUCCESS : request->req_start(1, &request);
+  return MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, peer, module->set_up_tag, module->comm,
+                            (ompi_request_t **)request));
 }
 
 /* Not ompi_request_test, which would run progress from within progress. */
@@ -54,9 +82,6 @@ static bool request_finished(void *handle, int *result) {
   }
   opal_atomic_rmb();
   *result = request->req_status.MPI_ERROR;
-  if (request->req_persistent) {
-    request->req_state = OMPI_REQUEST_INACTIVE;
-  }
   return true;
 }
 
@@ -79,14 +104,18 @@ struct gpuccl_host gpuccl_make_host(void) {
       .progress = opal_progress,
       .describe_type = gpuccl_describe_type,
       .visit_pieces = gpuccl_visit_pieces,
+      .type_note = gpuccl_type_note,
+      .set_type_note = gpuccl_set_type_note,
+      .retain = retain,
+      .release = release,
       .element_of = gpuccl_element_of,
       .operator_of = gpuccl_operator_of,
       .on_one_node = on_one_node,
       .count_neighbors = count_neighbors,
+      .list_neighbors = list_neighbors,
       .call_stock = gpuccl_call_stock,
       .send = send_bytes,
       .receive = receive_bytes,
-      .start_request = start_request,
       .request_finished = request_finished,
       .free_request = free_request,
       .complete = gpuccl_complete,

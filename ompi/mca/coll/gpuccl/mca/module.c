@@ -11,6 +11,7 @@ enum { priority_of_gpuccl = 90 };
 static void construct(gpuccl_module_t *module) {
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
+  OBJ_CONSTRUCT(&module->tag_lock, opal_recursive_mutex_t);
 }
 
 #define RELEASE_SLOT(slot)                                                                         \
@@ -23,6 +24,9 @@ static void destruct(gpuccl_module_t *module) {
   gpuccl_forget(&module->shared);
   GPUCCL_FOR_EACH_KIND(RELEASE_FORMS)
   RELEASE_SLOT(reduce_local)
+  RELEASE_SLOT(ibarrier)
+  RELEASE_SLOT(barrier_init)
+  OBJ_DESTRUCT(&module->tag_lock);
 }
 
 static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, destruct);
@@ -41,11 +45,13 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
-  /* Now, while nothing else can take a tag: MPI_Comm_idup takes them at moments that differ. */
-  module->tag = ompi_coll_base_nbc_reserve_tags(comm, 1);
+  module->set_up_tag = ompi_coll_base_nbc_reserve_tags(comm, 1);
+  atomic_init(&module->last_tag, module->set_up_tag);
   module->stock = *comm->c_coll;
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)
+  TAKE_SLOT(ibarrier)
+  TAKE_SLOT(barrier_init)
   return OMPI_SUCCESS;
 }
 

@@ -4,8 +4,6 @@
 #include "ompi/mca/coll/base/coll_base_util.h"
 #include "opal/runtime/opal_progress.h"
 
-#include <stdatomic.h>
-
 typedef struct {
   /* The MPI bindings keep the call's op and datatypes in this. */
   ompi_coll_base_nbc_request_t super;
@@ -20,14 +18,15 @@ static int start(size_t count, ompi_request_t **requests) {
   if (!atomic_exchange(&progress_registered, true)) {
     opal_progress_register(gpuccl_progress);
   }
+  struct gpuccl_operation *together[128];
+  size_t gathered = 0;
   for (size_t i = 0; i < count; ++i) {
-    ompi_request_t *request = requests[i];
-    request->req_complete = REQUEST_PENDING;
-    request->req_state = OMPI_REQUEST_ACTIVE;
-    const int result = gpuccl_start(((gpuccl_request_t *)request)->operation, request);
-    if (result != OMPI_SUCCESS) {
-      gpuccl_complete(request, result);
-      return result;
+    requests[i]->req_complete = REQUEST_PENDING;
+    requests[i]->req_state = OMPI_REQUEST_ACTIVE;
+    together[gathered++] = ((gpuccl_request_t *)requests[i])->operation;
+    if (i + 1 == count || gathered == sizeof together / sizeof together[0]) {
+      gpuccl_start(together, gathered);
+      gathered = 0;
     }
   }
   return OMPI_SUCCESS;
@@ -48,9 +47,9 @@ static int free_request(ompi_request_t **handle) {
 
 static int refuse_to_cancel(ompi_request_t *request, int complete) { return MPI_ERR_REQUEST; }
 
-int gpuccl_submit(gpuccl_module_t *module, const struct gpuccl_call *call,
-                  ompi_request_t **request) {
+int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request) {
   struct gpuccl_operation *operation = NULL;
+  call->tag = gpuccl_take_tag(module);
   const int result = gpuccl_prepare(&module->shared, call, &operation);
   if (result != OMPI_SUCCESS) {
     return result;
@@ -74,6 +73,7 @@ int gpuccl_submit(gpuccl_module_t *module, const struct gpuccl_call *call,
   /* MPI_Comm_free would otherwise destroy the module under the request. */
   base->req_mpi_object.comm = module->comm;
   OBJ_RETAIN(module->comm);
+  gpuccl_set_request(operation, base);
   *request = base;
   return call->form == gpuccl_persistent ? OMPI_SUCCESS : start(1, request);
 }

@@ -5,14 +5,9 @@
 
 #define FORWARD(name, ...)                                                                         \
   case gpuccl_##name:                                                                              \
-    if (call->form == gpuccl_blocking) {                                                           \
-      return stock->coll_##name(__VA_ARGS__, comm, stock->coll_##name##_module);                   \
-    }                                                                                              \
-    if (call->form == gpuccl_nonblocking) {                                                        \
-      return stock->coll_i##name(__VA_ARGS__, comm, made, stock->coll_i##name##_module);           \
-    }                                                                                              \
-    return stock->coll_##name##_init(__VA_ARGS__, comm, call->info, made,                          \
-                                     stock->coll_##name##_init_module)
+    return made == NULL                                                                            \
+               ? stock->coll_##name(__VA_ARGS__, comm, stock->coll_##name##_module)                \
+               : stock->coll_i##name(__VA_ARGS__, comm, made, stock->coll_i##name##_module)
 
 #define EVEN(side) call->side.base, call->side.count, call->side.type
 #define UNEVEN(side) call->side.base, call->side.counts, call->side.displacements, call->side.type
@@ -52,16 +47,42 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
   }
 }
 
-/* libnbc forgets to take its tag on a rank that has nothing to do, and then matches nothing. */
-static int forward_with_tag(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
-                            void **request) {
-  ompi_communicator_t *comm = gpuccl_module_of(shared)->comm;
-  const int32_t next_tag = comm->c_nbc_tag;
-  const int result = forward(shared, call, request);
-  if (comm->c_nbc_tag == next_tag) {
-    ompi_coll_base_nbc_reserve_tags(comm, 1);
-  }
+/* gpuccl gives out the communicator's tags, in the order of the program's calls. libnbc would take
+ * one when it is called, which may be later on some ranks, and takes none where it has nothing to
+ * do. */
+int gpuccl_take_tag(gpuccl_module_t *module) {
+  int last = atomic_load(&module->last_tag);
+  int next = 0;
+  do {
+    next = (last - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? last : module->set_up_tag) - 1;
+  } while (!atomic_compare_exchange_weak(&module->last_tag, &last, next));
+  return next;
+}
+
+static void lend_tag(gpuccl_module_t *module, int tag) {
+  OPAL_THREAD_LOCK(&module->tag_lock);
+  module->comm->c_nbc_tag = tag;
+}
+
+static int end_loan(gpuccl_module_t *module, int result) {
+  OPAL_THREAD_UNLOCK(&module->tag_lock);
   return result;
+}
+
+int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
+                    mca_coll_base_module_t *base) {
+  gpuccl_module_t *module = (gpuccl_module_t *)base;
+  lend_tag(module, gpuccl_take_tag(module));
+  return end_loan(module,
+                  module->stock.coll_ibarrier(comm, request, module->stock.coll_ibarrier_module));
+}
+
+int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
+                        ompi_request_t **request, mca_coll_base_module_t *base) {
+  gpuccl_module_t *module = (gpuccl_module_t *)base;
+  lend_tag(module, gpuccl_take_tag(module));
+  return end_loan(module, module->stock.coll_barrier_init(comm, info, request,
+                                                          module->stock.coll_barrier_init_module));
 }
 
 /* coll/inter wrongly takes one rank's counts to be in another rank's datatype. libnbc does not. */
@@ -74,15 +95,16 @@ static bool blocking_form_is_faulty(const struct gpuccl_communicator *shared,
 
 int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
                       void **request) {
-  if (call->form != gpuccl_blocking) {
-    return forward_with_tag(shared, call, request);
+  gpuccl_module_t *module = gpuccl_module_of(shared);
+  if (request != NULL) {
+    lend_tag(module, call->tag);
+    return end_loan(module, forward(shared, call, request));
   }
   if (!blocking_form_is_faulty(shared, call)) {
     return forward(shared, call, NULL);
   }
-  struct gpuccl_call nonblocking = *call;
   ompi_request_t *own = NULL;
-  nonblocking.form = gpuccl_nonblocking;
-  const int result = forward_with_tag(shared, &nonblocking, (void **)&own);
+  lend_tag(module, gpuccl_take_tag(module));
+  const int result = end_loan(module, forward(shared, call, (void **)&own));
   return result != OMPI_SUCCESS ? result : ompi_request_wait(&own, MPI_STATUS_IGNORE);
 }

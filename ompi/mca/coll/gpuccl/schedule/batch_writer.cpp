@@ -3,13 +3,17 @@
 #include "kernels/moves.hpp"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
 #include <span>
 
 namespace gpuccl {
 
 uint64_t *BatchWriter::add(Shape shape, unsigned sources, unsigned targets, size_t bytes) {
-  const unsigned words = (sources + targets) * (transposes(shape) ? 2 : 1);
+  const unsigned words = (sources + targets) * (transposes(shape)           ? 2
+                                                : shape == Shape::scattered ? scattered_words
+                                                                            : 1);
   if (batch_.move_count == Batch::move_capacity ||
       batch_.word_count + words > Batch::word_capacity) {
     flush();
@@ -30,6 +34,19 @@ void BatchWriter::copy(const char *from, char *to, size_t bytes) {
     uint64_t *words = add(Shape::fan, 1, 1, bytes);
     words[0] = word_of(from);
     words[1] = word_of(to);
+  }
+}
+
+void BatchWriter::copy(const Spot &from, const Spot &to, size_t bytes) {
+  if (from.strides == nullptr && to.strides == nullptr) {
+    return copy(from.address, to.address, bytes);
+  }
+  const auto end = [](const Spot &spot) {
+    return Scattered{spot.address, spot.start, spot.strides != nullptr ? *spot.strides : Strides{}};
+  };
+  const std::array ends{end(from), end(to)};
+  if (bytes > 0 && std::memcmp(ends.data(), &ends[1], sizeof(Scattered)) != 0) {
+    std::memcpy(add(Shape::scattered, 1, 1, bytes), ends.data(), sizeof ends);
   }
 }
 
@@ -54,7 +71,9 @@ void BatchWriter::cut_into_tiles() {
   uint64_t copies = 0;
   for (const Move &move : moves) {
     const uint64_t for_edges =
-        move.bytes % vector_bytes == 0 ? 1 : std::min<uint64_t>(move.bytes, 32);
+        move.bytes % vector_bytes == 0 && static_cast<Shape>(move.shape) != Shape::scattered
+            ? 1
+            : std::min<uint64_t>(move.bytes, 32);
     threads = std::max({threads, for_edges, divide_up(move.bytes, thread_bytes)});
     copies += copies_in(move);
   }

@@ -1,9 +1,16 @@
 // Packs moves into as few launches as hold them.
 #pragma once
 
-#include "kernels/work.hpp"
+#include "kernels/strides.hpp"
 
 namespace gpuccl {
+
+/// A place in a block: an address, or byte `start` of a block that lies in pieces from there.
+struct Spot {
+  char *address;
+  const Strides *strides = nullptr;
+  size_t start = 0;
+};
 
 class BatchWriter {
 public:
@@ -15,7 +22,16 @@ public:
   /// Returns the move's words, for the caller to fill in as its Shape says.
   uint64_t *add(Shape shape, unsigned sources, unsigned targets, size_t bytes);
   void copy(const char *from, char *to, size_t bytes);
+  void copy(const Spot &from, const Spot &to, size_t bytes);
   void flush();
+  [[nodiscard]] Reduction reduction() const { return reduction_; }
+  /// For the moves that follow.
+  void switch_to(Reduction reduction) {
+    if (!(reduction == reduction_)) {
+      flush();
+      reduction_ = reduction;
+    }
+  }
 
 private:
   virtual void launch(Reduction reduction, const Batch &batch) = 0;

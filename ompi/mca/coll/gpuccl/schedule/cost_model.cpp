@@ -12,13 +12,17 @@ constexpr size_t least_link_bytes = 64 * kib;
 
 } // namespace
 
-bool inline_pays(size_t read_bytes) { return read_bytes <= 64 * kib; }
+bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_bytes) {
+  const bool reads_all = kind == gpuccl_allreduce || kind == gpuccl_reduce || kind == gpuccl_scan ||
+                         kind == gpuccl_exscan;
+  return std::max(send_bytes * (reads_all ? ranks : 1), recv_bytes) <= 64 * kib;
+}
 
 size_t slice_bytes(size_t bytes, int servers) {
   return std::max(least_link_bytes, round_up(divide_up<size_t>(bytes, servers), 4 * kib));
 }
 
-bool sharing_out_pays(size_t buffer_bytes) { return buffer_bytes > least_link_bytes; }
+bool sharing_out_pays(size_t bytes_per_rank) { return bytes_per_rank > least_link_bytes; }
 
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced) {
   constexpr double mib = kib * kib;

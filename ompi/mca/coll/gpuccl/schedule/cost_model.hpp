@@ -2,18 +2,19 @@
 #pragma once
 
 #include "kernels/work.hpp"
+#include "schedule/kinds.h"
 
 namespace gpuccl::cost {
 
 /// Whether every rank should read all small host inputs itself, where the stock component would
-/// take several steps. `read_bytes` is what one rank reads in all.
-bool inline_pays(size_t read_bytes);
+/// take several steps.
+bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_bytes);
 
 /// The part of a transfer that each server takes. A launch is not worth less than some size.
 size_t slice_bytes(size_t bytes, int servers);
 
-/// Whether a call on mapped buffers of this size is worth more than one launch.
-bool sharing_out_pays(size_t buffer_bytes);
+/// Whether a call on mapped buffers is worth more than one launch.
+bool sharing_out_pays(size_t bytes_per_rank);
 
 /// For an allocation that may not stay mapped: whether mapping it beats the arena.
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced);

@@ -9,6 +9,9 @@ namespace gpuccl {
 /// A node's ranks fit one word of bits, and one transfer's operands fit one launch.
 constexpr int max_node_ranks = 64;
 
+/// A buffer of more, which only a neighbourhood can have, leaves a round too little room.
+constexpr int max_blocks = 512;
+
 /// One block of the same buffer of consecutive ranks.
 struct Blocks {
   int first_rank;
@@ -16,8 +19,8 @@ struct Blocks {
   int block;
 };
 
-/// `fan` is as in a Move. `transpose` takes every block of all ranks. `swap` also sends the
-/// target's block to the source, for when sends and receives share memory.
+/// `fan` and `prefix` are as in a Move. `transpose` takes every block of all ranks. `swap` also
+/// sends the target's block to the source, for when sends and receives share memory.
 struct Transfer {
   static constexpr int sliced = -1;
 

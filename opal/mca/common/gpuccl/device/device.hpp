@@ -79,6 +79,8 @@ class StreamMark {
 public:
   virtual ~StreamMark() = default;
   virtual bool passed() = 0;
+  /// Makes what is launched aside from now on wait for it.
+  virtual void hold_aside_queue() = 0;
 };
 
 /// One GPU. Launches are not thread-safe; all else is.
@@ -106,7 +108,8 @@ public:
   virtual char *pin(char *host, size_t bytes) = 0;
   virtual void unpin(char *host) noexcept = 0;
 
-  /// Null if the default stream is idle.
+  /// This takes 1.4 µs once any kernel has run. Making a mark takes 0.4.
+  virtual bool default_stream_idle() = 0;
   virtual std::unique_ptr<StreamMark> mark_default_stream() = 0;
 
   /// Loads the kernels, which may need memory, so that a launch has nothing left to fail on.

@@ -40,7 +40,10 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
   if (!fits && term == Term::kept) {
     return {};
   }
-  auto slot = empty_slot();
+  // However many calls are pending, some slots stay for the arena and for probes.
+  const bool for_program = term == Term::kept || term == Term::kept_or_one_call;
+  auto slot = for_program && slot_of_allocation_.size() + 16 >= ExportTable::slots ? std::nullopt
+                                                                                   : empty_slot();
   if (!slot) {
     slot = oldest_idle(0);
     if (!slot) {

@@ -16,7 +16,9 @@ namespace gpuccl {
 class Board {
 public:
   /// Bytes that may travel with a ballot.
-  static constexpr size_t attachment_capacity = 65536;
+  static constexpr size_t attachment_capacity = 65536 + 4096;
+  /// As many as come in the ballot's pair of cache lines, and touch no further page.
+  static constexpr size_t short_attachment_capacity = 72;
 
   /// How far a rank has come. All only ever grow.
   enum class Counter : uint8_t {
@@ -35,8 +37,8 @@ public:
   [[nodiscard]] uint64_t votes() const { return vote_; }
 
   /// Where this rank writes what goes with its next ballot.
-  [[nodiscard]] char *next_attachment(size_t bytes) const {
-    return attachment_at(rank_, vote_ + 1, bytes);
+  [[nodiscard]] char *next_attachment(bool is_long) const {
+    return attachment_at(rank_, vote_ + 1, is_long);
   }
   /// Allowed once everyone has posted in the vote before, whose ballots it makes unreadable.
   template <class Ballot> void post(const Ballot &ballot) {
@@ -58,8 +60,8 @@ public:
     std::memcpy(&ballot, slot_of(rank, vote_).ballot.data(), sizeof ballot);
     return ballot;
   }
-  [[nodiscard]] char *attachment(int rank, size_t bytes) const {
-    return attachment_at(rank, vote_, bytes);
+  [[nodiscard]] char *attachment(int rank, bool is_long) const {
+    return attachment_at(rank, vote_, is_long);
   }
 
   /// Says that this rank's part of that round is done once its kernel `ticket` is.
@@ -95,8 +97,7 @@ private:
   struct alignas(line_pair) Slot {
     std::atomic<uint64_t> vote;
     std::array<char, ballot_capacity> ballot;
-    /// Small attachments come with the ballot's cache line, and touch no further page.
-    std::array<char, line_pair - sizeof(uint64_t) - ballot_capacity> attachment;
+    std::array<char, short_attachment_capacity> attachment;
   };
   struct Promises {
     std::atomic<uint64_t> rounds;
@@ -117,8 +118,8 @@ private:
   [[nodiscard]] Promises &promises_of(int rank, Counter counter) const {
     return seat(rank).counters[static_cast<size_t>(counter)];
   }
-  [[nodiscard]] char *attachment_at(size_t rank, uint64_t vote, size_t bytes) const {
-    if (bytes <= sizeof(Slot::attachment)) {
+  [[nodiscard]] char *attachment_at(size_t rank, uint64_t vote, bool is_long) const {
+    if (!is_long) {
       return slot_of(static_cast<int>(rank), vote).attachment.data();
     }
     return segment_.data() + attachments_offset(ranks_) +

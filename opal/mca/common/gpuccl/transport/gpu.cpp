@@ -1,5 +1,6 @@
 #include "transport/gpu.hpp"
 
+#include <algorithm>
 #include <vector>
 
 namespace gpuccl {
@@ -22,13 +23,13 @@ bool probe_release(Device &device) {
 
 } // namespace
 
-Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation)
+Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
+         std::atomic<uint64_t> &launches)
     : device_(std::move(device)), self_(self), generation_(generation),
       exports_(*device_, self.page().exports),
       tickets_(reinterpret_cast<Tickets *>(device_->pin(
           reinterpret_cast<char *>(self.page().tickets.data()), sizeof(Peer::Page::tickets)))),
-      // Tickets go on growing across a reset.
-      launches_(uint64_t{generation} << 46) {}
+      launches_(launches) {}
 
 Gpu::~Gpu() {
   self_.page().arena = 0;
@@ -102,6 +103,24 @@ char *Gpu::pinned_window(const Peer &peer) {
     window = device_->pin(peer.window(), Peer::window_bytes);
   }
   return window;
+}
+
+std::shared_ptr<const Allocation> Gpu::table(uint64_t id, const void *data, size_t bytes) {
+  constexpr size_t most_bytes = size_t{4} << 20;
+  constexpr size_t least_charge = most_bytes / 256;
+  const std::lock_guard lock(mutex_);
+  if (const auto known = std::ranges::find(tables_, id, &Table::id); known != tables_.end()) {
+    tables_.splice(tables_.begin(), tables_, known);
+    return known->memory;
+  }
+  auto memory = std::make_shared<const Allocation>(*device_, bytes);
+  memory->copy(data, memory->get(), bytes);
+  if (bytes <= most_bytes) {
+    tables_.push_front({id, std::max(bytes, least_charge), memory});
+    size_t total = 0;
+    tables_.remove_if([&](const Table &table) { return (total += table.bytes) > most_bytes; });
+  }
+  return memory;
 }
 
 void Gpu::prepare(Reduction reduction) {

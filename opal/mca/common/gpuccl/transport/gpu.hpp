@@ -7,6 +7,7 @@
 #include "memory/imports.hpp"
 #include "transport/peer.hpp"
 
+#include <list>
 #include <mutex>
 #include <unordered_set>
 
@@ -17,7 +18,9 @@ public:
   /// Follows the ArenaControl.
   static constexpr size_t arena_data_bytes = size_t{48} << 20;
 
-  Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation);
+  /// `launches` outlives a reset, so that tickets go on growing.
+  Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
+      std::atomic<uint64_t> &launches);
   Gpu(const Gpu &) = delete;
   Gpu &operator=(const Gpu &) = delete;
   ~Gpu();
@@ -40,6 +43,9 @@ public:
   uint64_t &arena_epoch() { return arena_epoch_; }
   /// Where kernels reach the peer's host window.
   char *pinned_window(const Peer &peer);
+
+  /// A copy on the device of a table that never changes. Recent ones are kept.
+  std::shared_ptr<const Allocation> table(uint64_t id, const void *data, size_t bytes);
 
   void prepare(Reduction reduction);
   /// Returns a ticket for Peer::finished().
@@ -79,9 +85,16 @@ private:
   std::mutex mutex_;
   std::optional<Allocation> arena_;
   uint64_t arena_epoch_ = 0;
+  struct Table {
+    uint64_t id;
+    size_t bytes;
+    std::shared_ptr<const Allocation> memory;
+  };
+  /// The newest is first.
+  std::list<Table> tables_;
   Exports exports_;
   Tickets *tickets_;
-  uint64_t launches_;
+  std::atomic<uint64_t> &launches_;
   std::unordered_map<const Peer *, Link> links_;
   std::unordered_set<const Peer *> sharers_{&self_};
   std::atomic<bool> release_probed_ = false;

@@ -37,7 +37,7 @@ Gpu *Station::gpu_for(const Location &location) {
     fault_point(Fault::device);
     generations_ = generations_ % UINT16_MAX + 1;
     gpu_ = std::make_unique<Gpu>(location.runtime->open(location.ordinal, location.context),
-                                 self_.value(), generations_);
+                                 self_ ? *self_ : self_.emplace(), generations_, launches_);
     if (!sweeper_.joinable()) {
       sweeper_ = std::jthread([this](const std::stop_token &stop) { sweep_until(stop); });
     }

@@ -3,6 +3,8 @@
 #include "kernels/moves.hpp"
 #include "kernels/relay.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <span>
 
@@ -15,29 +17,40 @@ struct OneThread {
   static bool all(bool value) { return value; }
 };
 
-/// The fixed length lets the compiler use vector registers.
+/// Out of line, or the compiler puts in a slower copy of its own for a length that it can bound.
+__attribute__((noinline)) void fetch(void *to, const void *from, size_t bytes) {
+  std::memcpy(to, from, bytes);
+}
+
+/// In stretches that stay in the first cache. memcpy fetches another core's lines several times
+/// quicker than a loop does, and the fixed length of a line lets the compiler use vector registers.
 template <class Op> void reduce_lines(const ListedOperands &operands, uint64_t bytes) {
   using Word = typename Op::Word;
-  constexpr unsigned line_bytes = 64;
+  constexpr size_t line_bytes = 64;
+  constexpr size_t stretch_bytes = 4096;
   using Line = Words<Word, line_bytes / sizeof(Word)>;
+  std::array<Line, stretch_bytes / line_bytes> total;
+  std::array<Line, stretch_bytes / line_bytes> next;
   uint64_t at = 0;
-  for (; at + line_bytes <= bytes; at += line_bytes) {
-    Line total;
-    std::memcpy(&total, operands.source(0) + at, line_bytes);
+  for (size_t length = 0; !Op::has_holes && at + line_bytes <= bytes; at += length) {
+    length = std::min(stretch_bytes, (bytes - at) / line_bytes * line_bytes);
+    fetch(total.data(), operands.source(0) + at, length);
     for (unsigned source = 1; source < operands.sources; ++source) {
-      Line next;
-      std::memcpy(&next, operands.source(source) + at, line_bytes);
-      GPUCCL_UNROLL
-      for (unsigned i = 0; i < Line::count; ++i) {
-        total.word[i] = Op::apply(total.word[i], next.word[i]);
+      fetch(next.data(), operands.source(source) + at, length);
+      for (size_t line = 0; line < length / line_bytes; ++line) {
+        GPUCCL_UNROLL
+        for (unsigned i = 0; i < Line::count; ++i) {
+          total[line].word[i] = Op::apply(total[line].word[i], next[line].word[i]);
+        }
       }
     }
     for (unsigned target = 0; target < operands.targets; ++target) {
-      std::memcpy(operands.target(target) + at, &total, line_bytes);
+      fetch(operands.target(target) + at, total.data(), length);
     }
   }
-  reduce_units<Op, ElementAccess<typename Op::Element, Word>, 1, 1>(
-      operands, {at, static_cast<unsigned>(bytes - at), 0, 1});
+  for (; at < bytes; at += SingleAccess<Op>::bytes) {
+    reduce_units<Op, SingleAccess<Op>, 1, 1>(operands, {at, SingleAccess<Op>::bytes, 0, 1});
+  }
 }
 
 void copy_whole(const Move &move, const ListedOperands &operands) {
@@ -49,11 +62,6 @@ void copy_whole(const Move &move, const ListedOperands &operands) {
   for (unsigned i = 0; shape == Shape::fan && i < move.targets; ++i) {
     std::memmove(operands.target(i), operands.source(0), move.bytes);
   }
-  constexpr unsigned part = 1 << 30;
-  for (uint64_t at = 0; shape == Shape::swap && at < move.bytes; at += part) {
-    swap({operands.source(0), operands.source(1)}, {operands.target(0), operands.target(1)},
-         move.bytes, {at, part, 0, 1});
-  }
 }
 
 } // namespace
@@ -62,7 +70,11 @@ void run_quickly(Reduction reduction, const Batch &batch) {
   visit_reduction(reduction, [&]<class Op>(Op) {
     for (const Move &move : std::span(batch.moves, batch.move_count)) {
       const ListedOperands operands{batch.words + move.first_word, move.sources, move.targets};
-      if constexpr (std::is_same_v<Op, Copy>) {
+      if (static_cast<Shape>(move.shape) >= Shape::swap) {
+        for (uint64_t tile = 0; tile <= (move.bytes - 1) >> batch.tile_shift; ++tile) {
+          run_tile<Op>(batch, move.first_tile + tile, 0, 1);
+        }
+      } else if constexpr (std::is_same_v<Op, Copy>) {
         copy_whole(move, operands);
       } else {
         reduce_lines<Op>(operands, move.bytes);
@@ -82,8 +94,10 @@ void run(Reduction reduction, const Batch &batch) {
 bool run(Reduction reduction, const Relay &relay) {
   bool finished = true;
   visit_reduction(reduction, [&]<class Op>(Op) {
-    for (unsigned block = 0; block < relay.blocks; ++block) {
-      finished &= RelayBlock<Op, OneThread>(relay, block).run();
+    if constexpr (Op::relays) {
+      for (unsigned block = 0; block < relay.blocks; ++block) {
+        finished &= RelayBlock<Op, OneThread>(relay, block).run();
+      }
     }
   });
   return finished;

@@ -86,6 +86,11 @@ CpuRuntime &instance() {
 class CpuMark final : public StreamMark {
 public:
   bool passed() override { return instance().default_stream_reached(made_); }
+  void hold_aside_queue() override {
+    while (!passed()) {
+      std::this_thread::yield();
+    }
+  }
 
 private:
   Clock::time_point made_ = Clock::now();
@@ -129,9 +134,8 @@ public:
   char *pin(char *host, size_t /*bytes*/) override { return host; }
   void unpin(char * /*host*/) noexcept override {}
 
-  std::unique_ptr<StreamMark> mark_default_stream() override {
-    return CpuMark().passed() ? nullptr : std::make_unique<CpuMark>();
-  }
+  bool default_stream_idle() override { return CpuMark().passed(); }
+  std::unique_ptr<StreamMark> mark_default_stream() override { return std::make_unique<CpuMark>(); }
 
   void prepare(Reduction /*reduction*/) override {}
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {

@@ -3,6 +3,10 @@
 #include "kernels/entries.hpp"
 #include "kernels/solo_plan.hpp"
 
+#include <atomic>
+#include <mutex>
+#include <vector>
+
 namespace gpuccl::hip {
 namespace {
 
@@ -17,27 +21,54 @@ bool is_done(hipError_t status, const char *call) {
   return status == hipSuccess;
 }
 
+/// Events that marks have given back, since making one takes longer than using it.
+struct SpareEvents {
+  std::mutex mutex;
+  std::vector<hipEvent_t> events;
+};
+
 class EventMark final : public StreamMark {
 public:
-  explicit EventMark(const Place &place) : place_(place) {
-    GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+  EventMark(const Place &place, hipStream_t aside, SpareEvents &spare)
+      : place_(place), aside_(aside), spare_(spare) {
+    const std::lock_guard lock(spare.mutex);
+    if (spare.events.empty()) {
+      GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+    } else {
+      event_ = spare.events.back();
+      spare.events.pop_back();
+    }
   }
   EventMark(const EventMark &) = delete;
   EventMark &operator=(const EventMark &) = delete;
   ~EventMark() override {
-    const Scope scope(place_);
-    static_cast<void>(hipEventDestroy(event_));
+    const std::lock_guard lock(spare_.mutex);
+    spare_.events.push_back(event_);
   }
 
   void record() { GPUCCL_HIP(hipEventRecord, event_, nullptr); }
   bool passed() override {
-    const Scope scope(place_);
-    return is_done(hipEventQuery(event_), "the default stream's work");
+    if (!passed_) {
+      const Scope scope(place_);
+      passed_ = is_done(hipEventQuery(event_), "the default stream's work");
+    }
+    return passed_;
+  }
+  void hold_aside_queue() override {
+    if (!passed_ && !holds_) {
+      const Scope scope(place_);
+      GPUCCL_HIP(hipStreamWaitEvent, aside_, event_, 0);
+      holds_ = true;
+    }
   }
 
 private:
   Place place_;
+  hipStream_t aside_;
+  SpareEvents &spare_;
   hipEvent_t event_ = nullptr;
+  std::atomic<bool> passed_ = false;
+  std::atomic<bool> holds_ = false;
 };
 
 class HipDevice final : public Device {
@@ -46,6 +77,9 @@ public:
   HipDevice(const HipDevice &) = delete;
   HipDevice &operator=(const HipDevice &) = delete;
   ~HipDevice() override {
+    for (hipEvent_t event : spare_.events) {
+      give_back([&] { return hipEventDestroy(event); });
+    }
     give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
     give_back([&] { return hipHostFree(anchor_); });
   }
@@ -142,23 +176,24 @@ public:
     give_back([&] { return hipHostUnregister(host); });
   }
 
+  bool default_stream_idle() override {
+    const Scope scope(place_);
+    return is_done(hipStreamQuery(nullptr), "the default stream's work");
+  }
   std::unique_ptr<StreamMark> mark_default_stream() override {
     const Scope scope(place_);
-    if (is_done(hipStreamQuery(nullptr), "the default stream's work")) {
-      return nullptr;
-    }
-    auto mark = std::make_unique<EventMark>(place_);
+    auto mark = std::make_unique<EventMark>(place_, stream_, spare_);
     mark->record();
     return mark;
   }
 
   void prepare(Reduction reduction) override {
     Kernels &kernels = kernels_.at(reduction.index());
-    if (kernels.relay == nullptr) {
+    if (kernels.batch == nullptr) {
       const Scope scope(place_);
       const Entries entries = entries_for(reduction);
       kernels = {vendor::load_kernel(entries.solo), vendor::load_kernel(entries.batch),
-                 vendor::load_kernel(entries.relay)};
+                 entries.relay != nullptr ? vendor::load_kernel(entries.relay) : nullptr};
     }
   }
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {
@@ -215,6 +250,7 @@ private:
   char *anchor_ = nullptr;
   uint64_t anchor_allocation_ = 0;
   hipStream_t stream_ = nullptr;
+  SpareEvents spare_;
   std::array<Kernels, reduction_indices> kernels_{};
 };
 

@@ -1,0 +1,148 @@
+#include "engine/description.hpp"
+
+#include "algorithms/patterns.hpp"
+
+#include <algorithm>
+
+namespace gpuccl {
+namespace {
+
+bool has_even_blocks(const gpuccl_call &call) {
+  const bool counts = call.kind == gpuccl_allgatherv || call.kind == gpuccl_alltoallv ||
+                      call.kind == gpuccl_alltoallw || call.kind == gpuccl_gatherv ||
+                      call.kind == gpuccl_scatterv || call.kind == gpuccl_reduce_scatter;
+  return !counts && !goes_to_neighbors(call.kind);
+}
+
+/// On a grid, what goes up a dimension arrives from below. Other edges between two ranks pair up in
+/// order.
+uint32_t edge_of(const Neighbors &neighbors, Side side, int block) {
+  const std::vector<int> &ranks = side == send_side ? neighbors.targets : neighbors.sources;
+  if (neighbors.on_grid) {
+    return side == send_side ? block : block ^ 1;
+  }
+  return std::count(ranks.begin(), ranks.begin() + block, ranks[block]);
+}
+
+} // namespace
+
+std::optional<Reduction> Description::reduction_of(const Collective &collective) {
+  const gpuccl_call &call = collective.call;
+  const gpuccl_host &host = collective.process.host;
+  if (collective.communicator.remote_size > 0 ||
+      (has_even_blocks(call) && collective.bytes() == 0)) {
+    return {};
+  }
+  // Open MPI ends these two early on a rank whose counts are zero, which on a graph may be only
+  // some.
+  if (call.form == gpuccl_blocking && !collective.neighbors.on_grid &&
+      (call.kind == gpuccl_neighbor_allgather || call.kind == gpuccl_neighbor_alltoall)) {
+    return {};
+  }
+  if (!reduces(call.kind)) {
+    return Reduction{};
+  }
+  const Reduction reduction{host.element_of(call.recv.type), host.operator_of(call.op)};
+  return !reduction.copies() && facts_of(reduction).exists ? std::optional(reduction)
+                                                           : std::nullopt;
+}
+
+Description::Description(const Collective &collective, Reduction reduction)
+    : reduction(reduction), facts(facts_of(reduction)) {
+  const gpuccl_call &call = collective.call;
+  const bool even = has_even_blocks(call);
+  signature.kind = call.kind;
+  signature.root = call.root;
+  signature.element = reduction.element;
+  signature.op = reduction.op;
+  if (even) {
+    signature.block_bytes =
+        bytes_of((collective.recv.blocks() > 0 ? collective.recv : collective.send).block(0));
+  }
+  describe(collective, send_side, even);
+  describe(collective, recv_side, even);
+
+  if (!collective.in_place) {
+    return;
+  }
+  OwnBuffer &send = buffers[send_side];
+  OwnBuffer &recv = buffers[recv_side];
+  if (reduces(call.kind) && send.blocks > 1) {
+    // The result goes to the start, over the input for a lower rank.
+    recv.must_pass = collective.send.block(collective.communicator.rank).origin !=
+                     collective.send.block(0).origin;
+  } else if (send.blocks > 1 && send.in_pieces) {
+    send.must_pass = recv.must_pass = true; // There is no kernel that swaps pieces.
+  }
+}
+
+// A reduction takes whole extents, and its kernel leaves the holes alone.
+size_t Description::bytes_of(const Block &block) const {
+  return reduction.copies() ? block.bytes() : block.count * block.type.extent;
+}
+
+void Description::describe(const Collective &collective, Side side, bool even) {
+  const Buffer &given = side == send_side ? collective.send : collective.recv;
+  OwnBuffer &buffer = buffers[side];
+  buffer.blocks = given.blocks();
+  if (buffer.blocks == 0) {
+    return;
+  }
+  const Block first = given.block(0);
+  const size_t bytes = bytes_of(first);
+  buffer.first = first.origin;
+  if (even && bytes == signature.block_bytes && (first.contiguous() || !reduction.copies()) &&
+      (buffer.blocks == 1 || given.stride() == static_cast<ptrdiff_t>(bytes))) {
+    buffer.first = buffer.low = first.first();
+    buffer.bytes = bytes * buffer.blocks;
+    buffer.high = buffer.low + buffer.bytes;
+    return;
+  }
+  const Neighbors &neighbors = collective.neighbors;
+  const std::vector<int> &peers = side == send_side ? neighbors.targets : neighbors.sources;
+  const bool has_peers = peers.size() == static_cast<size_t>(buffer.blocks) &&
+                         !(side == send_side && collective.gathers());
+  buffer.table.reserve(buffer.blocks);
+  for (int index = 0; index < buffer.blocks; ++index) {
+    Block block = given.block(index);
+    BlockEntry entry{};
+    if (has_peers) {
+      entry.peer = static_cast<int16_t>(std::max(peers[index], -1));
+      entry.edge = edge_of(neighbors, side, index);
+      block.count = entry.peer < 0 ? 0 : block.count;
+    }
+    add_block(collective.process.host, buffer, block, entry);
+  }
+}
+
+void Description::add_block(const gpuccl_host &host, OwnBuffer &buffer, const Block &block,
+                            BlockEntry entry) {
+  entry.bytes = bytes_of(block);
+  entry.packed_offset = static_cast<uint32_t>(buffer.bytes);
+  entry.layout = BlockEntry::contiguous;
+  entry.offset = block.first() - buffer.first;
+  char *low = block.first();
+  char *high = low + entry.bytes;
+  if (entry.bytes > 0 && reduction.copies() && !block.contiguous()) {
+    const auto layout = TypeLayout::of(host, block.handle, block.type);
+    entry.layout = static_cast<int16_t>(std::ranges::find(layouts, layout) - layouts.begin());
+    if (static_cast<size_t>(entry.layout) == layouts.size()) {
+      layouts.push_back(layout);
+      strides.push_back(layout->strides);
+    }
+    const ptrdiff_t to_last = static_cast<ptrdiff_t>(block.count - 1) * block.type.extent;
+    entry.offset = block.origin + layout->first - buffer.first;
+    low = block.origin + layout->low + std::min<ptrdiff_t>(to_last, 0);
+    high = block.origin + layout->high + std::max<ptrdiff_t>(to_last, 0);
+    buffer.in_pieces = true;
+    buffer.must_pass |= !layout->table.empty(); // Only its owner has the table.
+  }
+  if (entry.bytes > 0) {
+    buffer.low = buffer.bytes == 0 ? low : std::min(buffer.low, low);
+    buffer.high = std::max(buffer.high, high);
+  }
+  buffer.bytes += entry.bytes;
+  buffer.table.push_back(entry);
+}
+
+} // namespace gpuccl

@@ -1,0 +1,32 @@
+// A derived datatype as the kernels take it. It is worked out once, and kept with the datatype.
+#pragma once
+
+#include "engine/bridge.h"
+#include "kernels/strides.hpp"
+
+#include <memory>
+#include <vector>
+
+namespace gpuccl {
+
+struct TypeLayout {
+  /// From the pieces of one element, in order.
+  TypeLayout(std::vector<Piece> pieces, size_t size, ptrdiff_t extent);
+
+  static std::shared_ptr<const TypeLayout> of(const gpuccl_host &host, void *type,
+                                              const gpuccl_type &facts);
+
+  /// Never the same twice.
+  uint64_t id;
+  /// They count from here, which is this far from the element's address.
+  ptrdiff_t first = 0;
+  /// Their table is left null.
+  Strides strides{};
+  /// Empty if loops alone describe the type.
+  std::vector<Piece> table;
+  /// The range of one element's bytes, from its address.
+  ptrdiff_t low = PTRDIFF_MAX;
+  ptrdiff_t high = PTRDIFF_MIN;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,240 @@
+#include "engine/meeting.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace gpuccl {
+
+using Outcome = Call::Outcome;
+
+Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
+    : communicator_(communicator), node_{process, communicator.rank} {
+  if (communicator.size > max_node_ranks || !process.host.on_one_node(&communicator)) {
+    stage_ = Stage::offer;
+    settled_ = true;
+  }
+}
+
+void Meeting::add(Call &call) {
+  const std::lock_guard lock(mutex_);
+  if (leaves_to_stock(call.collective.call.kind)) {
+    call.finish(Outcome::for_stock);
+  } else {
+    agenda_.add(call);
+  }
+}
+
+void Meeting::advance() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || agenda_.empty()) {
+    return;
+  }
+  if (!failure_ && node_.board && node_.board->failed()) {
+    failure_.emplace(gpuccl_failure, node_.board->failure());
+  }
+  try {
+    while (!error_ && !failure_ && !agenda_.empty()) {
+      const Stage last = std::exchange(stage_, step());
+      // After a vote, the caller gets a turn: the ranks may have found nothing to agree on.
+      if (stage_ == last || (last == Stage::choose && stage_ == Stage::offer)) {
+        return;
+      }
+    }
+  } catch (const std::exception &error) {
+    failure_.emplace(gpuccl_failure, "on rank " + std::to_string(node_.rank) + ", " + error.what());
+    if (node_.board) {
+      node_.board->fail(failure_->what());
+    }
+  }
+  if (error_ || failure_) {
+    clear_job();
+    agenda_.finish_if(Outcome::failed, [&](Call &call) {
+      call.error = error_ ? error_ : failure_;
+      return true;
+    });
+  }
+}
+
+Meeting::Stage Meeting::step() {
+  switch (stage_) {
+  case Stage::set_up: return set_up();
+  case Stage::offer: return offer();
+  case Stage::choose: return node_.board->everyone_posted() ? choose() : stage_;
+  case Stage::probe: return probe_->advance() ? (clear_job(), Stage::offer) : stage_;
+  case Stage::order: return !exposed_ || announce_order() ? Stage::bind : stage_;
+  case Stage::bind: return binding_->try_bind() ? post_confirmation() : stage_;
+  case Stage::confirm:
+    return may_run_unconfirmed() ? start() : node_.board->everyone_posted() ? confirm() : stage_;
+  default:
+    // A rank that ran unconfirmed must still see that vote end before it posts in the next.
+    return node_.board->everyone_posted() && (relay_ ? relay_->advance() : pipeline_->advance())
+               ? finish_job(Outcome::done)
+               : stage_;
+  }
+}
+
+Meeting::Stage Meeting::set_up() {
+  if (bootstrap_ == nullptr) {
+    bootstrap_ = std::make_unique<Bootstrap>(node_, communicator_);
+  }
+  if (!bootstrap_->advance()) {
+    return Stage::set_up;
+  }
+  error_ = bootstrap_->error();
+  bootstrap_.reset();
+  settled_.store(true, std::memory_order_release);
+  agenda_.finish_if(Outcome::for_stock,
+                    [&](const Call &call) { return leaves_to_stock(call.collective.call.kind); });
+  return Stage::offer;
+}
+
+Meeting::Stage Meeting::offer() {
+  agenda_.post();
+  offer_vote_ = node_.board->votes();
+  if (exposed_) {
+    announce_order(); // While the offers travel.
+  }
+  return Stage::choose;
+}
+
+Meeting::Stage Meeting::choose() {
+  for (Agreed &agreed : agenda_.agree()) {
+    consider(agreed);
+  }
+  if (job_.empty()) {
+    return Stage::offer;
+  }
+  if (const Agreed &first = *job_.front(); first.route.way == Route::Way::probe) {
+    probe_ = std::make_unique<Probe>(node_, first.own().gpu(), first.route.offers);
+    return Stage::probe;
+  }
+  exposed_ = std::ranges::any_of(
+      job_, [&](const Agreed *agreed) { return agreed->route.exposes(node_.rank); });
+  binding_.emplace(node_, job_);
+  return Stage::order;
+}
+
+void Meeting::consider(Agreed &agreed) {
+  Route &route = agreed.route;
+  try {
+    route.choose(node_);
+  } catch (const Error &error) {
+    agreed.call->error = error; // All ranks find this alike.
+    return agenda_.finish(*agreed.call, Outcome::failed);
+  }
+  agreed.call->path = route.path;
+  const auto shares = [](const Route &one) {
+    return one.all_mapped() && one.on_gpu && !one.offer(0).blocking;
+  };
+  if (route.way == Route::Way::stock) {
+    agenda_.finish(*agreed.call, Outcome::for_stock);
+  } else if (route.way == Route::Way::with_vote) {
+    deliver_from_board(agreed);
+    agenda_.finish(*agreed.call, Outcome::done);
+  } else if (job_.empty() || (shares(job_.front()->route) && shares(route))) {
+    job_.push_back(&agreed);
+  }
+}
+
+void Meeting::deliver_from_board(const Agreed &agreed) const {
+  const Route &route = agreed.route;
+  const Description &description = agreed.own().description();
+  std::array<View, max_node_ranks> send;
+  std::array<View, max_node_ranks> recv;
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    const BufferShape &shape = route.shapes[rank][send_side];
+    send[rank] = {shape.table != nullptr ? View::Order::packed : View::Order::even,
+                  route.offers[rank].input(), shape.block_bytes, 0, &shape};
+  }
+  recv[node_.rank] =
+      View::in_place(description.buffers[recv_side].first, route.shapes[node_.rank][recv_side], 0);
+  Launcher launcher(nullptr, description.reduction, Queue::aside);
+  deliver(route.transfers, node_.rank, {send, recv, 0, SIZE_MAX}, launcher);
+  launcher.finish();
+}
+
+// Our own kernels queue behind the program's. Only peers' need the host to look, which is slow.
+bool Meeting::announce_order() {
+  if (ordered_vote_ != offer_vote_ && agenda_.ordered()) {
+    ordered_vote_ = offer_vote_;
+    node_.board->promise(Board::Counter::ordered, ordered_vote_, 0);
+  }
+  return ordered_vote_ == offer_vote_;
+}
+
+Meeting::Stage Meeting::post_confirmation() {
+  node_.board->post(binding_->confirmation());
+  return Stage::confirm;
+}
+
+// Where one rank alone has anything to bind, it need only know that the buffers are ready.
+bool Meeting::may_run_unconfirmed() const {
+  const Confirmation &mine = binding_->confirmation();
+  bool may = mine.lost == 0 && !mine.declines;
+  for (const Agreed *agreed : job_) {
+    const Route &route = agreed->route;
+    if (!may || !route.all_mapped() || route.servers.count > 1 ||
+        !route.servers.includes(node_.rank)) {
+      return false;
+    }
+    for (int rank = 0; rank < node_.ranks(); ++rank) {
+      may &= !route.exposes(rank) ||
+             node_.board->promised(Board::Counter::ordered, rank, offer_vote_).has_value();
+    }
+  }
+  return may;
+}
+
+Meeting::Stage Meeting::confirm() {
+  bool again = false;
+  bool declined = false;
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    const auto confirmation = node_.board->ballot<Confirmation>(rank);
+    if (confirmation.lost != 0) {
+      node_.lose(confirmation.lost, rank == node_.rank, binding_->cause());
+    }
+    again |= confirmation.again || confirmation.lost != 0;
+    declined |= confirmation.declines;
+  }
+  if (declined) {
+    return finish_job(Outcome::for_stock);
+  }
+  return again ? (clear_job(), Stage::offer) : start();
+}
+
+Meeting::Stage Meeting::start() {
+  const Agreed &first = *job_.front();
+  const Queue queue = first.call->blocking() ? Queue::default_stream : Queue::aside;
+  for (const Agreed *agreed : job_) {
+    const Route &route = agreed->route;
+    if (queue == Queue::aside && agreed->call->mark != nullptr &&
+        (route.servers.includes(node_.rank) || !route.all_mapped())) {
+      agreed->call->mark->hold_aside_queue();
+    }
+  }
+  if (first.route.way == Route::Way::relay) {
+    relay_.emplace(node_, first, binding_->confirmation(), queue);
+  } else {
+    pipeline_.emplace(node_, job_, *binding_, queue).advance();
+  }
+  return Stage::run;
+}
+
+Meeting::Stage Meeting::finish_job(Outcome outcome) {
+  binding_.reset();
+  for (const Agreed *agreed : job_) {
+    agenda_.finish(*agreed->call, outcome);
+  }
+  clear_job();
+  return Stage::offer;
+}
+
+void Meeting::clear_job() {
+  probe_.reset();
+  relay_.reset();
+  pipeline_.reset();
+  binding_.reset();
+  job_.clear();
+}
+
+} // namespace gpuccl

@@ -1,0 +1,69 @@
+// Takes a communicator's calls through the engine: set up, offer, choose, bind, confirm, run.
+// Whatever goes wrong before data moves, all ranks hear of it in a vote and start again with one
+// transport fewer. Nothing here waits or throws, and any thread may call.
+#pragma once
+
+#include "engine/agenda.hpp"
+#include "engine/bootstrap.hpp"
+#include "engine/pipeline.hpp"
+#include "engine/probe.hpp"
+#include "engine/relay_run.hpp"
+
+namespace gpuccl {
+
+class Meeting {
+public:
+  Meeting(Process &process, gpuccl_communicator &communicator);
+
+  /// Whether set-up has shown that the stock component must do this kind of call.
+  [[nodiscard]] bool leaves_to_stock(gpuccl_kind kind) const {
+    return settled_.load(std::memory_order_acquire) && !error_ &&
+           (!node_.board || node_.settings.algorithms[kind] == Algorithm::stock);
+  }
+  /// The call must stay where it is until it has an outcome.
+  void add(Call &call);
+  void advance();
+
+private:
+  enum class Stage : uint8_t { set_up, offer, choose, probe, order, bind, confirm, run };
+
+  /// Each returns the next stage, or its own while it has to wait.
+  Stage step();
+  Stage set_up();
+  Stage offer();
+  Stage choose();
+  Stage post_confirmation();
+  Stage confirm();
+  Stage start();
+  Stage finish_job(Call::Outcome outcome);
+
+  /// Settles the call, or puts it into the job, or leaves it for a later vote.
+  void consider(Agreed &agreed);
+  void deliver_from_board(const Agreed &agreed) const;
+  /// False while the default stream still has work from before the calls.
+  bool announce_order();
+  [[nodiscard]] bool may_run_unconfirmed() const;
+  void clear_job();
+
+  gpuccl_communicator &communicator_;
+  Node node_;
+  std::mutex mutex_;
+  std::atomic<bool> settled_ = false;
+  /// Ends every call from now on.
+  std::optional<Error> error_;
+  std::optional<Error> failure_;
+  Stage stage_ = Stage::set_up;
+  Agenda agenda_{node_};
+  std::vector<Agreed *> job_;
+  uint64_t offer_vote_ = 0;
+  uint64_t ordered_vote_ = 0;
+  /// Whether peers' kernels used this rank's buffers in the last job, as they likely will again.
+  bool exposed_ = false;
+  std::unique_ptr<Bootstrap> bootstrap_;
+  std::unique_ptr<Probe> probe_;
+  std::optional<Binding> binding_;
+  std::optional<Pipeline> pipeline_;
+  std::optional<RelayRun> relay_;
+};
+
+} // namespace gpuccl

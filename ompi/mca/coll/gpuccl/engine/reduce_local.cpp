@@ -1,0 +1,65 @@
+#include "engine/reduce_local.hpp"
+
+#include "engine/description.hpp"
+#include "engine/launcher.hpp"
+#include "engine/staging.hpp"
+
+#include <thread>
+
+namespace gpuccl {
+namespace {
+
+void accumulate(Gpu *gpu, Reduction reduction, const gpuccl_call &call, size_t bytes) {
+  Launcher launcher(gpu, reduction, Queue::default_stream);
+  uint64_t *words = launcher.add(Shape::fan, 2, 1, bytes);
+  words[0] = word_of(static_cast<char *>(call.send.base));
+  words[1] = words[2] = word_of(static_cast<char *>(call.recv.base));
+  const uint64_t ticket = launcher.finish();
+  for (TicketWatch watch; !watch.finished(gpu, ticket);) {
+    std::this_thread::yield();
+  }
+}
+
+Gpu *gpu_holding_both(const Collective &collective, Reduction reduction) {
+  try {
+    Gpu *gpu = collective.send_location.on_device()
+                   ? collective.process.station.gpu_for(collective.send_location)
+                   : nullptr;
+    if (gpu != nullptr && gpu->device().holds(collective.recv_location)) {
+      gpu->prepare(reduction);
+      return gpu;
+    }
+  } catch (const DeviceError &error) {
+    collective.process.warn("Some collectives on GPU buffers are staged through the host",
+                            error.what());
+  }
+  return nullptr;
+}
+
+} // namespace
+
+int reduce_locally(const Collective &collective) {
+  const Process &process = collective.process;
+  const bool wanted = collective.on_device() || process.reproducible || process.cpu_device;
+  const auto reduction = wanted ? Description::reduction_of(collective) : std::nullopt;
+  const size_t bytes = collective.recv.stride();
+  if (Gpu *gpu = reduction ? gpu_holding_both(collective, *reduction) : nullptr) {
+    accumulate(gpu, *reduction, collective.call, bytes);
+    collective.note({Algorithm::fused, gpu->device().runtime().backend(), zero_copy});
+    return 0;
+  }
+  const Staging staging(collective);
+  staging.copy_in();
+  if (reduction) {
+    accumulate(nullptr, *reduction, staging.call(), bytes);
+  } else if (const int error =
+                 process.host.call_stock(&collective.communicator, &staging.call(), nullptr)) {
+    return error;
+  }
+  staging.copy_out();
+  collective.note({reduction ? Algorithm::fused : Algorithm::stock, Backend::cpu,
+                   collective.on_device() ? uint8_t{staged} : uint8_t{0}});
+  return 0;
+}
+
+} // namespace gpuccl

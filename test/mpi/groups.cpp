@@ -1,0 +1,53 @@
+#include "test/mpi/groups.hpp"
+
+#include "test/mpi/support.hpp"
+
+MPI_Comm make_grid() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  std::array<int, 2> sizes{};
+  const std::array periodic{0, 1};
+  MPI_Dims_create(world_size(), 2, sizes.data());
+  MPI_Cart_create(MPI_COMM_WORLD, 2, sizes.data(), periodic.data(), 0, &comm);
+  return comm;
+}
+
+MPI_Comm make_line() {
+  MPI_Comm comm = MPI_COMM_NULL;
+  const int size = world_size();
+  const int periodic = 0;
+  MPI_Cart_create(MPI_COMM_WORLD, 1, &size, &periodic, 0, &comm);
+  return comm;
+}
+
+MPI_Comm make_graph(unsigned seed) {
+  std::vector<int> sources;
+  std::vector<int> targets;
+  for (int edge = 0; edge < 2 * world_size(); ++edge) {
+    const auto from = static_cast<int>(mix(seed, 2 * edge) % world_size());
+    const auto to = static_cast<int>(mix(seed, 2 * edge + 1) % world_size());
+    if (from == world_rank()) {
+      targets.push_back(to);
+    }
+    if (to == world_rank()) {
+      sources.push_back(from);
+    }
+  }
+  const auto in = static_cast<int>(sources.size());
+  const auto out = static_cast<int>(targets.size());
+  const std::vector weights(in + out + 1, 1);
+  sources.push_back(0); // The binding refuses null arrays.
+  targets.push_back(0);
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, in, sources.data(), weights.data(), out,
+                                 targets.data(), weights.data(), MPI_INFO_NULL, 0, &comm);
+  return comm;
+}
+
+MPI_Comm make_intercommunicator() {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm both = MPI_COMM_NULL;
+  MPI_Comm_split(MPI_COMM_WORLD, world_rank() % 2, 0, &half);
+  MPI_Intercomm_create(half, 0, MPI_COMM_WORLD, 1 - world_rank() % 2, 7, &both);
+  MPI_Comm_free(&half);
+  return both;
+}
