@@ -70,10 +70,12 @@ __device__ inline void report(Completion completion, bool stalled) {
   // Everything reaches that memory through this GPU's L2 cache, so the smaller fence does, 0.5 µs
   // sooner.
   if (completion.writes_locally) {
-    asm volatile(
-        "fence.acq_rel.gpu; st.relaxed.sys.u64 [%0], %1;" ::"l"(&completion.tickets->finished),
-        "l"(completion.ticket)
-        : "memory");
+    if (gridDim.x == 1) { // Otherwise the count was that fence.
+      asm volatile("fence.acq_rel.gpu;" ::: "memory");
+    }
+    asm volatile("st.relaxed.sys.u64 [%0], %1;" ::"l"(&completion.tickets->finished),
+                 "l"(completion.ticket)
+                 : "memory");
     return;
   }
 #endif

@@ -43,6 +43,9 @@ struct Transposed {
 };
 
 GPUCCL_SHARED unsigned move_of_tile(const Batch &batch, unsigned tile) {
+  if (batch.move_tiles > 0) {
+    return tile / batch.move_tiles;
+  }
   unsigned low = 0;
   for (unsigned high = batch.move_count; high - low > 1;) {
     const unsigned middle = (low + high) / 2;
@@ -86,6 +89,8 @@ GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, 
     const Transposed one(operands, copy_tiles,
                          static_cast<Shape>(move.shape) == Shape::spread_transpose, tile);
     copy(one.from, one.to, move.bytes, share_of(one.tile));
+  } else if (move.targets > 1 && targets_line_up(operands)) {
+    reduce<Copy>(operands, move.bytes, share_of(tile));
   } else {
     GPUCCL_ROLLED
     for (unsigned target = 0; target < move.targets; ++target) {

@@ -50,6 +50,15 @@ GPUCCL_SHARED void reduce_units(const Operands &operands, Share share) {
   }
 }
 
+template <class Operands> GPUCCL_SHARED bool targets_line_up(const Operands &operands) {
+  bool alike = true;
+  GPUCCL_ROLLED
+  for (unsigned target = 1; target < operands.targets; ++target) {
+    alike &= misalignment(operands.target(target)) == misalignment(operands.target(0));
+  }
+  return alike;
+}
+
 /// Reduces the sources into every target. A target may be one of the sources.
 template <class Op, class Operands>
 GPUCCL_SHARED void reduce(const Operands &operands, uint64_t bytes, Share share) {
@@ -57,11 +66,7 @@ GPUCCL_SHARED void reduce(const Operands &operands, uint64_t bytes, Share share)
   using Single = SingleAccess<Op>;
 
   const unsigned first = misalignment(operands.target(0));
-  bool vectors = !Op::has_holes && first % Single::bytes == 0;
-  GPUCCL_ROLLED
-  for (unsigned target = 1; target < operands.targets; ++target) {
-    vectors &= misalignment(operands.target(target)) == first;
-  }
+  const bool vectors = !Op::has_holes && first % Single::bytes == 0 && targets_line_up(operands);
   bool shifted = false;
   GPUCCL_ROLLED
   for (unsigned source = 0; source < operands.sources; ++source) {

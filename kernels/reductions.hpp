@@ -18,6 +18,7 @@ struct AnyOp {
 struct Copy : AnyOp {
   using Element = uint8_t;
   using Word = uint32_t;
+  GPUCCL_SHARED static Word apply(Word first, Word /*second*/) { return first; }
 };
 
 template <class T> struct Arithmetic : AnyOp {

@@ -6,8 +6,46 @@
 
 namespace gpuccl {
 
+/// Unrolled, so that every address has a fixed place among the arguments. One that is found by an
+/// index misses the constant cache only when its turn comes, which costs 2 µs with 8 targets.
+template <class Op, class Access>
+GPUCCL_SHARED void reduce_unit(const Solo &solo, uint64_t offset) {
+  constexpr unsigned group = 8;
+  typename Access::Value total{};
+  GPUCCL_UNROLL
+  for (unsigned first = 0; first < Solo::most_sources; first += group) {
+    if (first >= solo.sources) {
+      break;
+    }
+    typename Access::Value values[group] = {};
+    GPUCCL_UNROLL
+    for (unsigned i = 0; i < group; ++i) {
+      if (first + i < solo.sources) {
+        values[i] = Access::load(address_in(solo.words[2 * (first + i)]) + offset);
+      }
+    }
+    GPUCCL_UNROLL
+    for (unsigned i = 0; i < group; ++i) {
+      if (first + i == 0) {
+        total = values[i];
+      } else if (first + i < solo.sources) {
+        GPUCCL_UNROLL
+        for (unsigned w = 0; w < Access::Value::count; ++w) {
+          total.word[w] = Op::apply(total.word[w], values[i].word[w]);
+        }
+      }
+    }
+  }
+  GPUCCL_UNROLL
+  for (unsigned i = 0; i < Solo::most_sources; ++i) {
+    if (i >= solo.targets) {
+      break;
+    }
+    Access::store(address_in(solo.words[2 * i + 1]) + offset, total);
+  }
+}
+
 template <class Op> GPUCCL_SHARED void run_solo(const Solo &solo, unsigned block, unsigned thread) {
-  const ListedOperands operands{solo.words, solo.sources, solo.targets};
   if constexpr (std::is_same_v<Op, Copy>) {
     const unsigned threads = 1U << solo.tile_shift;
     const unsigned tile =
@@ -15,7 +53,8 @@ template <class Op> GPUCCL_SHARED void run_solo(const Solo &solo, unsigned block
     if (tile >= solo.copy_tiles * solo.sources * solo.targets) {
       return;
     }
-    const Transposed copy(operands, solo.copy_tiles, solo.spread, tile);
+    const Transposed copy({solo.words, solo.sources, solo.targets}, solo.copy_tiles, solo.spread,
+                          tile);
     const unsigned tile_bytes =
         threads * (solo.vector_end > 0 ? vectors_in_flight * vector_bytes : 1);
     const uint64_t begin = uint64_t{copy.tile} * tile_bytes;
@@ -33,10 +72,9 @@ template <class Op> GPUCCL_SHARED void run_solo(const Solo &solo, unsigned block
     const uint64_t after_vectors =
         solo.vector_end + (unit - solo.vector_end / vector_bytes) * Single::bytes;
     if (unit * vector_bytes < solo.vector_end) {
-      reduce_units<Op, VectorAccess<typename Op::Word>, 8, 1>(
-          operands, {unit * vector_bytes, vector_bytes, 0, 1});
+      reduce_unit<Op, VectorAccess<typename Op::Word>>(solo, unit * vector_bytes);
     } else if (after_vectors < solo.bytes) {
-      reduce_units<Op, Single, 8, 1>(operands, {after_vectors, Single::bytes, 0, 1});
+      reduce_unit<Op, Single>(solo, after_vectors);
     }
   }
 }

@@ -17,12 +17,16 @@ inline unsigned plan_solo(Reduction reduction, const Batch &batch, Solo &solo) {
   const Move &move = batch.moves[0];
   const auto shape = static_cast<Shape>(move.shape);
   if (batch.move_count > 1 || batch.word_count > Solo::word_capacity ||
+      std::max(move.sources, move.targets) > Solo::most_sources ||
       (reduction.copies() ? !transposes(shape) : shape != Shape::fan)) {
     return 0;
   }
   uint64_t address_bits = reduction.copies() ? move.bytes : 0;
   for (unsigned i = 0; i < batch.word_count; ++i) {
-    address_bits |= solo.words[i] = batch.words[i];
+    const unsigned place = reduction.copies() ? i
+                           : i < move.sources ? 2 * i
+                                              : 2 * (i - move.sources) + 1;
+    address_bits |= solo.words[place] = batch.words[i];
   }
   const ReductionFacts facts = facts_of(reduction);
   const uint64_t element = facts.element_bytes;

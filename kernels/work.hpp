@@ -66,6 +66,8 @@ struct Batch {
   static constexpr unsigned word_capacity = 304;
 
   uint32_t tiles;
+  /// Set if every move has this many tiles, which saves a search.
+  uint32_t move_tiles;
   uint16_t tile_shift;
   uint16_t tile_threads;
   uint16_t move_count;
@@ -77,6 +79,7 @@ struct Batch {
 /// One reduction or one transpose. Its few bytes also make the launch 1 µs quicker than a Batch's.
 struct Solo {
   static constexpr unsigned word_capacity = 32;
+  static constexpr unsigned most_sources = word_capacity / 2;
 
   uint64_t bytes;
   /// The rest goes one element to a thread.
@@ -88,6 +91,7 @@ struct Solo {
   uint8_t sources;
   uint8_t targets;
   bool spread;
+  /// A reduction's sources and targets take turns, so that they share cache lines.
   uint64_t words[word_capacity];
 };
 

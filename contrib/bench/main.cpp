@@ -90,7 +90,7 @@ private:
       if (spec.count == 0) {
         continue;
       }
-      const Measurement m = measure(spec, ranks, options_.iterations, controls_);
+      const Measurement m = measure(spec, ranks, options_, controls_);
       const size_t bytes = spec.count * spec.element->extent();
       const char *verdict = m.correct ? "Pass" : "Fail";
       const char *path = m.path.empty() ? "not gpuccl" : m.path.c_str();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <list>
 
 namespace bench {
 namespace {
@@ -19,38 +20,67 @@ double bus_blocks(gpuccl_kind kind, double ranks) {
   return one_block ? 1 : ranks - 1;
 }
 
-bool run_checked(harness::Trial &trial) {
-  trial.run();
-  const std::string fault = trial.check();
-  if (!fault.empty()) {
-    std::fprintf(stderr, "gpuccl-bench: wrong result: %s\n", fault.c_str());
+class Batch {
+public:
+  Batch(harness::Spec spec, const harness::Ranks &ranks, int calls) {
+    for (int call = 0; call < calls; ++call, ++spec.seed) {
+      harness::Trial &trial = trials_.emplace_back(spec, ranks);
+      if (spec.form == harness::Form::persistent && spec.kind != gpuccl_reduce_local) {
+        persistent_.push_back(trial.persistent_request());
+      }
+    }
   }
-  return fault.empty();
-}
+
+  void run() {
+    if (persistent_.empty()) {
+      std::ranges::for_each(trials_, &harness::Trial::start);
+    } else {
+      MPI_Startall(static_cast<int>(persistent_.size()), persistent_.data());
+    }
+    std::ranges::for_each(trials_, &harness::Trial::wait);
+  }
+
+  bool run_checked() {
+    run();
+    return std::ranges::all_of(trials_, [](harness::Trial &trial) {
+      const std::string fault = trial.check();
+      if (!fault.empty()) {
+        std::fprintf(stderr, "gpuccl-bench: wrong result: %s\n", fault.c_str());
+      }
+      return fault.empty();
+    });
+  }
+
+  void refill() { std::ranges::for_each(trials_, &harness::Trial::refill); }
+
+private:
+  std::list<harness::Trial> trials_;
+  std::vector<MPI_Request> persistent_;
+};
 
 } // namespace
 
-Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, int iterations,
+Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls) {
   const size_t bytes = spec.count * spec.element->extent();
   const bool large = bytes > 8192;
   Measurement result{};
-  result.iterations = iterations > 0 ? iterations : large ? 100 : 1000;
+  result.iterations = options.iterations > 0 ? options.iterations : large ? 100 : 1000;
   const int warm_up = std::min(result.iterations, large ? 10 : 100);
 
-  harness::Trial trial(spec, ranks);
-  int correct = static_cast<int>(run_checked(trial));
+  Batch batch(spec, ranks, options.batch);
+  int correct = static_cast<int>(batch.run_checked());
   double seconds = 0;
   for (int i = -warm_up; i < result.iterations; ++i) {
     MPI_Barrier(ranks.comm);
     const double start = MPI_Wtime();
-    trial.run();
+    batch.run();
     seconds += i >= 0 ? MPI_Wtime() - start : 0;
   }
   result.path = controls.last_path();
   MPI_Barrier(ranks.comm);
-  trial.refill();
-  correct &= static_cast<int>(run_checked(trial));
+  batch.refill();
+  correct &= static_cast<int>(batch.run_checked());
 
   const double mean = seconds / result.iterations * 1e6;
   const auto size = static_cast<double>(ranks.local.size());
@@ -59,8 +89,8 @@ Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, int 
   MPI_Allreduce(&mean, &result.most, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   MPI_Allreduce(MPI_IN_PLACE, &correct, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
   result.average /= size;
-  result.bus_bandwidth =
-      bus_blocks(spec.kind, size) * static_cast<double>(bytes) / result.average / 1e3;
+  result.bus_bandwidth = bus_blocks(spec.kind, size) * static_cast<double>(bytes) * options.batch /
+                         result.average / 1e3;
   result.correct = correct != 0;
   return result;
 }

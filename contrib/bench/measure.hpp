@@ -1,5 +1,6 @@
 #pragma once
 
+#include "contrib/bench/options.hpp"
 #include "contrib/harness/controls.hpp"
 #include "contrib/harness/trial.hpp"
 
@@ -18,7 +19,7 @@ struct Measurement {
 };
 
 /// OSU's method: a barrier, then one timed call. The first call and one after the last are checked.
-Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, int iterations,
+Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls);
 
 /// GB/s, counting bytes read and bytes written.

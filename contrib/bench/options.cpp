@@ -94,6 +94,8 @@ Options parse_options(int argc, char **argv) {
   add("in-place", "Use MPI_IN_PLACE");
   add("i,iterations", "Timed calls; OSU's 1000, or 100 above 8K, if not given",
       cxxopts::value<int>(), "N");
+  add("b,batch", "Calls that are started together, and timed as one",
+      cxxopts::value<int>()->default_value("1"), "N");
   add("copy-rate", "First measure the device's own copy rate");
   add("csv", "Print comma-separated values");
   add("h,help", "Print this");
@@ -129,6 +131,10 @@ Options parse_options(int argc, char **argv) {
   if (options.collectives.empty() || options.types.empty() || options.sizes.empty() ||
       options.algorithms.empty()) {
     throw std::invalid_argument("a list is empty");
+  }
+  options.batch = given["batch"].as<int>();
+  if (options.batch < 1 || options.batch > 4096) {
+    throw std::invalid_argument("--batch must be from 1 to 4096");
   }
   check_types(options);
   return options;

@@ -19,6 +19,7 @@ struct Options {
   bool in_place = false;
   /// Zero for OSU's numbers, which depend on the size.
   int iterations = 0;
+  int batch = 1;
   bool csv = false;
   bool copy_rate = false;
   /// If set, print it and do nothing else.

@@ -69,6 +69,7 @@ void BatchWriter::cut_into_tiles() {
   constexpr uint64_t thread_bytes = uint64_t{vector_bytes} * vectors_in_flight;
   uint64_t threads = 1;
   uint64_t copies = 0;
+  uint64_t bytes = 0;
   for (const Move &move : moves) {
     const uint64_t for_edges =
         move.bytes % vector_bytes == 0 && static_cast<Shape>(move.shape) != Shape::scattered
@@ -76,16 +77,25 @@ void BatchWriter::cut_into_tiles() {
             : std::min<uint64_t>(move.bytes, 32);
     threads = std::max({threads, for_edges, divide_up(move.bytes, thread_bytes)});
     copies += copies_in(move);
+    bytes += move.bytes * copies_in(move);
   }
   threads = std::clamp<uint64_t>(std::bit_ceil(threads), block_threads / std::bit_ceil(copies),
                                  block_threads);
+  // Finding a tile's move and alignment takes as long as one pass, so a large batch makes several.
+  const uint64_t passes = bytes >= (32 << 20) ? 4 : bytes >= (8 << 20) ? 2 : 1;
   batch_.tile_threads = static_cast<uint16_t>(threads);
-  batch_.tile_shift = static_cast<uint16_t>(std::countr_zero(threads * thread_bytes));
+  batch_.tile_shift = static_cast<uint16_t>(std::countr_zero(threads * thread_bytes * passes));
   batch_.tiles = 0;
   for (Move &move : moves) {
     move.first_tile = batch_.tiles;
     batch_.tiles += copies_in(move) * (((move.bytes - 1) >> batch_.tile_shift) + 1);
   }
+  const uint32_t each = batch_.tiles / moves.size();
+  const bool even =
+      batch_.tiles == each * moves.size() && std::ranges::all_of(moves, [&](const Move &move) {
+        return move.first_tile == each * (&move - moves.data());
+      });
+  batch_.move_tiles = even ? each : 0;
 }
 
 } // namespace gpuccl

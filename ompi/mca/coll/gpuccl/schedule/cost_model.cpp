@@ -13,8 +13,11 @@ constexpr size_t least_link_bytes = 64 * kib;
 } // namespace
 
 bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_bytes) {
-  const bool reads_all = kind == gpuccl_allreduce || kind == gpuccl_reduce || kind == gpuccl_scan ||
-                         kind == gpuccl_exscan;
+  // The root of these has to take in every input anyway.
+  if (kind == gpuccl_gather || kind == gpuccl_gatherv || kind == gpuccl_reduce) {
+    return send_bytes * ranks <= 256 * kib;
+  }
+  const bool reads_all = kind == gpuccl_allreduce || kind == gpuccl_scan || kind == gpuccl_exscan;
   return std::max(send_bytes * (reads_all ? ranks : 1), recv_bytes) <= 64 * kib;
 }
 
