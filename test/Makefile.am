@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp
+EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp
 
 if WITH_TESTS
 check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so

@@ -66,8 +66,13 @@ private:
   }
 
   [[nodiscard]] harness::Spec spec_for(gpuccl_kind kind, const harness::Element *type) const {
-    const harness::Side side{harness::allocator(options_.memory),
-                             options_.offset * (rank_ + 1) * type->extent()};
+    // Whole pages, as OSU's buffers are: the canaries must not change how peers map them.
+    const auto allocate = [memory = options_.memory](size_t bytes) {
+      constexpr size_t page = 2 << 20;
+      return harness::Region::allocate(memory, bytes < page ? bytes : gpuccl::round_up(bytes, page))
+          .part(0, bytes);
+    };
+    const harness::Side side{allocate, options_.offset * (rank_ + 1) * type->extent()};
     return {.kind = kind,
             .element = type,
             .op = options_.op,

@@ -79,6 +79,13 @@ int Trial::start() {
 }
 
 int Trial::wait() {
+#if defined(__SANITIZE_THREAD__)
+  // MPI_Wait shares a word of its stack with other threads, behind fences that the sanitizer
+  // misses.
+  for (int done = 0; done == 0;) {
+    MPI_Request_get_status(request_, &done, MPI_STATUS_IGNORE);
+  }
+#endif
   // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): the request is from start()
   return request_ != MPI_REQUEST_NULL ? MPI_Wait(&request_, MPI_STATUS_IGNORE) : MPI_SUCCESS;
 }

@@ -28,6 +28,14 @@ TEST(Scenario, WaitingYields) {
   expect_scenario(3, "WaitingYields", "--mca mpi_yield_when_idle 0");
 }
 
+TEST(Scenario, SplitAndFree) { expect_scenario(8, "SplitAndFree"); }
+
+TEST(Scenario, CollectiveDuringFinalize) {
+  const Outcome job = shell(mpirun(3, with_gpuccl() + scenario("CollectiveDuringFinalize")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, "In MPI_Finalize: right"), 3U) << job.output;
+}
+
 TEST(Scenario, OneQueryForEachHostBuffer) {
   const std::string stub = environment("CUDA_STUB");
   const bool use_stub = !std::filesystem::exists("/dev/nvidiactl") && std::filesystem::exists(stub);

@@ -3,8 +3,10 @@
 
 #include <csignal>
 #include <dlfcn.h>
+#include <fstream>
 #include <list>
 #include <thread>
+#include <unistd.h>
 
 namespace {
 
@@ -128,6 +130,50 @@ TEST(Scenario, DeviceReset) {
       program().reset_device();
     }
   }
+}
+
+TEST(Scenario, SplitAndFree) {
+  const auto resident_kib = [] {
+    size_t pages = 0;
+    std::ifstream("/proc/self/statm") >> pages >> pages;
+    return static_cast<int64_t>(pages * sysconf(_SC_PAGESIZE) / kib);
+  };
+  const Region buffer = Region::allocate(Memory::device, kib);
+  const auto use_new = [&] {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, 0, &comm);
+    MPI_Allreduce(MPI_IN_PLACE, buffer.start.get(), 8, MPI_INT, MPI_MAX, comm);
+    return comm;
+  };
+  int64_t early = 0;
+  for (int round = 0; round < 10000; ++round) {
+    MPI_Comm comm = use_new();
+    MPI_Comm_free(&comm);
+    early = round == 500 ? resident_kib() : early;
+  }
+  EXPECT_TRUE(last_path().ends_with("zero-copy"));
+  EXPECT_LT(resident_kib() - early, 1024);
+
+  // These stay, for MPI_Finalize to clear up. Open MPI's own share of each is counted too.
+  early = resident_kib();
+  for (int round = 0; round < 500; ++round) {
+    use_new();
+  }
+  EXPECT_LT((resident_kib() - early) / 500, 32);
+}
+
+// Field fault: gpuccl is gone before the program's last collective.
+TEST(Scenario, CollectiveDuringFinalize) {
+  const auto last_words = [](MPI_Comm, int, void *, void *) {
+    const Ranks ranks(MPI_COMM_WORLD);
+    Trial trial({.kind = gpuccl_allgather, .count = 1000}, ranks);
+    std::printf("In MPI_Finalize: %s\n",
+                trial.run() == MPI_SUCCESS && trial.check().empty() ? "right" : "wrong");
+    return MPI_SUCCESS;
+  };
+  int key = MPI_KEYVAL_INVALID;
+  EXPECT_EQ(MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, last_words, &key, nullptr), MPI_SUCCESS);
+  EXPECT_EQ(MPI_Comm_set_attr(MPI_COMM_SELF, key, nullptr), MPI_SUCCESS);
 }
 
 TEST(Scenario, WaitingYields) {

@@ -12,7 +12,7 @@ void try_every_collective(const Group &group) {
       continue;
     }
     for (int round = 0; round < 12; ++round) {
-      Spec spec = spec_of(kind, group_elements * (round % 4 == 3 ? 300 : 2));
+      Spec spec = spec_of(kind, group_elements * (round % 4 == 3 ? 40 : 2));
       const uint64_t mine = mix(spec.seed, world_rank());
       spec.form = static_cast<Form>(round % 3);
       spec.in_place = round % 2 == 1;

@@ -17,6 +17,8 @@ struct gpuccl_operation {
   gpuccl::Operation operation;
   void *request = nullptr;
   int start_error = 0;
+  /// Orders the thread that completes it before the one that restarts or frees it.
+  std::atomic<bool> idle = true;
 };
 
 namespace gpuccl {
@@ -61,6 +63,12 @@ std::optional<int> advance(gpuccl_operation &operation) {
     return 0;
   });
   return error != 0 ? error : result;
+}
+
+void complete(gpuccl_operation &operation, int result) {
+  void *request = operation.request;
+  operation.idle = true;
+  engine->process.host.complete(request, result);
 }
 
 } // namespace
@@ -132,6 +140,7 @@ void gpuccl_start(gpuccl_operation *const *operations, size_t count) {
   const gpuccl_host &host = engine->process.host;
   std::shared_ptr<StreamMark> mark;
   for (gpuccl_operation *operation : std::span(operations, count)) {
+    operation->idle.exchange(false);
     operation->start_error = guarded(host, [&] {
       operation->operation.start(mark);
       return 0;
@@ -142,7 +151,7 @@ void gpuccl_start(gpuccl_operation *const *operations, size_t count) {
   for (gpuccl_operation *operation : std::span(operations, count)) {
     const auto result = operation->start_error != 0 ? operation->start_error : advance(*operation);
     if (result) {
-      host.complete(operation->request, *result);
+      complete(*operation, *result);
     } else {
       const std::lock_guard lock(engine->started_mutex);
       engine->started.push_back(operation);
@@ -151,7 +160,10 @@ void gpuccl_start(gpuccl_operation *const *operations, size_t count) {
   }
 }
 
-void gpuccl_discard(gpuccl_operation *operation) { delete operation; }
+void gpuccl_discard(gpuccl_operation *operation) {
+  operation->idle.exchange(false);
+  delete operation;
+}
 
 int gpuccl_progress() {
   // The flag also keeps out this thread, should the stock component call progress from in here.
@@ -168,7 +180,7 @@ int gpuccl_progress() {
     const auto result = advance(*operation);
     if (result) {
       --engine->pending;
-      engine->process.host.complete(operation->request, *result);
+      complete(*operation, *result);
     }
     return result.has_value();
   });

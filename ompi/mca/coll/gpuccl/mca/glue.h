@@ -20,9 +20,7 @@ typedef struct {
   mca_coll_base_module_t super;
   ompi_communicator_t *comm;
   struct gpuccl_communicator shared;
-  /* The last tag given out. The first is for set-up. */
-  atomic_int last_tag;
-  int set_up_tag;
+  atomic_int next_tag;
   /* Held while the communicator's own tag counter is set for one call. */
   opal_recursive_mutex_t tag_lock;
   /* The functions and modules below this one. */

@@ -1,6 +1,7 @@
 /* Open MPI's services, as the engine wants them. */
 #include "mca/glue.h"
 
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/mca/topo/base/base.h"
 #include "opal/runtime/opal_progress.h"
@@ -8,6 +9,9 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+
+/* Just above the tags that Open MPI uses. */
+enum { set_up_tag = MCA_COLL_BASE_TAG_ALLGATHER + 1 };
 
 /* Printed here: mpirun would show only the first text of a topic, and sometimes garbles that. */
 void gpuccl_say(const char *topic, const char *text) {
@@ -63,15 +67,15 @@ static void release(void *handle) {
 static int send_bytes(struct gpuccl_communicator *shared, const void *data, size_t bytes, int peer,
                       void **request) {
   const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, module->set_up_tag,
-                            MCA_PML_BASE_SEND_STANDARD, module->comm, (ompi_request_t **)request));
+  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, set_up_tag, MCA_PML_BASE_SEND_STANDARD,
+                            module->comm, (ompi_request_t **)request));
 }
 
 static int receive_bytes(struct gpuccl_communicator *shared, void *data, size_t bytes, int peer,
                          void **request) {
   const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(irecv(data, bytes, MPI_BYTE, peer, module->set_up_tag, module->comm,
-                            (ompi_request_t **)request));
+  return MCA_PML_CALL(
+      irecv(data, bytes, MPI_BYTE, peer, set_up_tag, module->comm, (ompi_request_t **)request));
 }
 
 /* Not ompi_request_test, which would run progress from within progress. */

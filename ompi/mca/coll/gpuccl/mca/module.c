@@ -1,8 +1,6 @@
 /* A communicator's module. Making one is local, and sets nothing up. */
 #include "mca/glue.h"
 
-#include "ompi/mca/coll/base/coll_base_util.h"
-
 #include <string.h>
 
 /* Above coll/cuda's 78. */
@@ -45,8 +43,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
-  module->set_up_tag = ompi_coll_base_nbc_reserve_tags(comm, 1);
-  atomic_init(&module->last_tag, module->set_up_tag);
+  atomic_init(&module->next_tag, comm->c_nbc_tag);
   module->stock = *comm->c_coll;
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)

@@ -51,12 +51,13 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
  * one when it is called, which may be later on some ranks, and takes none where it has nothing to
  * do. */
 int gpuccl_take_tag(gpuccl_module_t *module) {
-  int last = atomic_load(&module->last_tag);
+  int tag = atomic_load(&module->next_tag);
   int next = 0;
   do {
-    next = (last - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? last : module->set_up_tag) - 1;
-  } while (!atomic_compare_exchange_weak(&module->last_tag, &last, next));
-  return next;
+    next =
+        tag - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? tag - 1 : MCA_COLL_BASE_TAG_NONBLOCKING_BASE;
+  } while (!atomic_compare_exchange_weak(&module->next_tag, &tag, next));
+  return tag;
 }
 
 static void lend_tag(gpuccl_module_t *module, int tag) {
