@@ -17,8 +17,10 @@ bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_byt
   if (kind == gpuccl_gather || kind == gpuccl_gatherv || kind == gpuccl_reduce) {
     return send_bytes * ranks <= 256 * kib;
   }
-  const bool reads_all = kind == gpuccl_allreduce || kind == gpuccl_scan || kind == gpuccl_exscan;
-  return std::max(send_bytes * (reads_all ? ranks : 1), recv_bytes) <= 64 * kib;
+  if (kind == gpuccl_allreduce || kind == gpuccl_scan || kind == gpuccl_exscan) {
+    return send_bytes * std::max(ranks - 1, 1) <= 32 * kib;
+  }
+  return std::max(send_bytes, recv_bytes) <= 64 * kib;
 }
 
 size_t slice_bytes(size_t bytes, int servers) {
