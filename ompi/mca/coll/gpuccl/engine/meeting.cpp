@@ -35,8 +35,10 @@ void Meeting::advance() {
   try {
     while (!error_ && !failure_ && !agenda_.empty()) {
       const Stage last = std::exchange(stage_, step());
-      // After a vote, the caller gets a turn: the ranks may have found nothing to agree on.
-      if (stage_ == last || (last == Stage::choose && stage_ == Stage::offer)) {
+      // Before the ranks vote again, the caller gets a turn: what they lack may be up to it.
+      const bool again =
+          stage_ == Stage::offer && (last == Stage::choose || last == Stage::confirm);
+      if (stage_ == last || again) {
         return;
       }
     }
