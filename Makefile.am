@@ -10,6 +10,7 @@ AM_CXXFLAGS = -std=c++20 -fPIC -pthread -fno-strict-aliasing -ffp-contract=off \
 # Never unloaded, since device runtimes keep pointers into these until the process exits.
 shared_object = -shared -Wl,-z,nodelete
 private_rpath = -Wl,-rpath,'$$ORIGIN/../gpuccl:$$ORIGIN/../lib/gpuccl:$(pkglibdir)'
+api_rpath = -Wl,-rpath,'$$ORIGIN/../lib:$(libdir)'
 
 privatedir = $(pkglibdir)
 private_PROGRAMS =
@@ -25,5 +26,6 @@ include test/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:
-	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
+	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl -Iompi/mca/coll/gpuccl/api \
+	  $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
 	  $(HWLOC_CFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins

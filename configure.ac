@@ -54,7 +54,7 @@ AS_IF([test "$enable_tests" != no],
      [AC_MSG_ERROR([GoogleTest is missing: install the packages libgtest-dev and libgmock-dev, or pass --disable-tests])])])
 AM_CONDITIONAL([WITH_TESTS], [test "$enable_tests" = yes])
 
-AC_CONFIG_FILES([Makefile test/environment])
+AC_CONFIG_FILES([Makefile test/environment gpuccl.pc:ompi/mca/coll/gpuccl/api/gpuccl.pc.in])
 AC_OUTPUT
 
 cat <<END

@@ -6,6 +6,8 @@ AS_CASE([$with_ompi], [""|yes], [ompi_path=$PATH], [ompi_path=$with_ompi/bin])
 AC_PATH_PROG([OMPI_INFO], [ompi_info], [], [$ompi_path])
 AC_PATH_PROGS([MPIRUN], [mpirun.openmpi mpirun], [], [$ompi_path])
 AC_PATH_PROGS([MPICC], [mpicc.openmpi mpicc], [], [$ompi_path])
+AC_PATH_PROGS([MPIFORT], [mpifort.openmpi mpifort], [], [$ompi_path])
+AM_CONDITIONAL([WITH_FORTRAN], [test -n "$MPIFORT" && $MPIFORT --version >/dev/null 2>&1])
 AS_IF([test -z "$OMPI_INFO" || test -z "$MPIRUN" || test -z "$MPICC"],
   [AC_MSG_ERROR([Open MPI is missing: install the packages openmpi-bin and libopenmpi-dev, or pass --with-ompi=DIR])])
 
@@ -21,6 +23,7 @@ OMPI_CPPFLAGS="$OMPI_CPPFLAGS -DOMPI_SKIP_MPICXX"
 OMPI_LIBS=$($MPICC --showme:link)
 AC_SUBST([OMPI_CPPFLAGS])
 AC_SUBST([OMPI_LIBS])
+AC_SUBST([OMPI_PUBLIC_CFLAGS], ["$($MPICC --showme:compile)"])
 
 AC_LANG_PUSH([C])
 AC_CHECK_HEADER([event.h], [],

@@ -1,21 +1,25 @@
 mpi_program_flags = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
-harness_libraries = libharness.a $(common_library) $(OMPI_LIBS)
+harness_libraries = libharness.a $(common_library) $(api_library) $(OMPI_LIBS)
 
 noinst_LIBRARIES += libharness.a
 libharness_a_SOURCES = \
+  %D%/harness/arithmetic.hpp \
   %D%/harness/controls.cpp %D%/harness/controls.hpp %D%/harness/elements.cpp \
   %D%/harness/elements.hpp %D%/harness/laid_out.cpp %D%/harness/laid_out.hpp \
-  %D%/harness/memory.cpp %D%/harness/memory.hpp %D%/harness/reference.cpp \
-  %D%/harness/reference.hpp %D%/harness/spec.hpp %D%/harness/trial.cpp %D%/harness/trial.hpp
+  %D%/harness/memory.cpp %D%/harness/memory.hpp %D%/harness/narrow.cpp %D%/harness/narrow.hpp \
+  %D%/harness/reference.cpp \
+  %D%/harness/reference.hpp %D%/harness/spec.hpp %D%/harness/transpose.cpp \
+  %D%/harness/transpose.hpp %D%/harness/trial.cpp %D%/harness/trial.hpp
 libharness_a_CPPFLAGS = $(mpi_program_flags)
 
 bin_PROGRAMS = bin/gpuccl-bench
 bin_gpuccl_bench_SOURCES = \
+  %D%/bench/ccl.cpp %D%/bench/ccl.hpp \
   %D%/bench/main.cpp %D%/bench/measure.cpp %D%/bench/measure.hpp %D%/bench/options.cpp \
   %D%/bench/options.hpp
 bin_gpuccl_bench_CPPFLAGS = $(mpi_program_flags)
-bin_gpuccl_bench_LDFLAGS = $(private_rpath)
-bin_gpuccl_bench_LDADD = $(harness_libraries)
-bin_gpuccl_bench_DEPENDENCIES = libharness.a $(common_library)
+bin_gpuccl_bench_LDFLAGS = $(private_rpath) $(api_rpath)
+bin_gpuccl_bench_LDADD = $(harness_libraries) -ldl
+bin_gpuccl_bench_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
-EXTRA_DIST += %D%/check %D%/quickstart %D%/setup.sh
+EXTRA_DIST += %D%/examples %D%/check %D%/quickstart %D%/setup.sh

@@ -80,6 +80,7 @@ template <class Element, class Word> struct AlignedElementAccess {
   }
 };
 
+#if defined(__CUDA_ARCH__) || defined(__HIP_DEVICE_COMPILE__)
 /// One element, at any address.
 template <class Element, class Word> struct ElementAccess {
   using Aligned = AlignedElementAccess<Element, Word>;
@@ -109,6 +110,23 @@ template <class Element, class Word> struct ElementAccess {
     }
   }
 };
+#else
+// Not the same code, since g++ merges its two branches into an access that must be aligned.
+template <class Element, class Word> struct ElementAccess {
+  using Value = Words<Word, 1>;
+  static constexpr unsigned bytes = sizeof(Element);
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    Element element;
+    __builtin_memcpy(&element, from, bytes);
+    return {{static_cast<Word>(element)}};
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    const auto element = static_cast<Element>(value.word[0]);
+    __builtin_memcpy(to, &element, bytes);
+  }
+};
+#endif
 
 /// A pair's two members, and not the padding after either.
 template <class Pair> struct MemberAccess {

@@ -7,8 +7,11 @@
 
 #if defined(__HIPCC__) || defined(__CUDACC__)
 #define GPUCCL_SHARED __host__ __device__ inline __attribute__((always_inline))
+// For long functions, which would take minutes to compile at every use.
+#define GPUCCL_SHARED_CALL __host__ __device__ inline __attribute__((noinline))
 #else
 #define GPUCCL_SHARED inline
+#define GPUCCL_SHARED_CALL inline
 #endif
 
 #if defined(__CUDA_ARCH__) || defined(__clang__)

@@ -1,146 +1,9 @@
-// The arithmetic. A reduction has an Element, as it lies in memory, and a Word that it computes on.
-// Narrow integers share a 32-bit Word, which keeps them at the speed of memory.
+// Which type implements each pair of an element and an operator.
 #pragma once
 
-#include "kernels/work.hpp"
-
-#include <type_traits>
+#include "kernels/accumulators.hpp"
 
 namespace gpuccl {
-
-struct AnyOp {
-  /// The element has bytes that are not the program's to lose.
-  static constexpr bool has_holes = false;
-  /// It is common enough to be worth a relay kernel.
-  static constexpr bool relays = true;
-};
-
-struct Copy : AnyOp {
-  using Element = uint8_t;
-  using Word = uint32_t;
-  GPUCCL_SHARED static Word apply(Word first, Word /*second*/) { return first; }
-};
-
-template <class T> struct Arithmetic : AnyOp {
-  using Element = T;
-  using Word = std::conditional_t<(sizeof(T) < 4), uint32_t, T>;
-  static constexpr bool packed = sizeof(T) < 4;
-  static constexpr unsigned bits = 8 * sizeof(T);
-  static constexpr uint32_t lane_mask = bits == 8 ? 0xffU : 0xffffU;
-  static constexpr uint32_t top_bits = bits == 8 ? 0x80808080U : 0x80008000U;
-};
-
-/// Integers are unsigned here: they wrap, and give the bits that signed ones would.
-template <class T> struct Sum : Arithmetic<T> {
-  using Word = typename Arithmetic<T>::Word;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    if constexpr (Sum::packed) {
-      constexpr uint32_t top = Sum::top_bits;
-      return ((a & ~top) + (b & ~top)) ^ ((a ^ b) & top);
-    } else {
-      return a + b;
-    }
-  }
-};
-
-template <class T> struct Product : Arithmetic<T> {
-  using Word = typename Arithmetic<T>::Word;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    if constexpr (Product::packed) {
-      Word result = 0;
-      GPUCCL_UNROLL
-      for (unsigned shift = 0; shift < 32; shift += Product::bits) {
-        const uint32_t lane = Product::lane_mask << shift;
-        result |= ((a & lane) * (b >> shift)) & lane;
-      }
-      return result;
-    } else {
-      return a * b;
-    }
-  }
-};
-
-template <class T> GPUCCL_SHARED bool is_nan(T value) {
-  return value != value; // NOLINT(misc-redundant-expression)
-}
-
-/// Floats follow IEEE 754's minimum and maximum: NaN wins, and -0 is below +0.
-template <class T, bool Greatest> struct Extreme : Arithmetic<T> {
-  using Word = typename Arithmetic<T>::Word;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    if constexpr (Extreme::packed) {
-      constexpr uint32_t top = Extreme::top_bits;
-      const uint32_t low_bits_at_least = (a | top) - (b & ~top);
-      const uint32_t by_top_bit = std::is_signed_v<T> ? b : a;
-      const uint32_t at_least = (((a ^ b) & by_top_bit) | (~(a ^ b) & low_bits_at_least)) & top;
-      const uint32_t lanes = (at_least >> (Extreme::bits - 1)) * Extreme::lane_mask;
-      return Greatest ? (a & lanes) | (b & ~lanes) : (b & lanes) | (a & ~lanes);
-    } else if constexpr (std::is_floating_point_v<T>) {
-      using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-      if (a == b) {
-        const auto x = same_bits<Bits>(a);
-        const auto y = same_bits<Bits>(b);
-        return same_bits<T>(Greatest ? x & y : x | y);
-      }
-      return is_nan(a) || (Greatest ? a > b : a < b) ? a : b;
-    } else {
-      return Greatest ? larger(a, b) : smaller(a, b);
-    }
-  }
-};
-
-template <gpuccl_operator Which> struct Bitwise : AnyOp {
-  using Element = uint8_t;
-  using Word = uint32_t;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    return Which == GPUCCL_OPERATOR_BIT_AND  ? a & b
-           : Which == GPUCCL_OPERATOR_BIT_OR ? a | b
-                                             : a ^ b;
-  }
-};
-
-template <class T, gpuccl_operator OnBits> struct Logical : Arithmetic<T> {
-  using Word = typename Arithmetic<T>::Word;
-  static constexpr bool relays = false;
-  GPUCCL_SHARED static uint32_t truth(Word value) {
-    if constexpr (Logical::packed) {
-      constexpr uint32_t top = Logical::top_bits;
-      return ((((value & ~top) + ~top) | value) & top) >> (Logical::bits - 1);
-    } else {
-      return value != 0 ? 1 : 0;
-    }
-  }
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    return Bitwise<OnBits>::apply(truth(a), truth(b));
-  }
-};
-
-template <class First, class Second> struct Pair {
-  First first;
-  Second second;
-};
-
-template <class T> struct ComplexProduct : AnyOp {
-  using Element = Pair<T, T>;
-  using Word = Element;
-  static constexpr bool relays = false;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    return {a.first * b.first - a.second * b.second, a.first * b.second + a.second * b.first};
-  }
-};
-
-/// Of equal values, the lower index wins.
-template <class Value, class Index, bool Greatest> struct ExtremeIndex : AnyOp {
-  using Element = Pair<Value, Index>;
-  using Word = Element;
-  static constexpr bool has_holes = sizeof(Element) > sizeof(Value) + sizeof(Index);
-  static constexpr bool relays = false;
-  GPUCCL_SHARED static Word apply(Word a, Word b) {
-    const bool better = Greatest ? b.first > a.first : b.first < a.first;
-    const bool takes = better || (b.first == a.first && b.second < a.second);
-    return {takes ? b.first : a.first, takes ? b.second : a.second};
-  }
-};
 
 template <class T, class Wrapping, class Visitor>
 bool visit_number(gpuccl_operator op, Visitor &visitor) {
@@ -153,9 +16,24 @@ bool visit_number(gpuccl_operator op, Visitor &visitor) {
   }
 }
 
+template <class T, class Visitor> bool visit_real(gpuccl_operator op, Visitor &visitor) {
+  if constexpr (!is_wide<T>) {
+    if (op == GPUCCL_OPERATOR_AVERAGE) {
+      return visitor(RealAverage<T>{}), true;
+    }
+  }
+  return visit_number<T, T>(op, visitor);
+}
+
+template <class Format, class Visitor> bool visit_narrow(gpuccl_operator op, Visitor &visitor) {
+  auto in_float = [&](auto float_op) { visitor(InFloat<Format, decltype(float_op)>{}); };
+  return visit_real<float>(op, in_float);
+}
+
 template <class T, class Visitor> bool visit_integer(gpuccl_operator op, Visitor &visitor) {
   using Bits = std::make_unsigned_t<T>;
   switch (op) {
+  case GPUCCL_OPERATOR_AVERAGE: return visitor(IntegerAverage<T>{}), true;
   case GPUCCL_OPERATOR_AND: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_AND>{}), true;
   case GPUCCL_OPERATOR_OR: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_OR>{}), true;
   case GPUCCL_OPERATOR_XOR: return visitor(Logical<Bits, GPUCCL_OPERATOR_BIT_XOR>{}), true;
@@ -168,7 +46,8 @@ template <class T, class Visitor> bool visit_integer(gpuccl_operator op, Visitor
 
 template <class T, class Visitor> bool visit_complex(gpuccl_operator op, Visitor &visitor) {
   switch (op) {
-  case GPUCCL_OPERATOR_SUM: return visitor(Sum<T>{}), true;
+  case GPUCCL_OPERATOR_SUM:
+  case GPUCCL_OPERATOR_AVERAGE: return visit_real<T>(op, visitor);
   case GPUCCL_OPERATOR_PRODUCT: return visitor(ComplexProduct<T>{}), true;
   default: return false;
   }
@@ -195,15 +74,25 @@ template <class Visitor> bool visit_reduction(Reduction reduction, Visitor visit
   case GPUCCL_ELEMENT_U32: return visit_integer<uint32_t>(op, visitor);
   case GPUCCL_ELEMENT_I64: return visit_integer<int64_t>(op, visitor);
   case GPUCCL_ELEMENT_U64: return visit_integer<uint64_t>(op, visitor);
-  case GPUCCL_ELEMENT_F32: return visit_number<float, float>(op, visitor);
-  case GPUCCL_ELEMENT_F64: return visit_number<double, double>(op, visitor);
+  case GPUCCL_ELEMENT_F32: return visit_real<float>(op, visitor);
+  case GPUCCL_ELEMENT_F64: return visit_real<double>(op, visitor);
+  case GPUCCL_ELEMENT_F16: return visit_narrow<Float16>(op, visitor);
+  case GPUCCL_ELEMENT_BF16: return visit_narrow<BFloat16>(op, visitor);
+  case GPUCCL_ELEMENT_F8_E4M3: return visit_narrow<Float8E4M3>(op, visitor);
+  case GPUCCL_ELEMENT_F8_E5M2: return visit_narrow<Float8E5M2>(op, visitor);
+  case GPUCCL_ELEMENT_F80: return visit_real<Float80>(op, visitor);
+  case GPUCCL_ELEMENT_F128: return visit_real<Float128>(op, visitor);
   case GPUCCL_ELEMENT_COMPLEX_F32: return visit_complex<float>(op, visitor);
   case GPUCCL_ELEMENT_COMPLEX_F64: return visit_complex<double>(op, visitor);
+  case GPUCCL_ELEMENT_COMPLEX_F80: return visit_complex<Float80>(op, visitor);
+  case GPUCCL_ELEMENT_COMPLEX_F128: return visit_complex<Float128>(op, visitor);
   case GPUCCL_ELEMENT_I16_I32: return visit_indexed<int16_t, int32_t>(op, visitor);
   case GPUCCL_ELEMENT_I32_I32: return visit_indexed<int32_t, int32_t>(op, visitor);
   case GPUCCL_ELEMENT_I64_I32: return visit_indexed<int64_t, int32_t>(op, visitor);
   case GPUCCL_ELEMENT_F32_I32: return visit_indexed<float, int32_t>(op, visitor);
   case GPUCCL_ELEMENT_F64_I32: return visit_indexed<double, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_F80_I32: return visit_indexed<Float80, int32_t>(op, visitor);
+  case GPUCCL_ELEMENT_F128_I32: return visit_indexed<Float128, int32_t>(op, visitor);
   case GPUCCL_ELEMENT_F32_F32: return visit_indexed<float, float>(op, visitor);
   case GPUCCL_ELEMENT_F64_F64: return visit_indexed<double, double>(op, visitor);
   default: return reduction.copies() && (visitor(Copy{}), true);
@@ -214,6 +103,9 @@ struct ReductionFacts {
   bool exists = false;
   bool has_holes = false;
   bool relays = false;
+  bool vectorized = false;
+  bool rounds = false;
+  bool pairwise = true;
   unsigned element_bytes = 1;
 };
 
@@ -221,7 +113,13 @@ inline ReductionFacts facts_of(Reduction reduction) {
   ReductionFacts facts;
   visit_reduction(reduction, [&](auto op) {
     using Op = decltype(op);
-    facts = {true, Op::has_holes, Op::relays, sizeof(typename Op::Element)};
+    facts = {true,
+             Op::has_holes,
+             Op::relays,
+             Op::vectorized,
+             Op::rounds,
+             Fold<Op>::pairwise,
+             sizeof(typename Op::Element)};
   });
   return facts;
 }

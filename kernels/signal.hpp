@@ -7,6 +7,9 @@
 
 namespace gpuccl {
 
+/// Where counters start. Should any be cut to 16 or 32 bits, that shows at once, not after hours.
+constexpr uint64_t first_generation = (uint64_t{1} << 32) - 256;
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the store is not seen through the builtin
 GPUCCL_SHARED void release(uint64_t *flag, uint64_t generation) {
 #if defined(__CUDA_ARCH__)

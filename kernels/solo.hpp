@@ -11,7 +11,7 @@ namespace gpuccl {
 template <class Op, class Access>
 GPUCCL_SHARED void reduce_unit(const Solo &solo, uint64_t offset) {
   constexpr unsigned group = 8;
-  typename Access::Value total{};
+  Totals<Op, typename Access::Value> total{};
   GPUCCL_UNROLL
   for (unsigned first = 0; first < Solo::most_sources; first += group) {
     if (first >= solo.sources) {
@@ -27,21 +27,19 @@ GPUCCL_SHARED void reduce_unit(const Solo &solo, uint64_t offset) {
     GPUCCL_UNROLL
     for (unsigned i = 0; i < group; ++i) {
       if (first + i == 0) {
-        total = values[i];
+        total.start(values[i]);
       } else if (first + i < solo.sources) {
-        GPUCCL_UNROLL
-        for (unsigned w = 0; w < Access::Value::count; ++w) {
-          total.word[w] = Op::apply(total.word[w], values[i].word[w]);
-        }
+        total.add(values[i]);
       }
     }
   }
+  const auto result = total.finish(solo.sources);
   GPUCCL_UNROLL
   for (unsigned i = 0; i < Solo::most_sources; ++i) {
     if (i >= solo.targets) {
       break;
     }
-    Access::store(address_in(solo.words[2 * i + 1]) + offset, total);
+    Access::store(address_in(solo.words[2 * i + 1]) + offset, result);
   }
 }
 
@@ -66,7 +64,7 @@ template <class Op> GPUCCL_SHARED void run_solo(const Solo &solo, unsigned block
     } else if (share.thread < share.bytes) {
       copy.to[begin + share.thread] = copy.from[begin + share.thread];
     }
-  } else if constexpr (!Op::has_holes) {
+  } else if constexpr (Op::vectorized) {
     using Single = AlignedElementAccess<typename Op::Element, typename Op::Word>;
     const uint64_t unit = uint64_t{block} * solo.block_threads + thread;
     const uint64_t after_vectors =

@@ -36,7 +36,7 @@ inline unsigned plan_solo(Reduction reduction, const Batch &batch, Solo &solo) {
   solo.targets = move.targets;
   solo.spread = shape == Shape::spread_transpose;
   const uint64_t singles = (move.bytes - solo.vector_end) / element;
-  if (singles > most_single_units || address_bits % element != 0 || facts.has_holes) {
+  if (singles > most_single_units || address_bits % element != 0 || !facts.vectorized) {
     return 0;
   }
 

@@ -1,30 +1,32 @@
-EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp
+EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
+  %D%/rigs/reductions.f90
 
 if WITH_TESTS
 check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so
 
 bin_unit_tests_SOURCES = \
-  %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/kernels_test.cpp \
-  %D%/unit/memory_test.cpp %D%/unit/relay_test.cpp
+  %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/floats_test.cpp \
+  %D%/unit/kernels_test.cpp   %D%/unit/memory_test.cpp %D%/unit/relay_test.cpp
 bin_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_unit_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)
-bin_unit_tests_LDADD = libengine.a $(common_library) -lgtest_main $(GTEST_LIBS)
-bin_unit_tests_DEPENDENCIES = libengine.a $(common_library)
+bin_unit_tests_LDADD = libengine.a libharness.a $(common_library) -lgtest_main $(GTEST_LIBS)
+bin_unit_tests_DEPENDENCIES = libengine.a libharness.a $(common_library)
 
 bin_mpi_tests_SOURCES = \
+  %D%/mpi/arithmetic_test.cpp %D%/mpi/large_test.cpp \
   %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
   %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
   %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
-bin_mpi_tests_LDFLAGS = $(private_rpath) \
+bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
 bin_mpi_tests_LDADD = $(harness_libraries) $(GTEST_LIBS) -ldl
-bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library)
+bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/scenario_test.cpp
+  %D%/job/language_test.cpp %D%/job/scenario_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 
@@ -33,8 +35,17 @@ lib_gpuccl_rig_other_open_mpi_so_CPPFLAGS = $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS)
 lib_gpuccl_rig_other_open_mpi_so_LDFLAGS = $(shared_object)
 lib_gpuccl_rig_other_open_mpi_so_LDADD = $(OMPI_LIBS)
 
+if WITH_FORTRAN
+check_PROGRAMS += bin/fortran-reductions
+bin_fortran_reductions_SOURCES = %D%/rigs/device_copy.cpp
+bin_fortran_reductions_LINK = $(MPIFORT) -Wall $(WERROR) $(srcdir)/%D%/rigs/reductions.f90 \
+  $(private_rpath) -o $@
+bin_fortran_reductions_LDADD = libharness.a $(common_library) -lstdc++
+EXTRA_bin_fortran_reductions_DEPENDENCIES = %D%/rigs/reductions.f90 $(common_library)
+endif
+
 check_DATA =
-CLEANFILES += $(check_DATA) %D%/rigs/program.cuda.o %D%/rigs/program.amd.o
+CLEANFILES += own_operations.mod $(check_DATA) %D%/rigs/program.cuda.o %D%/rigs/program.amd.o
 %D%/rigs/program.cuda.o %D%/rigs/program.amd.o: %D%/rigs/program.hpp
 
 if WITH_CUDA

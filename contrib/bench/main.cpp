@@ -1,6 +1,7 @@
 #include "contrib/bench/measure.hpp"
 #include "contrib/bench/options.hpp"
 
+#include <cmath>
 #include <cstdio>
 
 namespace bench {
@@ -18,6 +19,27 @@ public:
   /// Whether all results were right.
   bool run() {
     print_preamble();
+    if (!options_.peer.empty()) {
+      peer_.emplace(options_.peer);
+    }
+    options_.transpose > 0 ? transpose() : sweep_collectives();
+    return correct_;
+  }
+
+private:
+  void transpose() {
+    const size_t edge = options_.transpose;
+    harness::Spec even = spec_for(gpuccl_alltoall, &harness::element_named("c_double_complex"));
+    even.count = edge * edge * edge / size_ / size_;
+    const size_t bytes = even.count * even.element->extent();
+    print_heading("transpose", even, "default");
+    print_row("transpose", even, "default", bytes, measure_transpose(options_, controls_));
+    print_heading("alltoall", even, "default");
+    print_row("alltoall", even, "default", bytes,
+              measure(even, harness::Ranks(MPI_COMM_WORLD), options_, controls_, nullptr));
+  }
+
+  void sweep_collectives() {
     for (const gpuccl_kind kind : options_.collectives) {
       for (const std::string &algorithm : options_.algorithms) {
         MPI_Comm comm = make_communicator(kind, algorithm);
@@ -28,11 +50,9 @@ public:
         MPI_Comm_free(&comm);
       }
     }
-    return correct_;
   }
 
-private:
-  void print_preamble() const {
+  void print_preamble() {
     const bool on_host = options_.memory == harness::Memory::host && !options_.copy_rate;
     const std::string place = on_host ? "this machine" : harness::device().facts().name;
     std::FILE *remarks = options_.csv ? stderr : stdout;
@@ -40,11 +60,12 @@ private:
       std::fprintf(remarks, "# gpuccl-bench: %d ranks, %s memory on %s\n", size_, memory_name(),
                    place.c_str());
       if (options_.copy_rate) {
-        std::fprintf(remarks, "# Copy rate: %.0f GB/s, read plus written\n", measure_copy_rate());
+        copy_rate_ = measure_copy_rate();
+        std::fprintf(remarks, "# Copy rate: %.0f GB/s, read plus written\n", copy_rate_);
       }
       if (options_.csv) {
         std::puts("collective,type,algorithm,memory,ranks,bytes,avg_us,min_us,max_us,iterations,"
-                  "bus_gb_s,validation,path");
+                  "bus_gb_s,of_copy_rate,validation,path");
       }
     }
   }
@@ -84,32 +105,53 @@ private:
 
   void sweep_sizes(harness::Spec spec, const harness::Ranks &ranks, const std::string &algorithm) {
     const char *name = harness::kind_names.at(spec.kind).data();
-    const char *type = spec.element->name.c_str();
-    if (rank_ == 0 && !options_.csv) {
-      std::printf("\n# %s, datatype %s, algorithm %s\n", name, type, algorithm.c_str());
-      std::puts("# Size       Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations  Bus "
-                "BW(GB/s)  Validation  Path");
+    if (peer_ && !Ccl::has(spec)) {
+      if (rank_ == 0) {
+        std::fprintf(stderr, "# %s has no such %s\n", options_.peer.c_str(), name);
+      }
+      return;
     }
+    print_heading(name, spec, algorithm);
     for (const size_t size : options_.sizes) {
       spec.count = size / spec.element->extent();
-      if (spec.count == 0) {
-        continue;
+      if (spec.count > 0) {
+        print_row(name, spec, algorithm, spec.count * spec.element->extent(),
+                  measure(spec, ranks, options_, controls_, peer_ ? &*peer_ : nullptr));
       }
-      const Measurement m = measure(spec, ranks, options_, controls_);
-      const size_t bytes = spec.count * spec.element->extent();
-      const char *verdict = m.correct ? "Pass" : "Fail";
-      const char *path = m.path.empty() ? "not gpuccl" : m.path.c_str();
-      correct_ &= m.correct;
-      if (rank_ == 0 && options_.csv) {
-        std::printf("%s,%s,%s,%s,%d,%zu,%.2f,%.2f,%.2f,%d,%.3f,%s,%s\n", name, type,
-                    algorithm.c_str(), memory_name(), size_, bytes, m.average, m.least, m.most,
-                    m.iterations, m.bus_bandwidth, verdict, path);
-      } else if (rank_ == 0) {
-        std::printf("%-10zu%18.2f%18.2f%18.2f%12d%14.3f%12s  %s\n", bytes, m.average, m.least,
-                    m.most, m.iterations, m.bus_bandwidth, verdict, path);
-      }
-      std::fflush(stdout);
     }
+  }
+
+  void print_heading(const char *name, const harness::Spec &spec,
+                     const std::string &algorithm) const {
+    if (rank_ == 0 && !options_.csv) {
+      std::printf("\n# %s, datatype %s, algorithm %s\n", name, spec.element->name.c_str(),
+                  algorithm.c_str());
+      std::printf(
+          "# Size       Avg Latency(us)   Min Latency(us)   Max Latency(us)  Iterations  Bus "
+          "BW(GB/s)%s  Validation  Path\n",
+          options_.copy_rate ? "  Of Copy" : "");
+    }
+  }
+
+  void print_row(const char *name, const harness::Spec &spec, const std::string &algorithm,
+                 size_t bytes, const Measurement &m) {
+    const char *verdict = m.correct ? "Pass" : "Fail";
+    const char *path = m.path.empty() ? "not gpuccl" : m.path.c_str();
+    const std::string share =
+        copy_rate_ > 0 ? std::to_string(std::lround(100 * m.memory_traffic / copy_rate_)) + "%"
+                       : "";
+    correct_ &= m.correct;
+    if (rank_ == 0 && options_.csv) {
+      std::printf("%s,%s,%s,%s,%d,%zu,%.2f,%.2f,%.2f,%d,%.3f,%s,%s,%s\n", name,
+                  spec.element->name.c_str(), algorithm.c_str(), memory_name(), size_, bytes,
+                  m.average, m.least, m.most, m.iterations, m.bus_bandwidth, share.c_str(), verdict,
+                  path);
+    } else if (rank_ == 0) {
+      std::printf("%-10zu%18.2f%18.2f%18.2f%12d%14.3f%*s%12s  %s\n", bytes, m.average, m.least,
+                  m.most, m.iterations, m.bus_bandwidth, share.empty() ? 0 : 9, share.c_str(),
+                  verdict, path);
+    }
+    std::fflush(stdout);
   }
 
   [[nodiscard]] const char *memory_name() const {
@@ -118,6 +160,8 @@ private:
 
   const Options &options_;
   Controls controls_;
+  std::optional<Ccl> peer_;
+  double copy_rate_ = 0;
   int rank_ = 0;
   int size_ = 0;
   bool correct_ = true;

@@ -1,5 +1,7 @@
 #include "contrib/bench/measure.hpp"
 
+#include "contrib/harness/transpose.hpp"
+
 #include <algorithm>
 #include <cstdio>
 #include <list>
@@ -22,7 +24,8 @@ double bus_blocks(gpuccl_kind kind, double ranks) {
 
 class Batch {
 public:
-  Batch(harness::Spec spec, const harness::Ranks &ranks, int calls) {
+  Batch(harness::Spec spec, const harness::Ranks &ranks, int calls, const Ccl *peer)
+      : spec_(spec), ranks_(ranks), peer_(peer) {
     for (int call = 0; call < calls; ++call, ++spec.seed) {
       harness::Trial &trial = trials_.emplace_back(spec, ranks);
       if (spec.form == harness::Form::persistent && spec.kind != gpuccl_reduce_local) {
@@ -32,7 +35,10 @@ public:
   }
 
   void run() {
-    if (persistent_.empty()) {
+    if (peer_ != nullptr) {
+      std::ranges::for_each(trials_,
+                            [&](harness::Trial &trial) { peer_->run(trial, spec_, ranks_); });
+    } else if (persistent_.empty()) {
       std::ranges::for_each(trials_, &harness::Trial::start);
     } else {
       MPI_Startall(static_cast<int>(persistent_.size()), persistent_.data());
@@ -53,45 +59,97 @@ public:
 
   void refill() { std::ranges::for_each(trials_, &harness::Trial::refill); }
 
+  /// Each input once and each result once.
+  [[nodiscard]] size_t elements_touched() const {
+    const harness::Reference &reference = trials_.front().reference();
+    const bool unread = spec_.kind == gpuccl_exscan && ranks_.me() == ranks_.local.back();
+    size_t elements = spec_.kind == gpuccl_reduce_local ? spec_.count : 0;
+    for (const auto *blocks : {&reference.send, &reference.recv}) {
+      for (const harness::Content &block : *blocks) {
+        elements += block.ids.empty() || (unread && blocks == &reference.send) ? 0 : block.count;
+      }
+    }
+    return elements * trials_.size();
+  }
+
 private:
+  harness::Spec spec_;
+  const harness::Ranks &ranks_;
+  const Ccl *peer_;
   std::list<harness::Trial> trials_;
   std::vector<MPI_Request> persistent_;
 };
 
+template <class T> T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, op, MPI_COMM_WORLD);
+  return value;
+}
+
+/// Fills in the times, iterations and path.
+template <class Run>
+Measurement time_calls(Run run, MPI_Comm comm, size_t bytes, const Options &options,
+                       const harness::Controls &controls) {
+  const auto timed = [&] {
+    MPI_Barrier(comm);
+    const double start = MPI_Wtime();
+    run();
+    return MPI_Wtime() - start;
+  };
+  const bool large = bytes > 8192;
+  const int wanted = options.iterations > 0 ? options.iterations : large ? 100 : 1000;
+  const double affordable = options.time_limit / over_ranks(timed(), MPI_DOUBLE, MPI_MAX);
+  Measurement result{};
+  result.iterations = static_cast<int>(std::clamp<double>(affordable, 1, wanted));
+  double seconds = 0;
+  for (int i = -result.iterations / 10; i < result.iterations; ++i) {
+    const double taken = timed();
+    seconds += i >= 0 ? taken : 0;
+  }
+  result.path = options.peer.empty() ? controls.last_path() : options.peer;
+  MPI_Barrier(comm);
+
+  int ranks = 0;
+  MPI_Comm_size(comm, &ranks);
+  const double mean = seconds / result.iterations * 1e6;
+  result.average = over_ranks(mean, MPI_DOUBLE, MPI_SUM) / ranks;
+  result.least = over_ranks(mean, MPI_DOUBLE, MPI_MIN);
+  result.most = over_ranks(mean, MPI_DOUBLE, MPI_MAX);
+  return result;
+}
+
+bool on_all_ranks(bool value) { return over_ranks(static_cast<int>(value), MPI_INT, MPI_MIN) != 0; }
+
 } // namespace
 
 Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
-                    const harness::Controls &controls) {
+                    const harness::Controls &controls, const Ccl *peer) {
   const size_t bytes = spec.count * spec.element->extent();
-  const bool large = bytes > 8192;
-  Measurement result{};
-  result.iterations = options.iterations > 0 ? options.iterations : large ? 100 : 1000;
-  const int warm_up = std::min(result.iterations, large ? 10 : 100);
-
-  Batch batch(spec, ranks, options.batch);
-  int correct = static_cast<int>(batch.run_checked());
-  double seconds = 0;
-  for (int i = -warm_up; i < result.iterations; ++i) {
-    MPI_Barrier(ranks.comm);
-    const double start = MPI_Wtime();
-    batch.run();
-    seconds += i >= 0 ? MPI_Wtime() - start : 0;
-  }
-  result.path = controls.last_path();
+  Batch batch(spec, ranks, options.batch, peer);
+  const bool first_right = batch.run_checked();
   MPI_Barrier(ranks.comm);
+  Measurement result = time_calls([&] { batch.run(); }, ranks.comm, bytes, options, controls);
   batch.refill();
-  correct &= static_cast<int>(batch.run_checked());
+  result.correct = on_all_ranks(batch.run_checked() && first_right);
 
-  const double mean = seconds / result.iterations * 1e6;
-  const auto size = static_cast<double>(ranks.local.size());
-  MPI_Allreduce(&mean, &result.average, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-  MPI_Allreduce(&mean, &result.least, 1, MPI_DOUBLE, MPI_MIN, MPI_COMM_WORLD);
-  MPI_Allreduce(&mean, &result.most, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  MPI_Allreduce(MPI_IN_PLACE, &correct, 1, MPI_INT, MPI_MIN, MPI_COMM_WORLD);
-  result.average /= size;
-  result.bus_bandwidth = bus_blocks(spec.kind, size) * static_cast<double>(bytes) * options.batch /
-                         result.average / 1e3;
-  result.correct = correct != 0;
+  const double per_nanosecond = 1e-3 / result.average;
+  const auto touched = static_cast<double>(batch.elements_touched() * spec.element->extent());
+  result.memory_traffic = over_ranks(touched, MPI_DOUBLE, MPI_SUM) * per_nanosecond;
+  result.bus_bandwidth = bus_blocks(spec.kind, static_cast<double>(ranks.local.size())) *
+                         static_cast<double>(bytes) * options.batch * per_nanosecond;
+  return result;
+}
+
+Measurement measure_transpose(const Options &options, const harness::Controls &controls) {
+  const auto ranks = static_cast<double>(harness::Ranks(MPI_COMM_WORLD).local.size());
+  const double bytes = 16.0 * options.transpose * options.transpose * options.transpose;
+  harness::Transpose transpose(options.transpose, MPI_COMM_WORLD,
+                               harness::allocator(options.memory));
+  transpose.run();
+  Measurement result =
+      time_calls([&] { transpose.run(); }, MPI_COMM_WORLD, SIZE_MAX, options, controls);
+  result.correct = on_all_ranks(transpose.right());
+  result.memory_traffic = 2 * bytes / result.average / 1e3;
+  result.bus_bandwidth = bytes * (ranks - 1) / ranks / ranks / result.average / 1e3;
   return result;
 }
 

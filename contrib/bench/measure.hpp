@@ -1,5 +1,6 @@
 #pragma once
 
+#include "contrib/bench/ccl.hpp"
 #include "contrib/bench/options.hpp"
 #include "contrib/harness/controls.hpp"
 #include "contrib/harness/trial.hpp"
@@ -14,13 +15,17 @@ struct Measurement {
   int iterations;
   /// GB/s, by nccl-tests' definition: what a link of a perfect network would carry.
   double bus_bandwidth;
+  /// GB/s that all ranks together must read and write.
+  double memory_traffic;
   bool correct;
   std::string path;
 };
 
 /// OSU's method: a barrier, then one timed call. The first call and one after the last are checked.
 Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
-                    const harness::Controls &controls);
+                    const harness::Controls &controls, const Ccl *peer);
+
+Measurement measure_transpose(const Options &options, const harness::Controls &controls);
 
 /// GB/s, counting bytes read and bytes written.
 double measure_copy_rate();

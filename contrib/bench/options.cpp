@@ -54,12 +54,28 @@ std::vector<size_t> parse_sizes(const Words &ranges) {
   return sizes;
 }
 
+void check_limits(const Options &options) {
+  if (options.batch < 1 || options.batch > 4096) {
+    throw std::invalid_argument("--batch must be from 1 to 4096");
+  }
+  if (!(options.time_limit > 0)) {
+    throw std::invalid_argument("--time-limit must be above 0");
+  }
+  if (options.transpose < 0 || options.transpose > 1024) {
+    throw std::invalid_argument("--transpose must be from 1 to 1024");
+  }
+  if (!options.peer.empty() &&
+      (options.in_place || options.form != harness::Form::blocking || options.transpose > 0)) {
+    throw std::invalid_argument("--peer makes only blocking calls, not in place, and no transpose");
+  }
+}
+
 void check_types(const Options &options) {
   for (const harness::Element *type : options.types) {
     if (std::ranges::any_of(options.collectives, harness::reduces) &&
         std::ranges::count(type->ops, options.op) == 0) {
       throw std::invalid_argument(
-          "MPI has no " + std::string(harness::op_names.at(static_cast<size_t>(options.op))) +
+          "there is no " + std::string(harness::op_names.at(static_cast<size_t>(options.op))) +
           " for " + type->name);
     }
     if (std::ranges::max(options.sizes) / type->extent() > INT_MAX) {
@@ -83,10 +99,10 @@ Options parse_options(int argc, char **argv) {
   auto add = parser.add_options();
   add("c,collectives", "MPI's names in lower case", words("allreduce,alltoall"), "LIST");
   add("m,sizes", "Bytes in a block; MIN:MAX doubles from MIN", words("4:1M"), "LIST");
-  add("t,types", "MPI's names in lower case, such as int8 or double", words("float"), "LIST");
+  add("t,types", "Names in lower case, such as int8, double or bfloat16", words("float"), "LIST");
   add("a,algorithms", "Values of coll_gpuccl_<collective>_algorithm", cxxopts::value<Words>(),
       "LIST");
-  add("o,op", "sum, prod, min, max, ...", word("sum"), "OP");
+  add("o,op", "sum, prod, min, max, avg, ...", word("sum"), "OP");
   add("f,form", "blocking, nonblocking or persistent", word("blocking"), "FORM");
   add("d,memory", "device, pool, managed, pinned or host", word("device"), "KIND");
   add("offset", "Elements by which rank r's buffers are unaligned, times r + 1",
@@ -94,9 +110,15 @@ Options parse_options(int argc, char **argv) {
   add("in-place", "Use MPI_IN_PLACE");
   add("i,iterations", "Timed calls; OSU's 1000, or 100 above 8K, if not given",
       cxxopts::value<int>(), "N");
+  add("time-limit", "Makes fewer calls where a row would take longer",
+      cxxopts::value<double>()->default_value("10"), "SECONDS");
   add("b,batch", "Calls that are started together, and timed as one",
       cxxopts::value<int>()->default_value("1"), "N");
-  add("copy-rate", "First measure the device's own copy rate");
+  add("transpose", "Time an FFT's Alltoallw of an N-cubed complex array, and the even Alltoall",
+      cxxopts::value<int>()->default_value("0"), "N");
+  add("peer", "Measure this NCCL or RCCL library, such as libnccl.so.2, in place of MPI", word(""),
+      "FILE");
+  add("copy-rate", "Also give each row's share of the device's own copy rate");
   add("csv", "Print comma-separated values");
   add("h,help", "Print this");
   const auto given = parser.parse(argc, argv);
@@ -133,9 +155,10 @@ Options parse_options(int argc, char **argv) {
     throw std::invalid_argument("a list is empty");
   }
   options.batch = given["batch"].as<int>();
-  if (options.batch < 1 || options.batch > 4096) {
-    throw std::invalid_argument("--batch must be from 1 to 4096");
-  }
+  options.time_limit = given["time-limit"].as<double>();
+  options.transpose = given["transpose"].as<int>();
+  options.peer = given["peer"].as<std::string>();
+  check_limits(options);
   check_types(options);
   return options;
 }

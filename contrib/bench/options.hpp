@@ -19,7 +19,13 @@ struct Options {
   bool in_place = false;
   /// Zero for OSU's numbers, which depend on the size.
   int iterations = 0;
+  /// Seconds after which a row stops short of its iterations.
+  double time_limit = 0;
   int batch = 1;
+  /// The edge of a cube to transpose, in place of the collectives.
+  int transpose = 0;
+  /// A library to measure in place of MPI.
+  std::string peer;
   bool csv = false;
   bool copy_rate = false;
   /// If set, print it and do nothing else.

@@ -15,6 +15,7 @@ public:
   Controls &operator=(const Controls &) = delete;
   ~Controls();
 
+  [[nodiscard]] bool active() const { return path_ != MPI_T_PVAR_HANDLE_NULL; }
   /// Such as "fused device=cuda transports=zero-copy". Empty where gpuccl is not active.
   [[nodiscard]] std::string last_path() const;
 

@@ -1,34 +1,14 @@
 #include "contrib/harness/elements.hpp"
 
-#include <algorithm>
-#include <cmath>
-#include <complex>
+#include "api/gpuccl.h"
+#include "contrib/harness/arithmetic.hpp"
+
 #include <cstring>
-#include <limits>
+#include <memory>
 #include <stdexcept>
 
 namespace harness {
 namespace {
-
-template <class Value, class Index> struct Pair {
-  Value value;
-  Index index;
-};
-
-uint32_t matrix_product(uint32_t left, uint32_t right) {
-  const auto at = [](uint32_t matrix, int row, int column) {
-    return matrix >> (16 * row + 8 * column) & 255;
-  };
-  uint32_t product = 0;
-  for (int row = 0; row < 2; ++row) {
-    for (int column = 0; column < 2; ++column) {
-      const uint32_t cell =
-          at(left, row, 0) * at(right, 0, column) + at(left, row, 1) * at(right, 1, column);
-      product |= (cell & 255) << (16 * row + 8 * column);
-    }
-  }
-  return product;
-}
 
 // NOLINTNEXTLINE(readability-non-const-parameter): MPI's signature
 void multiply_matrices(void *left, void *right, int *count, MPI_Datatype * /*type*/) {
@@ -36,84 +16,6 @@ void multiply_matrices(void *left, void *right, int *count, MPI_Datatype * /*typ
     uint32_t &result = static_cast<uint32_t *>(right)[i];
     result = matrix_product(static_cast<uint32_t *>(left)[i], result);
   }
-}
-
-template <std::integral T> void make(uint64_t random, Op op, bool extreme, T &value) {
-  if (op >= Op::land && op <= Op::lxor) {
-    value = random % 4 == 0 ? 0 : static_cast<T>(extreme ? random >> 8 : 1);
-  } else if (op >= Op::band || extreme) {
-    const std::array edges{std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
-    value = random % 13 < 2 ? edges.at(random % 13)
-                            : static_cast<T>(random * 0x2545f4914f6cdd1dU >> 3 ^ random << 61);
-  } else {
-    value = static_cast<T>(op == Op::prod ? 1 + (random % 16 == 0)
-                                          : random % (sizeof(T) == 1 ? 2 : 251));
-  }
-}
-
-template <std::floating_point T> void make(uint64_t random, Op op, bool extreme, T &value) {
-  using Limits = std::numeric_limits<T>;
-  const std::array<T, 8> specials{
-      Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity(), 0, -T{0}, -T{0}, 0,
-      Limits::denorm_min()};
-  if (op == Op::prod) {
-    value = std::array<T, 5>{1, -1, 2, 0.5, -2}.at(random % 5);
-  } else if (extreme && op != Op::sum && random % 4 != 0) {
-    value = specials.at(random / 4 % 64 < 8 ? random / 4 % 64 : 3 + random / 4 % 2);
-  } else {
-    value = static_cast<T>(random / 4 % 4001) - T{2000.25};
-  }
-}
-
-template <class T> void make(uint64_t random, Op op, bool /*extreme*/, std::complex<T> &value) {
-  const uint64_t range = op == Op::prod ? 2 : 1000;
-  value = {static_cast<T>(random % range) + 1, static_cast<T>(random / range % range) * 2 - 1};
-}
-
-template <class V, class I>
-void make(uint64_t random, Op /*op*/, bool /*extreme*/, Pair<V, I> &pair) {
-  pair.value = static_cast<V>(static_cast<int>(random % 5) - 2); // Few values, for many ties.
-  pair.index = static_cast<I>(random / 5 % 1000);
-}
-
-template <std::integral T> T apply(Op op, T a, T b) {
-  const auto x = static_cast<uint64_t>(a); // NOLINT(bugprone-signed-char-misuse)
-  const auto y = static_cast<uint64_t>(b); // NOLINT(bugprone-signed-char-misuse)
-  switch (op) {
-  case Op::sum: return static_cast<T>(x + y);
-  case Op::prod: return static_cast<T>(uint64_t{x * y});
-  case Op::min: return std::min(a, b);
-  case Op::max: return std::max(a, b);
-  case Op::land: return a != 0 && b != 0;
-  case Op::lor: return a != 0 || b != 0;
-  case Op::lxor: return (a != 0) != (b != 0);
-  case Op::band: return static_cast<T>(x & y);
-  case Op::bor: return static_cast<T>(x | y);
-  case Op::bxor: return static_cast<T>(x ^ y);
-  default: return static_cast<T>(matrix_product(x, y));
-  }
-}
-
-template <std::floating_point T> T apply(Op op, T a, T b) {
-  if (op == Op::sum || op == Op::prod) {
-    return op == Op::sum ? a + b : a * b;
-  }
-  if (std::isnan(a) || std::isnan(b)) {
-    return std::isnan(a) ? a : b;
-  }
-  const bool a_below = a < b || (a == b && std::signbit(a));
-  return a_below == (op == Op::min) ? a : b;
-}
-
-template <class T> std::complex<T> apply(Op op, std::complex<T> a, std::complex<T> b) {
-  return op == Op::sum ? a + b : a * b;
-}
-
-template <class V, class I> Pair<V, I> apply(Op op, Pair<V, I> a, Pair<V, I> b) {
-  if (a.value == b.value) {
-    return {a.value, std::min(a.index, b.index)};
-  }
-  return (a.value < b.value) == (op == Op::minloc) ? a : b;
 }
 
 template <class T> std::string bytes_of(const T & /*value*/) {
@@ -141,30 +43,43 @@ template <class T> Element element(const char *name, MPI_Datatype handle, std::v
     make(random, op, extreme, value);
     std::memcpy(out, &value, sizeof value);
   };
-  const auto combine = [](Op op, char *total, const char *next) {
-    T a;
-    T b;
-    std::memcpy(&a, total, sizeof a);
-    std::memcpy(&b, next, sizeof b);
-    a = apply(op, a, b);
-    std::memcpy(total, &a, sizeof a);
+  const auto fold = [](Op op, const char *operands, size_t count, char *out) {
+    const auto values = std::make_unique<T[]>(count);
+    std::memcpy(static_cast<void *>(values.get()), operands, count * sizeof(T));
+    const T result = reduce(op, std::span<const T>(values.get(), count));
+    std::memcpy(out, &result, sizeof result);
   };
-  return {name, handle, bytes_of(T{}), std::move(ops), generate, combine};
+  return {name, [handle] { return handle; }, bytes_of(T{}), std::move(ops), generate, fold};
+}
+
+template <class Bits, const NarrowFormat &Format()>
+Element narrow(const char *name, MPI_Datatype (*handle)()) {
+  using enum Op;
+  Element made = element<Narrow<Bits, Format>>(name, MPI_DATATYPE_NULL, {sum, prod, min, max, avg});
+  made.handle = handle;
+  made.narrow = true;
+  return made;
 }
 
 std::vector<Element> list_elements() {
   using enum Op;
-  const std::vector complex{sum, prod};
-  const std::vector real{sum, prod, min, max};
+  const std::vector wide_complex{sum, prod};
+  const std::vector complex{sum, prod, avg};
+  const std::vector wide_real{sum, prod, min, max};
+  const std::vector real{sum, prod, min, max, avg};
   const std::vector logical{land, lor, lxor};
   const std::vector pair{minloc, maxloc};
-  const std::vector fortran_integer{sum, prod, min, max, band, bor, bxor};
-  const std::vector integer{sum, prod, min, max, band, bor, bxor, land, lor, lxor};
+  const std::vector fortran_integer{sum, prod, min, max, avg, band, bor, bxor};
+  const std::vector integer{sum, prod, min, max, avg, band, bor, bxor, land, lor, lxor};
   std::vector with_matrix = integer;
   with_matrix.push_back(matrix);
   return {
       element<float>("float", MPI_FLOAT, real),
       element<double>("double", MPI_DOUBLE, real),
+      narrow<uint16_t, float16_format>("float16", gpuccl_float16),
+      narrow<uint16_t, bfloat16_format>("bfloat16", gpuccl_bfloat16),
+      narrow<uint8_t, e4m3_format>("float8_e4m3", gpuccl_float8_e4m3),
+      narrow<uint8_t, e5m2_format>("float8_e5m2", gpuccl_float8_e5m2),
       element<int8_t>("int8", MPI_INT8_T, integer),
       element<uint8_t>("uint8", MPI_UINT8_T, integer),
       element<int16_t>("int16", MPI_INT16_T, integer),
@@ -196,7 +111,11 @@ std::vector<Element> list_elements() {
       element<float>("real4", MPI_REAL4, real),
       element<double>("real8", MPI_REAL8, real),
       element<double>("double_precision", MPI_DOUBLE_PRECISION, real),
-      element<long double>("long_double", MPI_LONG_DOUBLE, real),
+      element<long double>("long_double", MPI_LONG_DOUBLE, wide_real),
+#ifdef MPI_REAL16
+      element<Quadruple>("real16", MPI_REAL16, wide_real),
+      element<std::complex<Quadruple>>("complex32", MPI_COMPLEX32, wide_complex),
+#endif
       element<uint8_t>("byte", MPI_BYTE, {band, bor, bxor}),
       element<bool>("c_bool", MPI_C_BOOL, logical),
       element<bool>("cxx_bool", MPI_CXX_BOOL, logical),
@@ -204,7 +123,9 @@ std::vector<Element> list_elements() {
       element<std::complex<float>>("c_float_complex", MPI_C_FLOAT_COMPLEX, complex),
       element<std::complex<double>>("c_double_complex", MPI_C_DOUBLE_COMPLEX, complex),
       element<std::complex<long double>>("c_long_double_complex", MPI_C_LONG_DOUBLE_COMPLEX,
-                                         complex),
+                                         wide_complex),
+      element<int8_t>("logical1", MPI_LOGICAL1, logical),
+      element<int64_t>("logical8", MPI_LOGICAL8, logical),
       element<std::complex<float>>("cxx_float_complex", MPI_CXX_FLOAT_COMPLEX, complex),
       element<std::complex<double>>("cxx_double_complex", MPI_CXX_DOUBLE_COMPLEX, complex),
       element<std::complex<float>>("complex", MPI_COMPLEX, complex),
@@ -225,7 +146,13 @@ std::vector<Element> list_elements() {
 
 } // namespace
 
-MPI_Op handle_of(Op op) {
+MPI_Op Element::handle_of(Op op) const {
+  if (op == Op::avg) {
+    return GPUCCL_AVG;
+  }
+  if (narrow) {
+    return std::array{GPUCCL_SUM, GPUCCL_PROD, GPUCCL_MIN, GPUCCL_MAX}.at(static_cast<size_t>(op));
+  }
   if (op == Op::matrix) {
     static MPI_Op made = [] {
       MPI_Op handle = MPI_OP_NULL;

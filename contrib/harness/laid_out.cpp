@@ -12,7 +12,7 @@ constexpr char filler = 0x5a;
 } // namespace
 
 LaidOut::LaidOut(const Spec &spec, const Side &side, const std::vector<Content> &blocks)
-    : type(spec.element->handle), element_(*spec.element),
+    : type(spec.element->handle()), element_(*spec.element),
       start_(canary_bytes + side.misalignment) {
   make_type(reduces(spec.kind) ? Layout::dense : side.layout);
   const size_t size = blocks.size();
@@ -48,7 +48,7 @@ LaidOut::LaidOut(const Spec &spec, const Side &side, const std::vector<Content> 
 LaidOut::~LaidOut() { free_type(); }
 
 void LaidOut::free_type() {
-  if (type != element_.handle && type != MPI_DATATYPE_NULL) {
+  if (type != element_.handle() && type != MPI_DATATYPE_NULL) {
     MPI_Type_free(&type);
   }
 }

@@ -213,17 +213,14 @@ std::vector<char> values_of(const Spec &spec, const Content &content) {
   const Element &element = *spec.element;
   const size_t extent = element.extent();
   std::vector<char> values(std::min(content.count, period) * extent);
-  std::vector<char> next(extent);
-  for (size_t i = 0; i * extent < values.size(); ++i) {
+  std::vector<char> operands(content.ids.size() * extent);
+  for (size_t i = 0; i * extent < values.size() && !operands.empty(); ++i) {
     for (size_t operand = 0; operand < content.ids.size(); ++operand) {
       const uint64_t random = mix(mix(mix(spec.seed, content.ids[operand]), content.block),
                                   (content.offset + i) % period);
-      element.generate(random, spec.op, spec.extreme,
-                       operand == 0 ? &values[i * extent] : next.data());
-      if (operand > 0) {
-        element.combine(spec.op, &values[i * extent], next.data());
-      }
+      element.generate(random, spec.op, spec.extreme, &operands[operand * extent]);
     }
+    element.fold(spec.op, operands.data(), content.ids.size(), &values[i * extent]);
   }
   return values;
 }

@@ -112,8 +112,8 @@ int Trial::call() {
   void *to = reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
   const int root = reference_.root;
   const auto count = static_cast<int>(spec_.count);
-  MPI_Datatype type = spec_.element->handle;
-  MPI_Op op = handle_of(spec_.op);
+  MPI_Datatype type = spec_.element->handle();
+  MPI_Op op = spec_.element->handle_of(spec_.op);
   const LaidOut &only = reference_.is_root ? send_ : recv_;
   switch (spec_.kind) {
     CALL(allgather, Allgather, EVEN(from, send_), EVEN(to, recv_));

@@ -25,6 +25,7 @@ public:
   [[nodiscard]] std::string check();
 
   [[nodiscard]] MPI_Request &request() { return request_; }
+  [[nodiscard]] const Reference &reference() const { return reference_; }
   [[nodiscard]] LaidOut &send() { return send_; }
   [[nodiscard]] LaidOut &recv() { return recv_; }
 

@@ -42,11 +42,10 @@ TEST(Component, ReportsEachCollectiveAndPathOnce) {
   EXPECT_THAT(
       job.output,
       ContainsRegex(
-          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=10 bytes=30720\n"));
-  EXPECT_THAT(
-      job.output,
-      ContainsRegex(
-          "\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=10 bytes=10240\n"));
+          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=7 bytes=21504\n"));
+  EXPECT_THAT(job.output,
+              ContainsRegex(
+                  "\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=7 bytes=7168\n"));
   EXPECT_EQ(occurrences(job.output, "gpuccl: alltoall"), 1U);
 }
 
@@ -76,6 +75,20 @@ TEST(Component, StopsTheJobIfOneRankHasABadParameter) {
   EXPECT_THAT(job.output, HasSubstr("coll_gpuccl_layout is \"0x0\""));
 }
 
+// Field fault: a component that only some ranks have.
+TEST(Component, StopsTheJobIfOneRankLacksItOrWantsOtherBits) {
+  for (const auto &[setting, complaint] : std::map<std::string, std::string>{
+           {"coll_gpuccl_enable=0", "is off or not installed on rank 2"},
+           {"mca_base_component_path=SYSTEM_DEFAULT OMPI_MCA_coll=^gpuccl",
+            "is off or not installed on rank 2"},
+           {"coll_gpuccl_reproducible=1", "coll_gpuccl_reproducible differs"}}) {
+    const Outcome job = shell(mpirun(2, "--mca coll_gpuccl_enable 1" + bench(on_host) +
+                                            " : -np 1 env OMPI_MCA_" + setting + bench(on_host)));
+    EXPECT_FAILS(job);
+    EXPECT_THAT(job.output, HasSubstr(complaint));
+  }
+}
+
 TEST(Component, RefusesAnotherOpenMpi) {
   const auto under = [](const std::string &change, const std::string &arguments) {
     return shell(mpirun(
@@ -102,6 +115,13 @@ TEST(Bench, SweepsSizesTypesAndAlgorithms) {
   EXPECT_THAT(job.output, HasSubstr("\nallreduce,int8,direct,device,2,1024,"));
 }
 
+TEST(Bench, TimesATransposeBesideTheEvenAlltoall) {
+  const Outcome job = shell(mpirun(2, with_gpuccl() + bench("--transpose 8 -i 2 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output,
+              ContainsRegex("\ntranspose,[a-z_,]+2,2048,.*,Pass,.*\nalltoall,[a-z_,]+2,2048,"));
+}
+
 TEST(Bench, NamesABadOption) {
   for (const auto &[arguments, complaint] :
        std::map<std::string, std::string>{{"-m 12Q", "\"12Q\" is not a size"},
@@ -109,6 +129,7 @@ TEST(Bench, NamesABadOption) {
                                           {"-t quad", "no type \"quad\""},
                                           {"-o band", "no band for float"},
                                           {"-m 64G", "more than an int"},
+                                          {"--time-limit 0", "above 0"},
                                           {"--colour", "colour"}}) {
     const Outcome job = shell(bench(arguments));
     EXPECT_EQ(job.status, 2);

@@ -19,6 +19,7 @@ void expect_scenario(int ranks, const std::string &name, const std::string &argu
 }
 
 TEST(Scenario, GpuChosenLate) { expect_scenario(3, "GpuChosenLate"); }
+TEST(Scenario, AllocatedBeforeInit) { expect_scenario(2, "AllocatedBeforeInit --allocate-first"); }
 TEST(Scenario, FullGpu) { expect_scenario(2, "FullGpu"); }
 TEST(Scenario, ManyCommunicators) { expect_scenario(2, "ManyCommunicators"); }
 TEST(Scenario, Threads) { expect_scenario(3, "ThreadsOnTheirOwnCommunicators --threads"); }
@@ -26,6 +27,20 @@ TEST(Scenario, DeviceReset) { expect_scenario(2, "DeviceReset"); }
 TEST(Scenario, FinalizeAtExit) { expect_scenario(2, "GpuChosenLate --finalize-at-exit"); }
 TEST(Scenario, WaitingYields) {
   expect_scenario(3, "WaitingYields", "--mca mpi_yield_when_idle 0");
+}
+
+TEST(Scenario, OwnHandlesWithGpucclOff) {
+  for (const std::string arguments : {"", "--mca coll ^gpuccl"}) {
+    expect_passes(mpirun(3, arguments + scenario("OwnHandlesWithGpucclOff")));
+  }
+}
+
+// Field fault: kernels that wait for each other deadlock where streams do not run together.
+TEST(Scenario, OneHardwareQueueAndBlockingLaunches) {
+  expect_passes(mpirun(2, with_gpuccl() +
+                              " -x CUDA_LAUNCH_BLOCKING=1 -x CUDA_DEVICE_MAX_CONNECTIONS=1"
+                              " -x HIP_LAUNCH_BLOCKING=1 -x GPU_MAX_HW_QUEUES=1"
+                              " \"$BUILD/bin/mpi-tests\" --gtest_filter=Requests.RunInAnyOrder*"));
 }
 
 TEST(Scenario, SplitAndFree) { expect_scenario(8, "SplitAndFree"); }

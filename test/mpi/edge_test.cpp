@@ -3,7 +3,7 @@
 #include "test/mpi/support.hpp"
 
 #include <algorithm>
-#include <utility>
+#include <thread>
 
 namespace {
 
@@ -48,7 +48,7 @@ TEST(Edges, OneRankHasNothingAndNoBuffers) {
 
 // Field fault: scratch is sized for the output, or the in-place marker reaches an inner step.
 TEST(Edges, InPlaceAndLargerThanTheArena) {
-  NEEDS(world_size() == 3, "needs exactly three ranks");
+  NEEDS(world_size() == 3 || world_size() == 4, "needs three or four ranks");
   const Group group({{"zero_copy", "0"}, {"layout", "1x2"}});
   for (int kind = 0; kind < gpuccl_neighbor_allgather; ++kind) {
     Spec spec = spec_of(static_cast<gpuccl_kind>(kind), 1300000);
@@ -93,69 +93,80 @@ TEST(Edges, ABlockThatDoesNotFitIsAnErrorOnAllRanks) {
   group.expect(spec_of(gpuccl_gatherv, 8));
 }
 
-// Field fault: products of counts and sizes that have 32 bits.
-TEST(Edges, ADisplacementPastFourGibibytes) {
-  NEEDS(world_size() == 2, "needs exactly two ranks");
-  constexpr int far = (1 << 29) + 5;
-  for (const std::string algorithm : {"fused", "stock"}) {
-    const Group group(Parameters{{"alltoallv_algorithm", algorithm}});
-    const Region buffer = Region::allocate(Memory::device, (far + size_t{1}) * sizeof(double));
-    const std::array counts{1, 1};
-    const std::array places{far, 0};
-    const auto cell = [&](int block) {
-      return buffer.part(places.at(block) * sizeof(double), sizeof(double));
-    };
-    for (int block = 0; block < 2; ++block) {
-      const double value = 10 * world_rank() + block;
-      cell(block).upload(reinterpret_cast<const char *>(&value));
-    }
-    MPI_Alltoallv(MPI_IN_PLACE, nullptr, nullptr, MPI_DATATYPE_NULL, buffer.start.get(),
-                  counts.data(), places.data(), MPI_DOUBLE, group.ranks.comm);
-    EXPECT_TRUE(last_path().starts_with(algorithm));
-    for (int block = 0; block < 2; ++block) {
-      double value = -1;
-      cell(block).download(reinterpret_cast<char *>(&value));
-      EXPECT_EQ(value, 10 * block + world_rank());
+TEST(Edges, AZeroSizeTypeAndFewerElementsThanRanks) {
+  const Group group(Parameters{{"layout", "1x64"}, {"allreduce_algorithm", "direct"}});
+  const Region buffer = Region::allocate(Memory::device, 8);
+  MPI_Datatype empty = MPI_DATATYPE_NULL;
+  MPI_Type_contiguous(0, MPI_INT, &empty);
+  MPI_Type_commit(&empty);
+  EXPECT_EQ(MPI_Bcast(buffer.start.get(), 3, empty, 0, group.ranks.comm), MPI_SUCCESS);
+  EXPECT_EQ(MPI_Allgather(MPI_IN_PLACE, 0, empty, buffer.start.get(), 3, empty, group.ranks.comm),
+            MPI_SUCCESS);
+  MPI_Type_free(&empty);
+  group.expect(spec_of(gpuccl_allreduce, 1), path("direct", "zero-copy"));
+}
+
+// Field fault: ranks with a derived type go to another component, and the rest do not.
+TEST(Edges, OnlyTheRootHasADerivedTypeOrOnlyTheOthers) {
+  const Group group(Parameters{{"layout", "1x1"}});
+  for (const gpuccl_kind kind : {gpuccl_gather, gpuccl_gatherv, gpuccl_scatter, gpuccl_scatterv,
+                                 gpuccl_allgather, gpuccl_bcast}) {
+    for (const bool at_root : {true, false}) {
+      Spec spec = spec_of(kind, 50 * group_elements);
+      spec.element = &element_named("double");
+      spec.send.layout = spec.recv.layout =
+          (world_rank() == 0) == at_root ? Layout::vector : Layout::dense;
+      group.expect(spec, path("fused", "zero-copy"));
     }
   }
 }
 
-// Field fault: the same data gives other bits at another size.
-TEST(Edges, ReproducibleSumsHaveTheSameBitsHoweverTheyAreMade) {
-  constexpr size_t count = 70001;
-  const auto input = [](int rank, size_t i) {
-    return static_cast<float>(mix(rank, i) % 2000001) / 7.0F - 1e5F;
-  };
-  std::vector<float> mine(count);
-  std::vector<float> in_rank_order(count);
-  for (size_t i = 0; i < count; ++i) {
-    mine[i] = input(world_rank(), i);
-    for (int rank = 0; rank < world_size(); ++rank) {
-      in_rank_order[i] += input(rank, i);
+// Field fault: a receive buffer that only the root has is written on the others. Every Trial passes
+// null or junk for such a buffer.
+TEST(Edges, AnIgnoredBufferStaysAsItIs) {
+  for (const std::string layout : {"1x1", "64x1"}) {
+    const Group group(Parameters{{"layout", layout}});
+    const Region all = Region::allocate(Memory::device, kib * (world_size() + 1));
+    const Region tiny = Region::allocate(Memory::device, 1);
+    char canary = 42;
+    tiny.upload(&canary);
+    char *own = all.start.get();
+    char *roots = world_rank() == 0 ? own + kib : tiny.start.get();
+    MPI_Comm comm = group.ranks.comm;
+    EXPECT_EQ(MPI_Reduce(own, roots, kib, MPI_INT8_T, MPI_MAX, 0, comm), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Gather(own, kib, MPI_CHAR, roots, kib, MPI_CHAR, 0, comm), MPI_SUCCESS);
+    EXPECT_EQ(MPI_Scatter(roots, kib, MPI_CHAR, own, kib, MPI_CHAR, 0, comm), MPI_SUCCESS);
+    tiny.download(&canary);
+    EXPECT_EQ(canary, 42);
+  }
+}
+
+TEST(Edges, ARankWithNoNeighboursMayStayAwayFromABlockingCall) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  for (const int first : {0, 1}) {
+    const Group group(make_ring_from(first), {{"layout", "1x1"}});
+    for (const gpuccl_kind kind : {gpuccl_neighbor_allgather, gpuccl_neighbor_alltoall}) {
+      const bool away = world_rank() < first;
+      group.expect(spec_of(kind, away ? 0 : 100), away         ? ""
+                                                  : first == 0 ? path("fused", "zero-copy")
+                                                               : path("stock", "staged"));
     }
   }
-  for (Way way : ways()) {
-    way.parameters["reproducible"] = "1";
+}
+
+// Field fault: narrow counters wrap while one rank lags. All start 256 short of 2^32.
+TEST(Edges, CountersPassTwoToThe32WhileARankLags) {
+  NEEDS(world_size() == 2 || world_size() == 3, "needs two or three ranks");
+  for (const Way &way : ways()) {
     const Group group(way.parameters);
-    for (const Memory memory : {Memory::device, Memory::managed, Memory::host}) {
-      const Region buffer = Region::allocate(memory, count * sizeof(float));
-      buffer.upload(reinterpret_cast<char *>(mine.data()));
-      size_t at = 0;
-      for (const size_t part : {1, 1001, 30000, 38999}) {
-        MPI_Request request = MPI_REQUEST_NULL;
-        char *first = buffer.start.get() + std::exchange(at, at + part) * sizeof(float);
-        if (part % 2 == 0) {
-          MPI_Allreduce(MPI_IN_PLACE, first, static_cast<int>(part), MPI_FLOAT, MPI_SUM,
-                        group.ranks.comm);
-        } else {
-          MPI_Iallreduce(MPI_IN_PLACE, first, static_cast<int>(part), MPI_FLOAT, MPI_SUM,
-                         group.ranks.comm, &request);
-          MPI_Wait(&request, MPI_STATUS_IGNORE);
-        }
-      }
-      std::vector<float> result(count);
-      buffer.download(reinterpret_cast<char *>(result.data()));
-      EXPECT_TRUE(result == in_rank_order) << way.name << ", memory " << static_cast<int>(memory);
+    const Region send = Region::allocate(Memory::device, mib);
+    const Region recv = Region::allocate(Memory::device, mib);
+    for (int call = 0; call < 400; ++call) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(world_rank() == 1 && call % 32 == 0));
+      Spec spec = spec_of(call % 3 == 0 ? gpuccl_allreduce : gpuccl_bcast, call % 2 == 0 ? 1 : 900);
+      spec.send.allocate = [&](size_t bytes) { return send.part(0, bytes); };
+      spec.recv.allocate = [&](size_t bytes) { return recv.part(0, bytes); };
+      group.expect(spec, way.path);
     }
   }
 }

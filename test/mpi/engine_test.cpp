@@ -10,14 +10,14 @@ TEST(Engine, ReducesEveryTypeWithExtremeValues) {
     SCOPED_TRACE(way.name);
     const Group group(way.parameters);
     // Other names of the same types differ only before the way is chosen.
-    const size_t types = way.name == "1x1" ? elements().size() : 10;
+    const size_t types = way.name == "1x1" ? elements().size() : 14;
     for (const Element &element : std::span(elements()).first(types)) {
       for (const Op op : element.ops) {
         Spec spec = spec_of(gpuccl_allreduce, 301);
         spec.element = &element;
         spec.op = op;
         spec.extreme = true;
-        if (has_kernel(element, op)) {
+        if (op != Op::matrix) {
           group.expect(spec, way.path);
         }
       }

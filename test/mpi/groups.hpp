@@ -9,5 +9,7 @@ MPI_Comm make_grid();
 MPI_Comm make_line();
 /// A directed graph with self edges, double edges, and perhaps ranks with no edge at all.
 MPI_Comm make_graph(unsigned seed);
+/// A graph in which the ranks from `first` on form a ring, and those before have no edge.
+MPI_Comm make_ring_from(int first);
 /// Even ranks against odd ones.
 MPI_Comm make_intercommunicator();

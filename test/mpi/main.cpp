@@ -55,6 +55,10 @@ int main(int argc, char **argv) {
     std::atexit(finalize);
   }
 
+  if (has("--allocate-first")) {
+    early_region() = Region::allocate(Memory::device, mib);
+  }
+
   int level = 0;
   MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   controls().emplace();

@@ -1,6 +1,8 @@
 // Ranks whose buffers are in different kinds of memory.
 #include "test/mpi/support.hpp"
 
+#include <algorithm>
+
 namespace {
 
 // Field fault: each rank picks a path from its own pointers.
@@ -76,6 +78,41 @@ TEST(Placement, VirtualMemoryOverSeveralChunks) {
     group.expect(spec, path("fused", "arena"));
     program().remap_chunk(range);
   }
+  // Then beside every other kind.
+  for (int round = 0; round < 10; ++round) {
+    Spec spec = spec_of(main_kinds.at(round % 2), 5 * mib / 4 / world_size(),
+                        static_cast<Memory>((round / 2 + world_rank()) % 5));
+    if (world_rank() == round % world_size()) {
+      spec.recv.allocate = [&](size_t length) { return chunks.part(0, length); };
+    }
+    group.expect(spec);
+    EXPECT_TRUE(last_path().starts_with("fused")) << last_path();
+  }
+}
+
+// Field fault: managed memory's pages move.
+TEST(Placement, ManagedMemoryThatTheCpuTouchedLastOnOneRank) {
+  NEEDS(on_gpu(), "needs a GPU");
+  constexpr int count = 300000;
+  const Group group;
+  const Region buffer = Region::allocate(Memory::managed, count * sizeof(int));
+  const Region input = Region::allocate(Memory::device, buffer.bytes);
+  auto *on_cpu = reinterpret_cast<int *>(buffer.start.get());
+  std::vector values(count, world_rank() + 1);
+  input.upload(reinterpret_cast<char *>(values.data()));
+  program().use_gpu_of(input.start.get());
+  if (world_rank() == 0) {
+    std::ranges::copy(values, on_cpu);
+  } else {
+    program().slow_copy(input.start.get(), buffer.start.get(), buffer.bytes, 0);
+  }
+  MPI_Allreduce(MPI_IN_PLACE, on_cpu, count, MPI_INT, MPI_SUM, group.ranks.comm);
+  EXPECT_FALSE(last_path().starts_with("stock"));
+  const int sum = world_size() * (world_size() + 1) / 2;
+  EXPECT_EQ(std::count(on_cpu, on_cpu + count, sum), count);
+  program().slow_copy(buffer.start.get(), input.start.get(), buffer.bytes, 0);
+  input.download(reinterpret_cast<char *>(values.data()));
+  EXPECT_EQ(std::ranges::count(values, sum), count);
 }
 
 // Field fault: a handle opens at the allocation's base, so all views read its first bytes.

@@ -18,7 +18,7 @@ protected:
     do {
       spec.element = &elements().at(common_() % elements().size());
       spec.op = spec.element->ops.at(common_() % spec.element->ops.size());
-    } while (reduces(kind) && !has_kernel(*spec.element, spec.op));
+    } while (reduces(kind) && spec.op == Op::matrix);
     const bool derived = !reduces(kind) && common_() % 2 == 0;
     const size_t most_bytes = common_() % 16 == 0  ? 3 * mib / world_size()
                               : common_() % 3 == 0 ? 100 * kib
@@ -46,11 +46,11 @@ protected:
     return spec;
   }
 
-  void try_kinds(const Group &group, int first, int end, int rounds, bool on_graph = false) {
+  void try_kinds(const Group &group, int first, int end, int rounds, bool in_parts = false) {
     for (int round = 0; round < rounds * (end - first); ++round) {
       Spec spec = random_spec(static_cast<gpuccl_kind>(first + round % (end - first)));
-      // Those that would be staged have a test of their own.
-      spec.form = on_graph && spec.form == Form::blocking && !has_displacements(spec.kind)
+      // On a graph in several parts, those would be staged.
+      spec.form = in_parts && spec.form == Form::blocking && !has_displacements(spec.kind)
                       ? Form::nonblocking
                       : spec.form;
       SCOPED_TRACE(describe(spec));
@@ -82,6 +82,7 @@ TEST_F(Property, NeighboursOnRandomGraphs) {
     try_kinds(Group(make_graph(seed), all.at(seed % all.size()).parameters),
               gpuccl_neighbor_allgather, gpuccl_reduce_local, 4, true);
   }
+  try_kinds(Group(make_ring_from(0)), gpuccl_neighbor_allgather, gpuccl_reduce_local, 6);
 }
 
 } // namespace

@@ -222,4 +222,23 @@ TEST(Requests, OutliveTheirTypesOpAndCommunicator) {
   }
 }
 
+// Field fault: a nonblocking reduction runs on the CPU, with device pointers.
+TEST(Requests, EveryReductionEndsInATestLoopToo) {
+  const Group group(Parameters{{"layout", "1x1"}});
+  for (int index = 0; index < 2 * gpuccl_reduce_local; ++index) {
+    const auto kind = static_cast<gpuccl_kind>(index / 2);
+    if (reduces(kind) && (kind != gpuccl_exscan || world_size() > 1)) {
+      Trial trial(
+          in_form(index % 2 == 0 ? Form::nonblocking : Form::persistent, spec_of(kind, 999)),
+          group.ranks);
+      trial.start();
+      for (int done = 0; done == 0;) {
+        MPI_Test(&trial.request(), &done, MPI_STATUS_IGNORE);
+      }
+      EXPECT_EQ(last_path(), path("fused", "zero-copy"));
+      EXPECT_EQ(trial.check(), "");
+    }
+  }
+}
+
 } // namespace

@@ -37,6 +37,14 @@ TEST(Scenario, GpuChosenLate) {
   group.expect(spec_of(gpuccl_allreduce, 1000), path("fused", "zero-copy"));
 }
 
+// Field fault: hooks on the allocator miss memory from before MPI_Init.
+TEST(Scenario, AllocatedBeforeInit) {
+  Spec spec = spec_of(gpuccl_allreduce, 1000);
+  spec.in_place = true;
+  spec.recv.allocate = [](size_t bytes) { return early_region().part(0, bytes); };
+  Group(Parameters{{"layout", "1x1"}}).expect(spec, path("fused", "zero-copy"));
+}
+
 // Field fault: several driver queries for each pointer slow host traffic down.
 TEST(Scenario, OneQueryForEachHostBuffer) {
   on_gpu();
@@ -110,7 +118,10 @@ TEST(Scenario, ThreadsOnTheirOwnCommunicators) {
                               round % 3 == 0 ? Memory::pool : Memory::device);
           spec.seed = 100 * thread + round;
           spec.form = round % 5 == 4 ? Form::nonblocking : Form::blocking;
-          group.expect(spec);
+          Trial trial(spec, group.ranks);
+          EXPECT_EQ(trial.start(), MPI_SUCCESS);
+          std::jthread([&] { EXPECT_EQ(trial.wait(), MPI_SUCCESS); }).join();
+          EXPECT_EQ(trial.check(), "");
         }
       });
     }

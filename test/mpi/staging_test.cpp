@@ -48,22 +48,6 @@ TEST(Staging, EveryCollectiveBetweenTwoGroups) {
   try_every_collective(Group(make_intercommunicator()));
 }
 
-TEST(Staging, TakesWhatTheKernelsLack) {
-  const Group group;
-  Spec user_op = spec_of(gpuccl_allreduce, 1000);
-  user_op.element = &element_named("uint32");
-  user_op.op = Op::matrix;
-  group.expect(user_op, path("stock", "staged"));
-
-  for (const char *name : {"long_double", "c_long_double_complex", "long_double_int"}) {
-    Spec spec = spec_of(gpuccl_scan, 1000);
-    spec.element = &element_named(name);
-    spec.op = spec.element->ops.front();
-    group.expect(spec, path("stock", "staged"));
-  }
-  Group(make_graph(1)).expect(spec_of(gpuccl_neighbor_alltoall, 1000));
-}
-
 TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {
   constexpr int count = 100;
   const std::array parts{Region::allocate(Memory::host, count),

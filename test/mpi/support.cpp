@@ -81,6 +81,11 @@ std::optional<Controls> &controls() {
 
 std::string last_path() { return controls()->last_path(); }
 
+Region &early_region() {
+  static auto *const region = new Region;
+  return *region;
+}
+
 bool on_gpu() { return backend() != gpuccl::Backend::cpu; }
 
 rig::Program &program() {

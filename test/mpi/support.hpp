@@ -22,6 +22,9 @@ std::string last_path();
 /// For main().
 std::optional<Controls> &controls();
 
+/// Device memory that main() allocates before MPI_Init, if given --allocate-first.
+Region &early_region();
+
 bool on_gpu();
 rig::Program &program();
 /// As last_path() gives it, for this machine's back end.
@@ -54,10 +57,6 @@ public:
 private:
   Parameters before_;
 };
-
-inline bool has_kernel(const Element &element, Op op) {
-  return op != Op::matrix && element.name.find("long_double") == std::string::npos;
-}
 
 inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::device) {
   static thread_local uint64_t seed = 0;

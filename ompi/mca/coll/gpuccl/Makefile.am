@@ -10,6 +10,8 @@ libengine_a_SOURCES = \
   %D%/engine/bootstrap.cpp %D%/engine/bootstrap.hpp %D%/engine/bridge.cpp %D%/engine/buffer.cpp \
   %D%/engine/buffer.hpp %D%/engine/call.hpp %D%/engine/collective.cpp %D%/engine/collective.hpp \
   %D%/engine/description.cpp %D%/engine/description.hpp %D%/engine/error.hpp \
+  %D%/engine/graph.cpp %D%/engine/graph.hpp %D%/engine/messages.cpp %D%/engine/messages.hpp \
+  %D%/engine/ordered_reduction.cpp %D%/engine/ordered_reduction.hpp \
   %D%/engine/kept_call.cpp %D%/engine/kept_call.hpp %D%/engine/launcher.hpp \
   %D%/engine/layout.cpp %D%/engine/layout.hpp %D%/engine/meeting.cpp %D%/engine/meeting.hpp \
   %D%/engine/node.cpp %D%/engine/node.hpp %D%/engine/offer.cpp %D%/engine/offer.hpp \
@@ -25,13 +27,31 @@ libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
-  %D%/mca/glue.h %D%/mca/host.c %D%/mca/module.c %D%/mca/request.c %D%/mca/stock.c
+  %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c %D%/mca/handles.h %D%/mca/host.c \
+  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a $(common_library) $(OMPI_LIBS) -lopen-rte -lopen-pal
 lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(LTO_FLAGS) $(CXXFLAGS) $(LDFLAGS) \
-  $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(private_rpath) -o $@
+  $(shared_object) -Wl,-z,defs,--exclude-libs,ALL,-soname,mca_coll_gpuccl.so $(private_rpath) -o $@
 EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = $(common_library)
+
+api_library = lib/libgpuccl.so.0
+apidir = $(libdir)
+api_PROGRAMS = lib/libgpuccl.so.0
+lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c
+lib_libgpuccl_so_0_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
+lib_libgpuccl_so_0_LDFLAGS = $(shared_object) -Wl,-soname,libgpuccl.so.0 \
+  -Wl,-rpath,'$$ORIGIN/openmpi:$(componentdir)'
+lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so
+include_HEADERS = %D%/api/gpuccl.h
+pkgconfigdir = $(libdir)/pkgconfig
+pkgconfig_DATA = gpuccl.pc
+
+install-data-hook:
+	ln -sf libgpuccl.so.0 "$(DESTDIR)$(libdir)/libgpuccl.so"
+uninstall-hook:
+	rm -f "$(DESTDIR)$(libdir)/libgpuccl.so"
 
 private_DATA = lib/gpuccl/help-mpi-coll-gpuccl.txt
 CLEANFILES += $(private_DATA)

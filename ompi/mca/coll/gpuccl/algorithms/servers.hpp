@@ -21,10 +21,12 @@ enum class Algorithm : uint8_t {
   fused_direct,
   /// Small host buffers travel with the vote, and every rank works out its own result.
   with_vote,
+  /// A reduction on the host, over Open MPI's point-to-point, with the bits that the kernels give.
+  ordered,
 };
 
-constexpr std::array<std::string_view, 6> algorithm_names{"auto",  "fused",        "direct",
-                                                          "stock", "fused+direct", "inline"};
+constexpr std::array<std::string_view, 7> algorithm_names{
+    "auto", "fused", "direct", "stock", "fused+direct", "inline", "ordered"};
 /// A user may ask for this many, from the first.
 constexpr size_t selectable_algorithms = 4;
 

@@ -1,9 +1,8 @@
 // Gives every rank every rank's record, over point-to-point, in logarithmic steps. Never waits.
 #pragma once
 
-#include "engine/bridge.h"
+#include "engine/messages.hpp"
 
-#include <array>
 #include <cstring>
 #include <vector>
 
@@ -13,8 +12,8 @@ class AllGather {
 public:
   template <class Record>
   AllGather(const gpuccl_host &host, gpuccl_communicator &communicator, const Record &mine)
-      : host_(host), communicator_(communicator), record_bytes_(sizeof mine),
-        records_(sizeof mine * communicator.size) {
+      : messages_(host, communicator, gpuccl_set_up_tag), communicator_(communicator),
+        record_bytes_(sizeof mine), records_(sizeof mine * communicator.size) {
     std::memcpy(records_.data(), &mine, sizeof mine);
   }
 
@@ -29,15 +28,12 @@ public:
   }
 
 private:
-  bool step_finished();
-
-  const gpuccl_host &host_;
+  Messages messages_;
   gpuccl_communicator &communicator_;
   size_t record_bytes_;
   /// From this rank's own onwards.
   std::vector<char> records_;
   int gathered_ = 1;
-  std::array<void *, 2> requests_{};
 };
 
 } // namespace gpuccl

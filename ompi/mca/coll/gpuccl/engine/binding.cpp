@@ -65,7 +65,7 @@ bool Binding::load_kernels(const Agreed &agreed) {
       gpu_->prepare({});
     }
   } catch (const DeviceError &error) {
-    node_.process.warn("Some collectives on GPU buffers are staged through the host", error.what());
+    node_.process.warn(staging_loss, error.what());
     confirmation_.declines = true;
   }
   return !confirmation_.declines;

@@ -1,5 +1,6 @@
 #include "engine/bootstrap.hpp"
 
+#include <array>
 #include <random>
 #include <unistd.h>
 

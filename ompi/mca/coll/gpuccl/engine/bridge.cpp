@@ -1,5 +1,6 @@
 #include "engine/bridge.h"
 
+#include "device/cpu/cpu_kernels.hpp"
 #include "engine/blocking.hpp"
 #include "engine/kept_call.hpp"
 #include "engine/reduce_local.hpp"
@@ -102,6 +103,18 @@ void gpuccl_last_path(char text[gpuccl_path_capacity]) {
 
 unsigned long long gpuccl_launches() {
   return engine != nullptr ? engine->process.station.launches() : 0;
+}
+
+bool gpuccl_combine(gpuccl_element element, gpuccl_operator op, const void *left, void *right,
+                    size_t bytes) {
+  // An average of two is not a step towards an average of more.
+  const bool possible = op != GPUCCL_OPERATOR_AVERAGE && facts_of({element, op}).exists;
+  if (possible) {
+    const auto *result = static_cast<const char *>(right);
+    cpu::run({element, op}, Shape::fan, std::array{static_cast<const char *>(left), result, result},
+             2, bytes);
+  }
+  return possible;
 }
 
 void gpuccl_forget(gpuccl_communicator *communicator) {

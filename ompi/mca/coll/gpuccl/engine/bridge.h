@@ -54,14 +54,29 @@ struct gpuccl_type {
   ptrdiff_t extent;
   /* Of the lowest byte, from the element's address. */
   ptrdiff_t lowest;
+  /* From there to the end of the highest. */
+  ptrdiff_t span;
   /* One element is one piece of memory. */
   bool solid;
   /* Its handle never comes to mean another type. */
   bool predefined;
 };
 
+/* Messages of gpuccl's own have a pending call's tag, or one of these. */
+enum { gpuccl_blocking_tag, gpuccl_set_up_tag };
+
+struct gpuccl_message {
+  void *data;
+  size_t count;
+  /* Null for bytes. */
+  void *type;
+  int peer;
+  int tag;
+};
+
 enum gpuccl_error {
   gpuccl_bad_parameter,
+  gpuccl_bad_operation,
   gpuccl_mismatch,
   gpuccl_no_memory,
   gpuccl_failure,
@@ -72,6 +87,8 @@ enum gpuccl_error {
 struct gpuccl_host {
   int world_rank;
   int world_size;
+  /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
+  bool guest;
   const void *in_place;
   /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
   int own_root;
@@ -85,6 +102,7 @@ struct gpuccl_host {
   /* Gives the pieces of `count` elements in order, as offsets from the first one's address. */
   void (*visit_pieces)(void *type, size_t count,
                        void (*visit)(void *context, ptrdiff_t offset, size_t bytes), void *context);
+  void (*copy_elements)(const void *from, void *to, size_t count, void *type);
   /* One pointer that stays with the datatype, and goes to gpuccl_free_type_note() with it. */
   void *(*type_note)(void *type);
   void (*set_type_note)(void *type, void *note);
@@ -93,6 +111,8 @@ struct gpuccl_host {
   void (*release)(void *object);
   enum gpuccl_element (*element_of)(void *type);
   enum gpuccl_operator (*operator_of)(void *op);
+  /* Whether it is one of <gpuccl.h>, whose datatype Open MPI does not check. */
+  bool (*is_own_op)(void *op);
 
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
   void (*count_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
@@ -102,10 +122,9 @@ struct gpuccl_host {
   /* The component below: its blocking function, or with a request its nonblocking one. */
   int (*call_stock)(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
                     void **request);
-  /* Point-to-point on a tag of gpuccl's own. */
-  int (*send)(struct gpuccl_communicator *communicator, const void *data, size_t bytes, int peer,
+  int (*send)(struct gpuccl_communicator *communicator, const struct gpuccl_message *message,
               void **request);
-  int (*receive)(struct gpuccl_communicator *communicator, void *data, size_t bytes, int peer,
+  int (*receive)(struct gpuccl_communicator *communicator, const struct gpuccl_message *message,
                  void **request);
   bool (*request_finished)(void *request, int *result);
   void (*free_request)(void *request);
@@ -125,7 +144,8 @@ struct gpuccl_parameter {
 
 /* Ends with an entry that has no name. */
 struct gpuccl_parameter *gpuccl_parameters(void);
-bool gpuccl_enabled_by_parameter(void);
+/* A bad value counts as on, so that gpuccl_open() gets to report it. */
+bool gpuccl_parameter_is_on(const char *name);
 /* The directory of the help file. Never freed. */
 const char *gpuccl_help_directory(void);
 
@@ -137,6 +157,10 @@ enum { gpuccl_path_capacity = 96 };
 void gpuccl_last_path(char text[gpuccl_path_capacity]);
 
 unsigned long long gpuccl_launches(void);
+
+/* What an MPI_User_function does, on host memory. False if the pair has no such arithmetic. */
+bool gpuccl_combine(enum gpuccl_element element, enum gpuccl_operator op, const void *left,
+                    void *right, size_t bytes);
 
 void gpuccl_free_type_note(void *note);
 void gpuccl_forget(struct gpuccl_communicator *communicator);

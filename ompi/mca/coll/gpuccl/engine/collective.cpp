@@ -1,10 +1,29 @@
 #include "engine/collective.hpp"
 
+#include "algorithms/patterns.hpp"
+#include "engine/error.hpp"
+
 namespace gpuccl {
 
 Collective::Collective(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call)
     : Outline(process.host, communicator, call), process(process) {
+  find_reduction();
   locate();
+}
+
+void Collective::find_reduction() {
+  const Reduction wanted =
+      reduces(call.kind) ? Reduction{host.element_of(call.recv.type), host.operator_of(call.op)}
+                         : Reduction{};
+  if (const ReductionFacts found = facts_of(wanted);
+      found.exists && wanted.copies() != reduces(call.kind)) {
+    reduction = wanted;
+    facts = found;
+  } else if (host.is_own_op(call.op)) {
+    throw Error(gpuccl_bad_operation, "in " + std::string(name_of(call.kind)) +
+                                          ", that operation of <gpuccl.h> is not defined on that "
+                                          "datatype");
+  }
 }
 
 void Collective::locate() {

@@ -3,6 +3,7 @@
 
 #include "engine/outline.hpp"
 #include "engine/process.hpp"
+#include "kernels/reductions.hpp"
 
 namespace gpuccl {
 
@@ -17,10 +18,14 @@ struct Collective : Outline {
   void note(Path path) const;
 
   Process &process;
+  /// Nothing for an operation that the kernels lack, such as the program's own.
+  std::optional<Reduction> reduction;
+  ReductionFacts facts;
   Location send_location;
   Location recv_location;
 
 private:
+  void find_reduction();
   void look_up_buffers();
 };
 

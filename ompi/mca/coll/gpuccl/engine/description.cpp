@@ -26,29 +26,13 @@ uint32_t edge_of(const Neighbors &neighbors, Side side, int block) {
 
 } // namespace
 
-std::optional<Reduction> Description::reduction_of(const Collective &collective) {
-  const gpuccl_call &call = collective.call;
-  const gpuccl_host &host = collective.process.host;
-  if (collective.communicator.remote_size > 0 ||
-      (has_even_blocks(call) && collective.bytes() == 0)) {
-    return {};
-  }
-  // Open MPI ends these two early on a rank whose counts are zero, which on a graph may be only
-  // some.
-  if (call.form == gpuccl_blocking && !collective.neighbors.on_grid &&
-      (call.kind == gpuccl_neighbor_allgather || call.kind == gpuccl_neighbor_alltoall)) {
-    return {};
-  }
-  if (!reduces(call.kind)) {
-    return Reduction{};
-  }
-  const Reduction reduction{host.element_of(call.recv.type), host.operator_of(call.op)};
-  return !reduction.copies() && facts_of(reduction).exists ? std::optional(reduction)
-                                                           : std::nullopt;
+bool Description::fits(const Collective &collective) {
+  return collective.reduction && collective.communicator.remote_size == 0 &&
+         (!has_even_blocks(collective.call) || collective.bytes() > 0);
 }
 
-Description::Description(const Collective &collective, Reduction reduction)
-    : reduction(reduction), facts(facts_of(reduction)) {
+Description::Description(const Collective &collective)
+    : reduction(*collective.reduction), facts(collective.facts) {
   const gpuccl_call &call = collective.call;
   const bool even = has_even_blocks(call);
   signature.kind = call.kind;

@@ -3,7 +3,6 @@
 
 #include "engine/collective.hpp"
 #include "engine/layout.hpp"
-#include "kernels/reductions.hpp"
 #include "schedule/blocks.hpp"
 
 #include <optional>
@@ -19,6 +18,9 @@ struct Signature {
   uint64_t element : 6;
   uint64_t op : 4;
 
+  [[nodiscard]] Reduction reduction() const {
+    return {static_cast<gpuccl_element>(element), static_cast<gpuccl_operator>(op)};
+  }
   bool operator==(const Signature &) const = default;
 };
 
@@ -38,10 +40,10 @@ struct OwnBuffer {
 
 class Description {
 public:
-  /// Nothing if the engine does not do that call. Looks only at what MPI makes equal on all ranks.
-  static std::optional<Reduction> reduction_of(const Collective &collective);
+  /// Whether the kernels do that call. Looks only at what MPI makes equal on all ranks.
+  static bool fits(const Collective &collective);
 
-  Description(const Collective &collective, Reduction reduction);
+  explicit Description(const Collective &collective);
 
   [[nodiscard]] BufferShape shape(Side side) const {
     const OwnBuffer &buffer = buffers[side];

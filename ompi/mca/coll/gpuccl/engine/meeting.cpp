@@ -1,5 +1,7 @@
 #include "engine/meeting.hpp"
 
+#include "engine/graph.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -8,11 +10,28 @@ namespace gpuccl {
 using Outcome = Call::Outcome;
 
 Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
-    : communicator_(communicator), node_{process, communicator.rank} {
-  if (communicator.size > max_node_ranks || !process.host.on_one_node(&communicator)) {
+    : communicator_(communicator),
+      on_one_node_(!process.host.guest && communicator.size <= max_node_ranks &&
+                   process.host.on_one_node(&communicator)),
+      node_{process, communicator.rank} {
+  if (!on_one_node_) {
     stage_ = Stage::offer;
     settled_ = true;
   }
+}
+
+// Open MPI ends two blocking calls early on a rank whose counts are zero. Its neighbours' then are
+// zero too, but those in another part of the graph need not be.
+bool Meeting::draws_everyone(const Collective &collective) {
+  const gpuccl_call &call = collective.call;
+  if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||
+      (call.kind != gpuccl_neighbor_allgather && call.kind != gpuccl_neighbor_alltoall)) {
+    return true;
+  }
+  if (!graph_connected_) {
+    graph_connected_ = on_one_node_ && graph_is_connected(collective);
+  }
+  return *graph_connected_;
 }
 
 void Meeting::add(Call &call) {

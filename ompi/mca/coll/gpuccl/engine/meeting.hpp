@@ -20,6 +20,9 @@ public:
     return settled_.load(std::memory_order_acquire) && !error_ &&
            (!node_.board || node_.settings.algorithms[kind] == Algorithm::stock);
   }
+  /// Whether all ranks are sure to come to that call. At its first use on a graph, it may wait.
+  bool draws_everyone(const Collective &collective);
+  [[nodiscard]] bool reproducible() const { return reproducible_; }
   /// The call must stay where it is until it has an outcome.
   void add(Call &call);
   void advance();
@@ -46,6 +49,9 @@ private:
   void clear_job();
 
   gpuccl_communicator &communicator_;
+  const bool on_one_node_;
+  const bool reproducible_ = gpuccl_parameter_is_on("reproducible");
+  std::optional<bool> graph_connected_;
   Node node_;
   std::mutex mutex_;
   std::atomic<bool> settled_ = false;

@@ -4,6 +4,7 @@
 
 #include "algorithms/patterns.hpp"
 #include "engine/process.hpp"
+#include "kernels/reductions.hpp"
 #include "schedule/transfer.hpp"
 #include "transport/board.hpp"
 
@@ -33,8 +34,9 @@ struct Node {
   [[nodiscard]] bool runs_host_in_kernels(gpuccl_kind kind) const {
     return settings.cpu_device || settings.algorithms[kind] != Algorithm::automatic;
   }
-  [[nodiscard]] bool keeps_host_from_stock(gpuccl_kind kind) const {
-    return runs_host_in_kernels(kind) || (settings.reproducible && reduces(kind));
+  [[nodiscard]] bool keeps_host_from_stock(gpuccl_kind kind, Reduction reduction) const {
+    return runs_host_in_kernels(kind) || (settings.reproducible && reduces(kind)) ||
+           !facts_of(reduction).pairwise;
   }
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
@@ -49,7 +51,7 @@ struct Node {
   std::vector<Member> members{};
   std::optional<Board> board{};
   /// Pipeline rounds of all calls so far.
-  uint64_t rounds = 0;
+  uint64_t rounds = first_generation;
 };
 
 } // namespace gpuccl

@@ -7,8 +7,6 @@
 namespace gpuccl {
 namespace {
 
-constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
-
 size_t table_bytes(const Offer &offer, Side side) {
   return offer.buffers[side].tabled ? offer.blocks[side] * sizeof(BlockEntry) : 0;
 }
@@ -67,7 +65,7 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
   const bool on_host = !on_device(send_side) && !on_device(recv_side);
   offer_.attached = on_host && !in_pieces && !node.runs_host_in_kernels(collective.call.kind) &&
                     after + input <= Board::attachment_capacity &&
-                    cost::inline_pays(collective.call.kind, node.ranks(), input,
+                    cost::inline_pays(collective.call.kind, collective.facts, node.ranks(), input,
                                       description.buffers[recv_side].bytes);
   after +=
       offer_.attached ? round_up<size_t>(input, 8) : description.strides.size() * sizeof(Strides);
@@ -170,7 +168,7 @@ void OwnOffer::write_after(char *to) const {
   const OwnBuffer &send = description_.buffers[send_side];
   // The last element's padding need not be the program's memory.
   const size_t padding =
-      description_.facts.has_holes && description_.facts.element_bytes == 16 ? 4 : 0;
+      description_.facts.has_holes ? description_.facts.element_bytes / 2 - sizeof(int32_t) : 0;
   if (!offer_.attached) {
     append(to, description_.strides.data(), description_.strides.size() * sizeof(Strides));
   } else if (send.table.empty() || !description_.reduction.copies()) {

@@ -6,17 +6,30 @@
 
 namespace gpuccl {
 
+namespace {
+
+bool needs_order(const Collective &collective, bool reproducible) {
+  // A guest cannot start the stock component's calls late, as it does not give out their tags.
+  if (!collective.facts.pairwise || collective.host.guest) {
+    return true;
+  }
+  const gpuccl_element element = collective.reduction.value_or(Reduction{}).element;
+  const bool exact = element >= GPUCCL_ELEMENT_I8 && element <= GPUCCL_ELEMENT_U64;
+  return reproducible && reduces(collective.call.kind) && !exact;
+}
+
+} // namespace
+
 Operation::Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
                      Meeting &meeting)
-    : collective_(process, communicator, call) {
+    : collective_(process, communicator, call),
+      needs_order_(needs_order(collective_, meeting.reproducible())) {
   const bool alone_on_host =
       communicator.size == 1 && !collective_.on_device() && !process.cpu_device;
-  if (alone_on_host || meeting.leaves_to_stock(call.kind)) {
-    return;
-  }
-  if (const auto reduction = Description::reduction_of(collective_)) {
+  if (meeting.draws_everyone(collective_) && !alone_on_host &&
+      !meeting.leaves_to_stock(call.kind) && Description::fits(collective_)) {
     meeting_ = &meeting;
-    description_.emplace(collective_, *reduction);
+    description_.emplace(collective_);
   }
 }
 
@@ -50,7 +63,7 @@ void Operation::mark_default_stream(std::shared_ptr<StreamMark> &mark) {
 
 std::optional<int> Operation::advance() {
   if (!call_) {
-    return stock_request_ != nullptr ? poll_stock() : start_stock();
+    return stock_request_ != nullptr || ordered_ != nullptr ? poll_stock() : start_stock();
   }
   if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending) {
     meeting_->advance();
@@ -74,12 +87,13 @@ std::optional<int> Operation::advance() {
 std::optional<int> Operation::start_stock() {
   Process &process = collective_.process;
   const gpuccl_call *call = &collective_.call;
-  if (process.reproducible && reduces(call->kind) && collective_.bytes() > 0) {
-    process.warn("Some reductions are not reproducible", "Open MPI's own component has to do them");
-  }
   if (Staging::needed(collective_)) {
     staging_.emplace(collective_).copy_in();
     call = &staging_->call();
+  }
+  if (needs_order_) {
+    ordered_ = std::make_unique<OrderedReduction>(collective_, *call);
+    return {};
   }
   void *request = nullptr;
   const int result = process.host.call_stock(&collective_.communicator, call,
@@ -92,6 +106,9 @@ std::optional<int> Operation::start_stock() {
 }
 
 std::optional<int> Operation::poll_stock() {
+  if (ordered_ != nullptr) {
+    return ordered_->advance() ? std::optional(finish_stock(0)) : std::nullopt;
+  }
   const gpuccl_host &host = collective_.process.host;
   int result = 0;
   if (!host.request_finished(stock_request_, &result)) {
@@ -106,7 +123,10 @@ int Operation::finish_stock(int result) {
     staging_->copy_out();
   }
   // Noted last, because the stock component may make collective calls of its own.
-  collective_.note(staging_ ? staging_->path() : Path{});
+  Path path = staging_ ? staging_->path() : Path{};
+  path.algorithm = needs_order_ ? Algorithm::ordered : Algorithm::stock;
+  collective_.note(path);
+  ordered_.reset();
   staging_.reset();
   return result;
 }

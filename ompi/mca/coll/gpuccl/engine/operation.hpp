@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/meeting.hpp"
+#include "engine/ordered_reduction.hpp"
 #include "engine/staging.hpp"
 
 namespace gpuccl {
@@ -15,7 +16,7 @@ public:
 
   /// Whether the stock component can have the call just as it is.
   [[nodiscard]] bool passes_untouched() const {
-    return meeting_ == nullptr && !Staging::needed(collective_);
+    return meeting_ == nullptr && !needs_order_ && !Staging::needed(collective_);
   }
   [[nodiscard]] const Collective &collective() const { return collective_; }
 
@@ -31,10 +32,13 @@ private:
   int finish_stock(int result);
 
   Collective collective_;
+  /// The stock component must not choose the order of the operands.
+  bool needs_order_;
   Meeting *meeting_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;
   std::optional<Staging> staging_;
+  std::unique_ptr<OrderedReduction> ordered_;
   bool started_ = false;
   void *stock_request_ = nullptr;
 };

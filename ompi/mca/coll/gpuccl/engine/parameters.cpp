@@ -188,10 +188,10 @@ std::optional<std::string> Settings::conflict_with(const Settings &other) const 
 
 gpuccl_parameter *gpuccl_parameters() { return gpuccl::table.data(); }
 
-bool gpuccl_enabled_by_parameter() {
+bool gpuccl_parameter_is_on(const char *name) {
   try {
-    return gpuccl::Value("enable").boolean();
+    return gpuccl::Value(name).boolean();
   } catch (const std::exception &) {
-    return true; // So that gpuccl_open() gets to report it.
+    return true;
   }
 }

@@ -10,6 +10,8 @@
 
 namespace gpuccl {
 
+constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
+
 class Process {
 public:
   Process(const gpuccl_host &services, const ProcessSettings &settings);

@@ -1,6 +1,5 @@
 #include "engine/reduce_local.hpp"
 
-#include "engine/description.hpp"
 #include "engine/launcher.hpp"
 #include "engine/staging.hpp"
 
@@ -30,8 +29,7 @@ Gpu *gpu_holding_both(const Collective &collective, Reduction reduction) {
       return gpu;
     }
   } catch (const DeviceError &error) {
-    collective.process.warn("Some collectives on GPU buffers are staged through the host",
-                            error.what());
+    collective.process.warn(staging_loss, error.what());
   }
   return nullptr;
 }
@@ -40,8 +38,9 @@ Gpu *gpu_holding_both(const Collective &collective, Reduction reduction) {
 
 int reduce_locally(const Collective &collective) {
   const Process &process = collective.process;
-  const bool wanted = collective.on_device() || process.reproducible || process.cpu_device;
-  const auto reduction = wanted ? Description::reduction_of(collective) : std::nullopt;
+  const bool wanted = collective.on_device() || process.reproducible || process.cpu_device ||
+                      !collective.facts.pairwise;
+  const auto reduction = wanted && collective.bytes() > 0 ? collective.reduction : std::nullopt;
   const size_t bytes = collective.recv.stride();
   if (Gpu *gpu = reduction ? gpu_holding_both(collective, *reduction) : nullptr) {
     accumulate(gpu, *reduction, collective.call, bytes);

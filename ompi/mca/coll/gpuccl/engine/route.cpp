@@ -95,7 +95,8 @@ void Route::choose_anew(const Node &node) {
     }
     declined = true;
   }
-  const bool taken = attached || on_gpu || node.keeps_host_from_stock(kind_of(offer(0)));
+  const bool taken = attached || on_gpu ||
+                     node.keeps_host_from_stock(kind_of(offer(0)), offer(0).signature.reduction());
   if (declined || !taken || !list_transfers(in_place && !attached)) {
     way = Way::stock;
   } else if (attached) {
@@ -142,10 +143,7 @@ bool Route::may_relay() const {
   const auto even = [](const PostedOffer &posted) { return posted.offer.bytes_after == 0; };
   return (signature.kind == gpuccl_allreduce || signature.kind == gpuccl_alltoall) &&
          static_cast<size_t>(servers.count) == offers.size() && offers.size() <= max_relay_ranks &&
-         std::ranges::all_of(offers, even) &&
-         facts_of({static_cast<gpuccl_element>(signature.element),
-                   static_cast<gpuccl_operator>(signature.op)})
-             .relays;
+         std::ranges::all_of(offers, even) && facts_of(signature.reduction()).relays;
 }
 
 Route::Way Route::assign_access(const Node &node) {

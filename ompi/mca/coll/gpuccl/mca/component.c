@@ -11,6 +11,9 @@ static int register_variables(void);
 static int open_component(void);
 static int close_component(void);
 static int start_engine(bool progress_threads, bool mpi_threads);
+static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *priority);
+
+static enum { off, on, guest } state;
 
 __attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_gpuccl_component = {
     .collm_version =
@@ -24,7 +27,7 @@ __attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_
             .mca_register_component_params = register_variables,
         },
     .collm_init_query = start_engine,
-    .collm_comm_query = gpuccl_query_communicator,
+    .collm_comm_query = query_communicator,
 };
 
 static int read_last_path(const struct mca_base_pvar_t *variable, void *value, void *object) {
@@ -113,26 +116,54 @@ static int bring_back_stock_components(void) {
 /* Returning an error would only drop the component, and the program would crash on a GPU buffer. */
 static void stop_job(void) { ompi_rte_abort(1, NULL); }
 
-static int open_component(void) {
-  const int named = names_with_gpuccl();
-  if (named == 0 && !gpuccl_enabled_by_parameter()) {
-    return OMPI_ERR_NOT_AVAILABLE;
-  }
+static void require_fitting_open_mpi(void) {
   opal_show_help_add_dir(gpuccl_help_directory());
   char reason[256];
   if (!gpuccl_fits_open_mpi(reason, sizeof reason)) {
     gpuccl_say("wrong-open-mpi", reason);
     stop_job();
   }
+}
+
+static void open_engine(void) {
+  const struct gpuccl_host host = gpuccl_make_host(state == guest);
+  if (gpuccl_open(&host) != OMPI_SUCCESS) {
+    stop_job();
+  }
+}
+
+static int open_component(void) {
+  const int named = names_with_gpuccl();
+  if (named == 0 && !gpuccl_parameter_is_on("enable")) {
+    return OMPI_ERR_NOT_AVAILABLE;
+  }
+  require_fitting_open_mpi();
+  gpuccl_announce();
   return named == 1 ? bring_back_stock_components() : OMPI_SUCCESS;
 }
 
 static int start_engine(bool progress_threads, bool mpi_threads) {
-  const struct gpuccl_host host = gpuccl_make_host();
-  if (gpuccl_open(&host) != OMPI_SUCCESS) {
+  state = on;
+  open_engine();
+  char reason[128];
+  if (!gpuccl_check_job(reason, sizeof reason)) {
+    gpuccl_say("error", reason);
     stop_job();
   }
   return OMPI_SUCCESS;
+}
+
+void gpuccl_start_if_off(void) {
+  if (state == off) {
+    state = guest;
+    require_fitting_open_mpi();
+    open_engine();
+    gpuccl_join_as_guest();
+  }
+}
+
+static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *priority) {
+  return (state == guest ? gpuccl_query_as_guest : gpuccl_query_communicator)(comm, priority);
 }
 
 static int close_component(void) {

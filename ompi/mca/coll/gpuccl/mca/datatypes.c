@@ -3,6 +3,7 @@
 
 #include "opal/datatype/opal_convertor.h"
 
+#include <float.h>
 #include <sys/uio.h>
 
 void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
@@ -10,7 +11,9 @@ void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
   description->size = layout->size;
   description->extent = layout->ub - layout->lb;
   description->lowest = layout->true_lb;
-  description->predefined = ompi_datatype_is_predefined((ompi_datatype_t *)type);
+  description->span = layout->true_ub - layout->true_lb;
+  description->predefined = ompi_datatype_is_predefined((ompi_datatype_t *)type) ||
+                            gpuccl_own_element_of(type) != GPUCCL_ELEMENT_NONE;
   description->solid = (layout->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0;
 }
 
@@ -33,6 +36,10 @@ void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff
     }
   }
   OBJ_DESTRUCT(&convertor);
+}
+
+void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type) {
+  ompi_datatype_copy_content_same_ddt(type, count, to, (char *)from);
 }
 
 /* The engine lets one thread at a time use this. */
@@ -65,12 +72,25 @@ static enum gpuccl_element integer_of(size_t size, bool is_signed) {
   }
 }
 
+static enum gpuccl_element long_double_as(enum gpuccl_element x87, enum gpuccl_element quadruple) {
+  return sizeof(long double) != 16 ? GPUCCL_ELEMENT_NONE
+         : LDBL_MANT_DIG == 64     ? x87
+         : LDBL_MANT_DIG == 113    ? quadruple
+                                   : GPUCCL_ELEMENT_NONE;
+}
+
 enum gpuccl_element gpuccl_element_of(void *type) {
   const ompi_datatype_t *datatype = type;
   const size_t size = datatype->super.size;
   if (!ompi_datatype_is_predefined(datatype)) {
-    return GPUCCL_ELEMENT_NONE;
+    return gpuccl_own_element_of(type);
   }
+#if OMPI_HAVE_FORTRAN_REAL16
+  /* Open MPI takes these for long doubles, which on x86 they are not. */
+  if (datatype == MPI_REAL16 || datatype == MPI_COMPLEX32) {
+    return datatype == MPI_REAL16 ? GPUCCL_ELEMENT_F128 : GPUCCL_ELEMENT_COMPLEX_F128;
+  }
+#endif
   switch (ompi_op_ddt_map[datatype->id]) {
   case OMPI_OP_BASE_TYPE_INT8_T:
   case OMPI_OP_BASE_TYPE_INT16_T:
@@ -95,6 +115,12 @@ enum gpuccl_element gpuccl_element_of(void *type) {
     return size == 4 ? GPUCCL_ELEMENT_F32 : size == 8 ? GPUCCL_ELEMENT_F64 : GPUCCL_ELEMENT_NONE;
   case OMPI_OP_BASE_TYPE_C_FLOAT_COMPLEX: return GPUCCL_ELEMENT_COMPLEX_F32;
   case OMPI_OP_BASE_TYPE_C_DOUBLE_COMPLEX: return GPUCCL_ELEMENT_COMPLEX_F64;
+  case OMPI_OP_BASE_TYPE_LONG_DOUBLE:
+    return long_double_as(GPUCCL_ELEMENT_F80, GPUCCL_ELEMENT_F128);
+  case OMPI_OP_BASE_TYPE_C_LONG_DOUBLE_COMPLEX:
+    return long_double_as(GPUCCL_ELEMENT_COMPLEX_F80, GPUCCL_ELEMENT_COMPLEX_F128);
+  case OMPI_OP_BASE_TYPE_LONG_DOUBLE_INT:
+    return long_double_as(GPUCCL_ELEMENT_F80_I32, GPUCCL_ELEMENT_F128_I32);
   case OMPI_OP_BASE_TYPE_SHORT_INT: return GPUCCL_ELEMENT_I16_I32;
   case OMPI_OP_BASE_TYPE_FLOAT_INT: return GPUCCL_ELEMENT_F32_I32;
   case OMPI_OP_BASE_TYPE_DOUBLE_INT: return GPUCCL_ELEMENT_F64_I32;
@@ -106,7 +132,7 @@ enum gpuccl_element gpuccl_element_of(void *type) {
     return size == 8    ? GPUCCL_ELEMENT_F32_F32
            : size == 16 ? GPUCCL_ELEMENT_F64_F64
                         : GPUCCL_ELEMENT_NONE;
-  default: return GPUCCL_ELEMENT_NONE;
+  default: return gpuccl_own_element_of(type);
   }
 }
 
@@ -123,5 +149,5 @@ enum gpuccl_operator gpuccl_operator_of(void *op) {
       return i;
     }
   }
-  return GPUCCL_OPERATOR_NONE;
+  return gpuccl_own_operator_of(op);
 }

@@ -20,6 +20,8 @@ typedef struct {
   mca_coll_base_module_t super;
   ompi_communicator_t *comm;
   struct gpuccl_communicator shared;
+  /* Most calls pass it by, and the stock components count the tags. */
+  bool guest;
   atomic_int next_tag;
   /* Held while the communicator's own tag counter is set for one call. */
   opal_recursive_mutex_t tag_lock;
@@ -31,8 +33,29 @@ static inline gpuccl_module_t *gpuccl_module_of(struct gpuccl_communicator *shar
   return (gpuccl_module_t *)((char *)shared - offsetof(gpuccl_module_t, shared));
 }
 
+/* component.c */
+extern const mca_coll_base_component_t mca_coll_gpuccl_component;
+/* Starts gpuccl as a guest, unless it is on. */
+void gpuccl_start_if_off(void);
+
+/* roll_call.c: the first before the processes' fence in MPI_Init, the others after it. */
+void gpuccl_announce(void);
+/* False, with the reason, if the job's ranks cannot work together. */
+bool gpuccl_check_job(char *reason, size_t capacity);
+bool gpuccl_runs_in_all(ompi_group_t *group);
+
 /* module.c */
+gpuccl_module_t *gpuccl_make_module(void);
+void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm);
 mca_coll_base_module_t *gpuccl_query_communicator(ompi_communicator_t *comm, int *priority);
+
+/* guest.c */
+void gpuccl_join_as_guest(void);
+mca_coll_base_module_t *gpuccl_query_as_guest(ompi_communicator_t *comm, int *priority);
+
+/* handles.c: the datatypes and operations of <gpuccl.h>. Any other handle gives NONE. */
+enum gpuccl_operator gpuccl_own_operator_of(const void *op);
+enum gpuccl_element gpuccl_own_element_of(const void *type);
 
 /* entries.c: a module that has only its functions set. */
 extern const mca_coll_base_module_t gpuccl_entries;
@@ -54,12 +77,13 @@ void gpuccl_stop_progress(void);
 
 /* host.c */
 void gpuccl_say(const char *topic, const char *text);
-struct gpuccl_host gpuccl_make_host(void);
+struct gpuccl_host gpuccl_make_host(bool guest);
 
 /* datatypes.c */
 void gpuccl_describe_type(void *type, struct gpuccl_type *description);
 void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
                          void *context);
+void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type);
 void *gpuccl_type_note(void *type);
 void gpuccl_set_type_note(void *type, void *note);
 enum gpuccl_element gpuccl_element_of(void *type);

@@ -10,9 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Just above the tags that Open MPI uses. */
-enum { set_up_tag = MCA_COLL_BASE_TAG_ALLGATHER + 1 };
-
 /* Printed here: mpirun would show only the first text of a topic, and sometimes garbles that. */
 void gpuccl_say(const char *topic, const char *text) {
   char *message =
@@ -23,7 +20,8 @@ void gpuccl_say(const char *topic, const char *text) {
 }
 
 static bool on_one_node(struct gpuccl_communicator *shared) {
-  return !ompi_group_have_remote_peers(gpuccl_module_of(shared)->comm->c_local_group);
+  ompi_group_t *group = gpuccl_module_of(shared)->comm->c_local_group;
+  return !ompi_group_have_remote_peers(group) && gpuccl_runs_in_all(group);
 }
 
 static void count_neighbors(struct gpuccl_communicator *shared, int *sources, int *targets) {
@@ -64,18 +62,28 @@ static void release(void *handle) {
   OBJ_RELEASE(object);
 }
 
-static int send_bytes(struct gpuccl_communicator *shared, const void *data, size_t bytes, int peer,
-                      void **request) {
-  const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, peer, set_up_tag, MCA_PML_BASE_SEND_STANDARD,
-                            module->comm, (ompi_request_t **)request));
+static bool is_own_op(void *op) { return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE; }
+
+/* Set-up has the tag just above those that Open MPI uses. */
+static int tag_of(const struct gpuccl_message *message) {
+  return message->tag == gpuccl_set_up_tag     ? MCA_COLL_BASE_TAG_ALLGATHER + 1
+         : message->tag == gpuccl_blocking_tag ? MCA_COLL_BASE_TAG_ALLREDUCE
+                                               : message->tag;
 }
 
-static int receive_bytes(struct gpuccl_communicator *shared, void *data, size_t bytes, int peer,
-                         void **request) {
-  const gpuccl_module_t *module = gpuccl_module_of(shared);
-  return MCA_PML_CALL(
-      irecv(data, bytes, MPI_BYTE, peer, set_up_tag, module->comm, (ompi_request_t **)request));
+static int send_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
+                        void **request) {
+  return MCA_PML_CALL(isend(message->data, message->count,
+                            message->type != NULL ? message->type : MPI_BYTE, message->peer,
+                            tag_of(message), MCA_PML_BASE_SEND_STANDARD,
+                            gpuccl_module_of(shared)->comm, (ompi_request_t **)request));
+}
+
+static int receive_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
+                           void **request) {
+  return MCA_PML_CALL(irecv(
+      message->data, message->count, message->type != NULL ? message->type : MPI_BYTE,
+      message->peer, tag_of(message), gpuccl_module_of(shared)->comm, (ompi_request_t **)request));
 }
 
 /* Not ompi_request_test, which would run progress from within progress. */
@@ -94,13 +102,15 @@ static void free_request(void *handle) {
   ompi_request_free(&request);
 }
 
-struct gpuccl_host gpuccl_make_host(void) {
+struct gpuccl_host gpuccl_make_host(bool guest) {
   return (struct gpuccl_host){
       .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
       .world_size = (int)ompi_process_info.num_procs,
+      .guest = guest,
       .in_place = MPI_IN_PLACE,
       .own_root = MPI_ROOT,
       .error_codes = {[gpuccl_bad_parameter] = MPI_ERR_ARG,
+                      [gpuccl_bad_operation] = MPI_ERR_OP,
                       [gpuccl_mismatch] = MPI_ERR_NOT_SAME,
                       [gpuccl_no_memory] = MPI_ERR_NO_MEM,
                       [gpuccl_failure] = MPI_ERR_OTHER},
@@ -108,18 +118,20 @@ struct gpuccl_host gpuccl_make_host(void) {
       .progress = opal_progress,
       .describe_type = gpuccl_describe_type,
       .visit_pieces = gpuccl_visit_pieces,
+      .copy_elements = gpuccl_copy_elements,
       .type_note = gpuccl_type_note,
       .set_type_note = gpuccl_set_type_note,
       .retain = retain,
       .release = release,
       .element_of = gpuccl_element_of,
       .operator_of = gpuccl_operator_of,
+      .is_own_op = is_own_op,
       .on_one_node = on_one_node,
       .count_neighbors = count_neighbors,
       .list_neighbors = list_neighbors,
       .call_stock = gpuccl_call_stock,
-      .send = send_bytes,
-      .receive = receive_bytes,
+      .send = send_message,
+      .receive = receive_message,
       .request_finished = request_finished,
       .free_request = free_request,
       .complete = gpuccl_complete,

@@ -7,13 +7,14 @@
 enum { priority_of_gpuccl = 90 };
 
 static void construct(gpuccl_module_t *module) {
+  module->guest = false;
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
   OBJ_CONSTRUCT(&module->tag_lock, opal_recursive_mutex_t);
 }
 
 #define RELEASE_SLOT(slot)                                                                         \
-  if (module->stock.coll_##slot##_module != NULL) {                                                \
+  if (module->super.coll_##slot != NULL) {                                                         \
     OBJ_RELEASE(module->stock.coll_##slot##_module);                                               \
   }
 #define RELEASE_FORMS(name) GPUCCL_FOR_EACH_FORM(RELEASE_SLOT, name)
@@ -37,14 +38,20 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
   }
 #define TAKE_FORMS(name) GPUCCL_FOR_EACH_FORM(TAKE_SLOT, name)
 
-static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
-  gpuccl_module_t *module = (gpuccl_module_t *)base;
+void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm) {
   module->comm = comm;
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
   atomic_init(&module->next_tag, comm->c_nbc_tag);
   module->stock = *comm->c_coll;
+}
+
+gpuccl_module_t *gpuccl_make_module(void) { return OBJ_NEW(gpuccl_module_t); }
+
+static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
+  gpuccl_module_t *module = (gpuccl_module_t *)base;
+  gpuccl_attach(module, comm);
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)
   TAKE_SLOT(ibarrier)
@@ -53,7 +60,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
 }
 
 mca_coll_base_module_t *gpuccl_query_communicator(ompi_communicator_t *comm, int *priority) {
-  gpuccl_module_t *module = OBJ_NEW(gpuccl_module_t);
+  gpuccl_module_t *module = gpuccl_make_module();
   if (module == NULL) {
     return NULL;
   }

@@ -1,5 +1,6 @@
 /* Turns a gpuccl_call back into a call of the component below. */
 #include "mca/glue.h"
+#include "mca/handles.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
@@ -13,7 +14,29 @@
 #define UNEVEN(side) call->side.base, call->side.counts, call->side.displacements, call->side.type
 #define MIXED(side, field)                                                                         \
   call->side.base, call->side.counts, call->side.field, (ompi_datatype_t *const *)call->side.types
-#define REDUCTION call->send.base, EVEN(recv), call->op
+#define REDUCTION call->send.base, EVEN(recv), sound_op(call)
+
+/* Where Open MPI's arithmetic is wrong, its algorithms get gpuccl's. Its vector code saturates
+ * narrow sums, it mistakes the sign of some 64-bit integers, and it has no 128-bit floats. */
+static ompi_op_t *sound_op(const struct gpuccl_call *call) {
+  const enum gpuccl_operator which = gpuccl_operator_of(call->op);
+  const bool compares = which == GPUCCL_OPERATOR_MIN || which == GPUCCL_OPERATOR_MAX;
+  bool wrong = false;
+  switch (gpuccl_element_of(call->recv.type)) {
+  case GPUCCL_ELEMENT_I8:
+  case GPUCCL_ELEMENT_U8:
+  case GPUCCL_ELEMENT_I16:
+  case GPUCCL_ELEMENT_U16: wrong = which == GPUCCL_OPERATOR_SUM; break;
+  case GPUCCL_ELEMENT_I64:
+  case GPUCCL_ELEMENT_U64:
+    wrong = compares && (call->recv.type == MPI_OFFSET || call->recv.type == MPI_UNSIGNED_LONG);
+    break;
+  case GPUCCL_ELEMENT_F128:
+  case GPUCCL_ELEMENT_COMPLEX_F128: wrong = which != GPUCCL_OPERATOR_NONE; break;
+  default: break;
+  }
+  return wrong ? mca_coll_gpuccl_op(which) : call->op;
+}
 
 static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
                    void **request) {
@@ -37,7 +60,7 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
     FORWARD(reduce, REDUCTION, call->root);
     FORWARD(reduce_scatter_block, REDUCTION);
     FORWARD(reduce_scatter, call->send.base, call->recv.base, call->send.counts, call->recv.type,
-            call->op);
+            sound_op(call));
     FORWARD(neighbor_allgather, EVEN(send), EVEN(recv));
     FORWARD(neighbor_allgatherv, EVEN(send), UNEVEN(recv));
     FORWARD(neighbor_alltoall, EVEN(send), EVEN(recv));
@@ -51,6 +74,9 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
  * one when it is called, which may be later on some ranks, and takes none where it has nothing to
  * do. */
 int gpuccl_take_tag(gpuccl_module_t *module) {
+  if (module->guest) {
+    return ompi_coll_base_nbc_reserve_tags(module->comm, 1);
+  }
   int tag = atomic_load(&module->next_tag);
   int next = 0;
   do {

@@ -12,7 +12,10 @@ constexpr size_t least_link_bytes = 64 * kib;
 
 } // namespace
 
-bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_bytes) {
+bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_t send_bytes,
+                 size_t recv_bytes) {
+  // The kernels do wide floats in software.
+  send_bytes *= facts.rounds && !facts.vectorized ? 32 : 1;
   // The root of these has to take in every input anyway.
   if (kind == gpuccl_gather || kind == gpuccl_gatherv || kind == gpuccl_reduce) {
     return send_bytes * ranks <= 256 * kib;

@@ -1,14 +1,15 @@
 // Every threshold that chooses between two right ways of doing a thing.
 #pragma once
 
-#include "kernels/work.hpp"
+#include "kernels/reductions.hpp"
 #include "schedule/kinds.h"
 
 namespace gpuccl::cost {
 
 /// Whether every rank should read all small host inputs itself, where the stock component would
 /// take several steps.
-bool inline_pays(gpuccl_kind kind, int ranks, size_t send_bytes, size_t recv_bytes);
+bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_t send_bytes,
+                 size_t recv_bytes);
 
 /// The part of a transfer that each server takes. A launch is not worth less than some size.
 size_t slice_bytes(size_t bytes, int servers);

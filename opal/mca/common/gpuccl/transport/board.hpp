@@ -3,6 +3,7 @@
 #pragma once
 
 #include "device/shared_segment.hpp"
+#include "kernels/signal.hpp"
 
 #include <array>
 #include <atomic>
@@ -129,7 +130,7 @@ private:
   SharedSegment segment_;
   int ranks_;
   int rank_;
-  uint64_t vote_ = 0;
+  uint64_t vote_ = first_generation;
 };
 
 } // namespace gpuccl

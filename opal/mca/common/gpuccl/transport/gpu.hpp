@@ -84,7 +84,7 @@ private:
   uint16_t generation_;
   std::mutex mutex_;
   std::optional<Allocation> arena_;
-  uint64_t arena_epoch_ = 0;
+  uint64_t arena_epoch_ = first_generation;
   struct Table {
     uint64_t id;
     size_t bytes;

@@ -20,7 +20,7 @@ public:
   /// that is elsewhere.
   Gpu *gpu_for(const Location &location);
 
-  [[nodiscard]] uint64_t launches() const { return launches_; }
+  [[nodiscard]] uint64_t launches() const { return launches_ - first_generation; }
   Lease &lease() { return lease_; }
 
 private:
@@ -30,7 +30,7 @@ private:
   std::optional<Peer> self_;
   std::map<std::pair<int32_t, uint64_t>, Peer> peers_;
   Lease lease_;
-  std::atomic<uint64_t> launches_ = 0;
+  std::atomic<uint64_t> launches_ = first_generation;
   /// Held while the GPU is swept or replaced, so that calls need not wait for a sweep.
   std::mutex sweep_mutex_;
   std::unique_ptr<Gpu> gpu_;

@@ -29,23 +29,23 @@ template <class Op> void reduce_lines(const ListedOperands &operands, uint64_t b
   constexpr size_t line_bytes = 64;
   constexpr size_t stretch_bytes = 4096;
   using Line = Words<Word, line_bytes / sizeof(Word)>;
-  std::array<Line, stretch_bytes / line_bytes> total;
+  std::array<Totals<Op, Line>, stretch_bytes / line_bytes> total;
   std::array<Line, stretch_bytes / line_bytes> next;
   uint64_t at = 0;
-  for (size_t length = 0; !Op::has_holes && at + line_bytes <= bytes; at += length) {
+  for (size_t length = 0; Op::vectorized && at + line_bytes <= bytes; at += length) {
     length = std::min(stretch_bytes, (bytes - at) / line_bytes * line_bytes);
-    fetch(total.data(), operands.source(0) + at, length);
-    for (unsigned source = 1; source < operands.sources; ++source) {
+    const size_t lines = length / line_bytes;
+    for (unsigned source = 0; source < operands.sources; ++source) {
       fetch(next.data(), operands.source(source) + at, length);
-      for (size_t line = 0; line < length / line_bytes; ++line) {
-        GPUCCL_UNROLL
-        for (unsigned i = 0; i < Line::count; ++i) {
-          total[line].word[i] = Op::apply(total[line].word[i], next[line].word[i]);
-        }
+      for (size_t line = 0; line < lines; ++line) {
+        source == 0 ? total[line].start(next[line]) : total[line].add(next[line]);
       }
     }
+    for (size_t line = 0; line < lines; ++line) {
+      next[line] = total[line].finish(operands.sources);
+    }
     for (unsigned target = 0; target < operands.targets; ++target) {
-      fetch(operands.target(target) + at, total.data(), length);
+      fetch(operands.target(target) + at, next.data(), length);
     }
   }
   for (; at < bytes; at += SingleAccess<Op>::bytes) {
@@ -79,6 +79,22 @@ void run_quickly(Reduction reduction, const Batch &batch) {
       } else {
         reduce_lines<Op>(operands, move.bytes);
       }
+    }
+  });
+}
+
+void run(Reduction reduction, Shape shape, std::span<const char *const> operands, size_t sources,
+         size_t bytes) {
+  const ListedOperands listed{reinterpret_cast<const uint64_t *>(operands.data()),
+                              static_cast<unsigned>(sources),
+                              static_cast<unsigned>(operands.size() - sources)};
+  visit_reduction(reduction, [&]<class Op>(Op) {
+    constexpr unsigned share_bytes = 1 << 30;
+    for (uint64_t at = 0; shape == Shape::prefix && at < bytes; at += share_bytes) {
+      scan<Op>(listed, bytes, {at, share_bytes, 0, 1});
+    }
+    if (shape == Shape::fan) {
+      reduce_lines<Op>(listed, bytes);
     }
   });
 }

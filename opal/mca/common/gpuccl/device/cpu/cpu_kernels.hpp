@@ -3,6 +3,8 @@
 
 #include "kernels/work.hpp"
 
+#include <span>
+
 namespace gpuccl::cpu {
 
 /// Tile by tile, with a GPU's accesses.
@@ -10,6 +12,10 @@ void run(Reduction reduction, const Batch &batch);
 
 /// The same result, several times sooner, in the long runs that a CPU likes.
 void run_quickly(Reduction reduction, const Batch &batch);
+
+/// One `fan` or `prefix` with any number of operands: the sources, then the targets.
+void run(Reduction reduction, Shape shape, std::span<const char *const> operands, size_t sources,
+         size_t bytes);
 
 /// False if a peer was late, and the relay must run again.
 bool run(Reduction reduction, const Relay &relay);

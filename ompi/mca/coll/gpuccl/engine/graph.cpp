@@ -1,0 +1,37 @@
+#include "engine/graph.hpp"
+
+#include "engine/messages.hpp"
+
+#include <bit>
+#include <map>
+
+namespace gpuccl {
+
+bool graph_is_connected(const Outline &outline) {
+  gpuccl_communicator &communicator = outline.communicator;
+  std::map<int, uint64_t> reached_by_neighbor;
+  for (const auto *ranks : {&outline.neighbors.sources, &outline.neighbors.targets}) {
+    for (const int rank : *ranks) {
+      reached_by_neighbor[rank] = 0;
+    }
+  }
+  std::erase_if(reached_by_neighbor, [](const auto &entry) { return entry.first < 0; });
+
+  Messages messages(outline.host, communicator, gpuccl_blocking_tag);
+  uint64_t reached = uint64_t{1} << communicator.rank;
+  for (int hops = 1; hops < communicator.size; ++hops) {
+    for (auto &[rank, theirs] : reached_by_neighbor) {
+      messages.receive(rank, &theirs, sizeof theirs);
+      messages.send(rank, &reached, sizeof reached);
+    }
+    while (!messages.finished()) {
+      outline.host.progress();
+    }
+    for (const auto &[rank, theirs] : reached_by_neighbor) {
+      reached |= theirs;
+    }
+  }
+  return std::popcount(reached) == communicator.size;
+}
+
+} // namespace gpuccl

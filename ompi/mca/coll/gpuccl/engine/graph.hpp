@@ -1,0 +1,11 @@
+#pragma once
+
+#include "engine/outline.hpp"
+
+namespace gpuccl {
+
+/// Whether edges of either direction join all ranks, of which there are 64 at most. It waits, but
+/// only for the ranks that this one is joined to.
+bool graph_is_connected(const Outline &outline);
+
+} // namespace gpuccl

@@ -1,0 +1,50 @@
+/* Finds ranks that lack gpuccl, which the others would wait for without end. */
+#include "mca/glue.h"
+
+#include "opal/mca/pmix/pmix.h"
+
+#include <stdio.h>
+
+static char key[] = "coll.gpuccl";
+
+enum presence { absent, present, present_and_reproducible };
+
+static int own_presence(void) {
+  return gpuccl_parameter_is_on("reproducible") ? present_and_reproducible : present;
+}
+
+static int presence_of(opal_process_name_t *name) {
+  int presence = absent;
+  int *value = &presence;
+  int result = OPAL_SUCCESS;
+  OPAL_MODEX_RECV_VALUE(result, key, name, &value, OPAL_INT)
+  return result == OPAL_SUCCESS ? presence : absent;
+}
+
+void gpuccl_announce(void) {
+  int presence = own_presence();
+  int result = OPAL_SUCCESS;
+  OPAL_MODEX_SEND_VALUE(result, OPAL_PMIX_GLOBAL, key, &presence, OPAL_INT)
+}
+
+/* If any rank differs, so does the next of some rank that has gpuccl. */
+bool gpuccl_check_job(char *reason, size_t capacity) {
+  opal_process_name_t next = *OMPI_PROC_MY_NAME;
+  next.vpid = (next.vpid + 1) % ompi_process_info.num_procs;
+  const int theirs = next.vpid == OMPI_PROC_MY_NAME->vpid ? own_presence() : presence_of(&next);
+  snprintf(reason, capacity,
+           theirs == absent ? "gpuccl is on here, but is off or not installed on rank %u"
+                            : "coll_gpuccl_reproducible differs between this rank and rank %u",
+           (unsigned)next.vpid);
+  return theirs == own_presence();
+}
+
+bool gpuccl_runs_in_all(ompi_group_t *group) {
+  for (int rank = 0; rank < ompi_group_size(group); ++rank) {
+    opal_process_name_t name = ompi_group_get_proc_name(group, rank);
+    if (name.jobid != OMPI_PROC_MY_NAME->jobid && presence_of(&name) == absent) {
+      return false;
+    }
+  }
+  return true;
+}
