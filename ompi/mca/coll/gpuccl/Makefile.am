@@ -21,7 +21,8 @@ libengine_a_SOURCES = \
   %D%/engine/process.cpp %D%/engine/process.hpp %D%/engine/reduce_local.cpp \
   %D%/engine/reduce_local.hpp %D%/engine/relay_run.cpp %D%/engine/relay_run.hpp \
   %D%/engine/report.cpp %D%/engine/report.hpp %D%/engine/route.cpp %D%/engine/route.hpp \
-  %D%/engine/staging.cpp %D%/engine/staging.hpp
+  %D%/engine/staging.cpp %D%/engine/staging.hpp %D%/engine/stream_order.cpp \
+  %D%/engine/stream_order.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so

@@ -38,12 +38,11 @@ void Agenda::post() {
        next != calls_.end() && posted_.size() < most_offers; ++next) {
     Call &call = **next;
     // A call that still waits for the program's kernels must not hold up the first.
-    if (!posted_.empty() && call.mark != nullptr && call.mark != posted_.front()->mark &&
-        !call.mark->passed()) {
+    if (!posted_.empty() && call.order != posted_.front()->order && !call.ordered()) {
       break;
     }
     if (!call.offer) {
-      call.offer.emplace(call.collective, call.description, node_, call.key, call.unordered);
+      call.offer.emplace(call.collective, call.description, node_, call.key, call.gpu);
     }
     const size_t more = call.offer->refresh().bytes_after + (posted_.empty() ? 0 : sizeof(Offer));
     if (bytes + more > Board::attachment_capacity) {

@@ -111,15 +111,16 @@ char *Binding::reach(const Agreed &agreed, int rank, Side side) {
     return agreed.own().description().buffers[side].first;
   }
   const BufferOffer &buffer = agreed.route.offer(rank).buffers[side];
-  Member::Mapped &mapped = node_.members[rank].mapped[side];
-  const uint64_t serial = node_.peer(rank).page().exports.entries[buffer.slot].serial;
-  if (buffer.placement == Placement::exported && mapped.serial == serial) {
-    return mapped.base + buffer.offset;
+  const Imports *&imports = node_.members[rank].imports;
+  if (buffer.placement == Placement::exported && imports != nullptr) {
+    if (char *base = imports->find(buffer.slot)) {
+      return base + buffer.offset;
+    }
   }
   char *first = nullptr;
   attempt(zero_copy, [&] {
-    mapped = {serial, gpu_->acquire_import(node_.peer(rank), buffer.slot)};
-    first = mapped.base + buffer.offset;
+    imports = &gpu_->imports_of(node_.peer(rank));
+    first = gpu_->acquire_import(node_.peer(rank), buffer.slot) + buffer.offset;
     if (buffer.placement == Placement::exported_for_one_call) {
       one_call_mappings_.emplace_back(rank, static_cast<ExportSlot>(buffer.slot));
     }

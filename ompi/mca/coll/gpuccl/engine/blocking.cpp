@@ -19,10 +19,11 @@ int start_and_wait(Operation &operation, const gpuccl_host &host) {
   // Open MPI's progress yields if it knows that ranks outnumber cores. This is for when it does
   // not.
   constexpr uint64_t polls_before_yielding = 1024;
-  std::shared_ptr<StreamMark> no_mark;
-  operation.start(no_mark);
+  Starting starting{Locator(operation.collective().process.runtimes)};
+  operation.start(starting);
   for (uint64_t polls = 1;; ++polls) {
-    if (const auto result = operation.advance()) {
+    const Meeting *advanced = nullptr;
+    if (const auto result = operation.advance(advanced)) {
       return *result;
     }
     relax();

@@ -57,10 +57,10 @@ template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
 }
 
 /// Its result, once it has one.
-std::optional<int> advance(gpuccl_operation &operation) {
+std::optional<int> advance(gpuccl_operation &operation, const Meeting *&advanced) {
   std::optional<int> result;
   const int error = guarded(engine->process.host, [&] {
-    result = operation.operation.advance();
+    result = operation.operation.advance(advanced);
     return 0;
   });
   return error != 0 ? error : result;
@@ -68,7 +68,7 @@ std::optional<int> advance(gpuccl_operation &operation) {
 
 void complete(gpuccl_operation &operation, int result) {
   void *request = operation.request;
-  operation.idle = true;
+  operation.idle.store(true, std::memory_order_release);
   engine->process.host.complete(request, result);
 }
 
@@ -149,32 +149,36 @@ void gpuccl_set_request(gpuccl_operation *operation, void *request) {
   operation->request = request;
 }
 
-void gpuccl_start(gpuccl_operation *const *operations, size_t count) {
-  const gpuccl_host &host = engine->process.host;
-  std::shared_ptr<StreamMark> mark;
+void gpuccl_start(gpuccl_operation **operations, size_t count) {
+  Starting starting{Locator(engine->process.runtimes)};
   for (gpuccl_operation *operation : std::span(operations, count)) {
-    operation->idle.exchange(false);
-    operation->start_error = guarded(host, [&] {
-      operation->operation.start(mark);
+    static_cast<void>(operation->idle.load(std::memory_order_acquire));
+    operation->start_error = guarded(engine->process.host, [&] {
+      operation->operation.start(starting);
       return 0;
     });
   }
-  mark.reset();
   // Now, so that peers and the GPU can get on while the program computes.
+  const Meeting *advanced = nullptr;
+  size_t left = 0;
   for (gpuccl_operation *operation : std::span(operations, count)) {
-    const auto result = operation->start_error != 0 ? operation->start_error : advance(*operation);
-    if (result) {
+    const int error = operation->start_error;
+    if (const auto result = error != 0 ? error : advance(*operation, advanced)) {
       complete(*operation, *result);
     } else {
-      const std::lock_guard lock(engine->started_mutex);
-      engine->started.push_back(operation);
-      ++engine->pending;
+      operations[left++] = operation;
     }
+  }
+  if (left > 0) {
+    starting.end();
+    const std::lock_guard lock(engine->started_mutex);
+    engine->started.insert(engine->started.end(), operations, operations + left);
+    engine->pending += left;
   }
 }
 
 void gpuccl_discard(gpuccl_operation *operation) {
-  operation->idle.exchange(false);
+  static_cast<void>(operation->idle.load(std::memory_order_acquire));
   delete operation;
 }
 
@@ -189,14 +193,17 @@ int gpuccl_progress() {
     active.insert(active.end(), engine->started.begin(), engine->started.end());
     engine->started.clear();
   }
-  const size_t completed = std::erase_if(active, [](gpuccl_operation *operation) {
-    const auto result = advance(*operation);
+  const Meeting *advanced = nullptr;
+  const size_t completed = std::erase_if(active, [&](gpuccl_operation *operation) {
+    const auto result = advance(*operation, advanced);
     if (result) {
-      --engine->pending;
       complete(*operation, *result);
     }
     return result.has_value();
   });
+  if (completed > 0) {
+    engine->pending -= completed;
+  }
   engine->progressing.clear(std::memory_order_release);
   return static_cast<int>(completed);
 }

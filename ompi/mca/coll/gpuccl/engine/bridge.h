@@ -172,8 +172,9 @@ int gpuccl_prepare(struct gpuccl_communicator *communicator, const struct gpuccl
                    struct gpuccl_operation **operation);
 /* The request that gpuccl_progress() completes. */
 void gpuccl_set_request(struct gpuccl_operation *operation, void *request);
-/* Those that start together can share a launch. An error completes the request. */
-void gpuccl_start(struct gpuccl_operation *const *operations, size_t count);
+/* Those that start together can share a launch. An error completes the request. The list is
+ * used up. */
+void gpuccl_start(struct gpuccl_operation **operations, size_t count);
 void gpuccl_discard(struct gpuccl_operation *operation);
 int gpuccl_progress(void);
 

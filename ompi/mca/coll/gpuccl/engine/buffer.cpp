@@ -95,17 +95,21 @@ void Buffer::visit_pieces(const std::function<void(char *, size_t)> &visit) cons
   }
 }
 
-Location Buffer::locate(const Runtimes &runtimes) const {
+Location Buffer::locate(Locator &locator) const {
+  if (blocks_ > 0 && arguments_.counts == nullptr && !from_bottom()) {
+    return bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
+                       : Location{};
+  }
   Location location;
   if (from_bottom()) {
     visit_pieces([&](const char *piece, size_t) {
-      location = location.on_device() ? location : runtimes.locate(piece);
+      location = location.on_device() ? location : locator.locate(piece);
     });
     return location;
   }
   for (int index = 0; index < blocks_; ++index) {
     if (const Block one = block(index); one.bytes() > 0) {
-      return runtimes.locate(one.first());
+      return locator.locate(one.first());
     }
   }
   return location;

@@ -46,7 +46,7 @@ public:
 
   void visit_pieces(const std::function<void(char *, size_t)> &visit) const;
   /// Where the first byte is. With MPI_BOTTOM, the first byte that is on a device.
-  [[nodiscard]] Location locate(const Runtimes &runtimes) const;
+  [[nodiscard]] Location locate(Locator &locator) const;
 
 private:
   const gpuccl_host *host_ = nullptr;

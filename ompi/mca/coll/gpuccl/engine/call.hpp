@@ -3,6 +3,7 @@
 
 #include "engine/error.hpp"
 #include "engine/route.hpp"
+#include "engine/stream_order.hpp"
 
 namespace gpuccl {
 
@@ -16,40 +17,30 @@ public:
 
   [[nodiscard]] bool blocking() const { return collective.call.form == gpuccl_blocking; }
   /// Whether the default stream has done the work from before the call.
-  bool ordered();
+  [[nodiscard]] bool ordered() const { return gpu == nullptr || order->passed(gpu->device()); }
 
-  /// After this the node must not touch the call, which its owner may destroy.
+  /// After this the node must not touch the call, which its owner may destroy or start again.
   void finish(Outcome result) {
-    offer.reset();
-    mark.reset();
+    if (offer && !offer->let_go()) {
+      offer.reset();
+    }
+    order.reset();
     outcome.store(result, std::memory_order_release);
   }
 
   const Collective &collective;
   Description &description;
   const uint32_t key;
-  /// Made at the start of a call that does not block, if it has device buffers.
-  std::shared_ptr<StreamMark> mark;
-  /// Making that mark failed, so only a staged copy is sure to follow the program's work.
-  bool unordered = false;
+  /// These two are null if it has no buffer on this process's GPU.
+  Gpu *gpu = nullptr;
+  std::shared_ptr<StreamOrder> order;
+  /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnOffer> offer;
 
   std::atomic<Outcome> outcome = Outcome::pending;
   Path path;
   std::optional<Error> error;
-
-private:
-  bool found_idle_ = false;
 };
-
-inline bool Call::ordered() {
-  if (blocking() && !found_idle_ && mark == nullptr && offer->gpu() != nullptr) {
-    Device &device = offer->gpu()->device();
-    found_idle_ = device.default_stream_idle();
-    mark = found_idle_ ? nullptr : device.mark_default_stream();
-  }
-  return mark == nullptr || mark->passed();
-}
 
 /// A call that all ranks have offered.
 struct Agreed {

@@ -8,7 +8,6 @@ namespace gpuccl {
 Collective::Collective(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call)
     : Outline(process.host, communicator, call), process(process) {
   find_reduction();
-  locate();
 }
 
 void Collective::find_reduction() {
@@ -26,21 +25,36 @@ void Collective::find_reduction() {
   }
 }
 
-void Collective::locate() {
+bool Collective::locate(Locator &locator) {
+  const std::array before{send_location, recv_location};
   const uint64_t seen = process.runtimes.seen();
-  look_up_buffers();
+  look_up_buffers(locator);
   // A buffer that seems to be the host's may belong to a runtime that was loaded just now.
   if (!(send_location.on_device() && recv_location.on_device()) && process.runtimes.refresh(seen)) {
-    look_up_buffers();
+    look_up_buffers(locator);
+  }
+  return !before[0].same_allocation(send_location) || !before[1].same_allocation(recv_location);
+}
+
+void Collective::look_up_buffers(Locator &locator) {
+  recv_location = recv.locate(locator);
+  send_location = in_place && recv_location.on_device() ? recv_location : Location{};
+  if (!in_place || recv.bytes() == 0) {
+    send_location = send.locate(locator);
   }
 }
 
-void Collective::look_up_buffers() {
-  recv_location = recv.locate(process.runtimes);
-  send_location = in_place && recv_location.on_device() ? recv_location : Location{};
-  if (!in_place || recv.bytes() == 0) {
-    send_location = send.locate(process.runtimes);
+Gpu *Collective::find_gpu() const {
+  try {
+    Gpu *gpu = process.station.gpu_for(send_location.on_device() ? send_location : recv_location);
+    if (gpu != nullptr && (!recv_location.on_device() || gpu->device().holds(recv_location))) {
+      return gpu;
+    }
+    process.warn(staging_loss, "this process has buffers on more than one GPU or context");
+  } catch (const DeviceError &error) {
+    process.warn(staging_loss, error.what());
   }
+  return nullptr;
 }
 
 void Collective::note(Path path) const {

@@ -8,12 +8,16 @@
 namespace gpuccl {
 
 struct Collective : Outline {
+  /// Follow with locate().
   Collective(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call);
 
   [[nodiscard]] bool on_device() const {
     return send_location.on_device() || recv_location.on_device();
   }
-  void locate();
+  /// Returns whether either buffer is in other memory than it was.
+  bool locate(Locator &locator);
+  /// The one that holds all its device buffers. If there is none, a warning says why.
+  [[nodiscard]] Gpu *find_gpu() const;
   /// Counts it in the report.
   void note(Path path) const;
 
@@ -26,7 +30,7 @@ struct Collective : Outline {
 
 private:
   void find_reduction();
-  void look_up_buffers();
+  void look_up_buffers(Locator &locator);
 };
 
 } // namespace gpuccl

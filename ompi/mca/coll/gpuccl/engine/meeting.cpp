@@ -3,6 +3,7 @@
 #include "engine/graph.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace gpuccl {
@@ -82,7 +83,7 @@ Meeting::Stage Meeting::step() {
   case Stage::offer: return offer();
   case Stage::choose: return node_.board->everyone_posted() ? choose() : stage_;
   case Stage::probe: return probe_->advance() ? (clear_job(), Stage::offer) : stage_;
-  case Stage::order: return !exposed_ || announce_order() ? Stage::bind : stage_;
+  case Stage::order: return !exposed() || announce_order() ? Stage::bind : stage_;
   case Stage::bind: return binding_->try_bind() ? post_confirmation() : stage_;
   case Stage::confirm:
     return may_run_unconfirmed() ? start() : node_.board->everyone_posted() ? confirm() : stage_;
@@ -112,7 +113,7 @@ Meeting::Stage Meeting::set_up() {
 Meeting::Stage Meeting::offer() {
   agenda_.post();
   offer_vote_ = node_.board->votes();
-  if (exposed_) {
+  if (exposed()) {
     announce_order(); // While the offers travel.
   }
   return Stage::choose;
@@ -129,8 +130,13 @@ Meeting::Stage Meeting::choose() {
     probe_ = std::make_unique<Probe>(node_, first.own().gpu(), first.route.offers);
     return Stage::probe;
   }
-  exposed_ = std::ranges::any_of(
-      job_, [&](const Agreed *agreed) { return agreed->route.exposes(node_.rank); });
+  exposed_ranks_ = 0;
+  alone_ = true;
+  for (const Agreed *agreed : job_) {
+    const Route &route = agreed->route;
+    exposed_ranks_ |= route.exposed_ranks;
+    alone_ &= route.all_mapped() && route.servers.count == 1 && route.servers.includes(node_.rank);
+  }
   binding_.emplace(node_, job_);
   return Stage::order;
 }
@@ -191,17 +197,10 @@ Meeting::Stage Meeting::post_confirmation() {
 // Where one rank alone has anything to bind, it need only know that the buffers are ready.
 bool Meeting::may_run_unconfirmed() const {
   const Confirmation &mine = binding_->confirmation();
-  bool may = mine.lost == 0 && !mine.declines;
-  for (const Agreed *agreed : job_) {
-    const Route &route = agreed->route;
-    if (!may || !route.all_mapped() || route.servers.count > 1 ||
-        !route.servers.includes(node_.rank)) {
-      return false;
-    }
-    for (int rank = 0; rank < node_.ranks(); ++rank) {
-      may &= !route.exposes(rank) ||
-             node_.board->promised(Board::Counter::ordered, rank, offer_vote_).has_value();
-    }
+  bool may = alone_ && mine.lost == 0 && !mine.declines;
+  for (uint64_t ranks = exposed_ranks_; may && ranks != 0; ranks &= ranks - 1) {
+    may = node_.board->promised(Board::Counter::ordered, std::countr_zero(ranks), offer_vote_)
+              .has_value();
   }
   return may;
 }
@@ -228,9 +227,9 @@ Meeting::Stage Meeting::start() {
   const Queue queue = first.call->blocking() ? Queue::default_stream : Queue::aside;
   for (const Agreed *agreed : job_) {
     const Route &route = agreed->route;
-    if (queue == Queue::aside && agreed->call->mark != nullptr &&
+    if (queue == Queue::aside && agreed->call->gpu != nullptr &&
         (route.servers.includes(node_.rank) || !route.all_mapped())) {
-      agreed->call->mark->hold_aside_queue();
+      agreed->call->order->hold_aside_queue(agreed->call->gpu->device());
     }
   }
   if (first.route.way == Route::Way::relay) {

@@ -46,6 +46,7 @@ private:
   /// False while the default stream still has work from before the calls.
   bool announce_order();
   [[nodiscard]] bool may_run_unconfirmed() const;
+  [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
   void clear_job();
 
   gpuccl_communicator &communicator_;
@@ -63,8 +64,10 @@ private:
   std::vector<Agreed *> job_;
   uint64_t offer_vote_ = 0;
   uint64_t ordered_vote_ = 0;
-  /// Whether peers' kernels used this rank's buffers in the last job, as they likely will again.
-  bool exposed_ = false;
+  /// Of the current job, or else of the last, which the next is likely to resemble.
+  uint64_t exposed_ranks_ = 0;
+  /// This rank is the job's only server, and all buffers are mapped.
+  bool alone_ = false;
   std::unique_ptr<Bootstrap> bootstrap_;
   std::unique_ptr<Probe> probe_;
   std::optional<Binding> binding_;

@@ -18,13 +18,8 @@ struct Member {
   int layout_gpu = 0;
   /// The generation of its GPU that has been probed, or zero.
   uint16_t probed = 0;
-
-  /// Where this process last mapped each of its buffers. It saves a lock and a search in each call.
-  struct Mapped {
-    uint64_t serial = 0;
-    char *base = nullptr;
-  };
-  std::array<Mapped, 2> mapped{};
+  /// This process's mappings of it, once there are any. It saves a lock and a search in each call.
+  const Imports *imports = nullptr;
 };
 
 struct Node {

@@ -34,11 +34,10 @@ RankShape PostedOffer::shapes() const {
 }
 
 OwnOffer::OwnOffer(const Collective &collective, Description &description, Node &node, uint32_t key,
-                   bool declines)
+                   Gpu *gpu)
     : collective_(collective), description_(description), node_(node) {
   offer_.signature = description.signature;
   offer_.key = key;
-  offer_.declines = declines;
   offer_.in_place = collective.in_place;
   offer_.blocking = collective.call.form == gpuccl_blocking;
   size_t after = 0;
@@ -70,47 +69,33 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
   after +=
       offer_.attached ? round_up<size_t>(input, 8) : description.strides.size() * sizeof(Strides);
   offer_.declines |= after > Board::attachment_capacity;
+  offer_.declines |= !on_host && gpu == nullptr;
   if (!on_host && !offer_.declines) {
-    find_gpu();
-  }
-  if (!offer_.declines) {
+    gpu_ = gpu;
+    offer_.gpu = gpu->device().facts().identity;
+    offer_.generation = gpu->generation();
+    offer_.backend = gpu->device().runtime().backend();
     place_tables();
   }
   offer_.attached &= !offer_.declines;
   offer_.bytes_after = offer_.declines ? 0 : static_cast<uint32_t>(after);
 }
 
-OwnOffer::~OwnOffer() {
-  for (const BufferOffer &buffer : offer_.buffers) {
+bool OwnOffer::let_go() {
+  for (BufferOffer &buffer : offer_.buffers) {
     if (buffer.exported()) {
       gpu_->release_export(buffer.slot);
+      buffer.placement = Placement::device;
     }
   }
-}
-
-void OwnOffer::find_gpu() {
-  offer_.declines = true;
-  try {
-    Gpu *gpu =
-        node_.process.station.gpu_for(location(on_device(send_side) ? send_side : recv_side));
-    if (gpu == nullptr || (on_device(recv_side) && !gpu->device().holds(location(recv_side)))) {
-      node_.process.warn(staging_loss, "this process has buffers on more than one GPU or context");
-      return;
-    }
-    gpu_ = gpu;
-    offer_.gpu = gpu->device().facts().identity;
-    offer_.generation = gpu->generation();
-    offer_.backend = gpu->device().runtime().backend();
-    offer_.declines = false;
-  } catch (const DeviceError &error) {
-    node_.process.warn(staging_loss, error.what());
-  }
+  exports_tried_ = false;
+  return tables_.empty() && !offer_.declines;
 }
 
 // The CPU reads the datatype's own table, and the GPU a copy. The pipeline picks one for each side.
 void OwnOffer::place_tables() {
   try {
-    for (size_t i = 0; gpu_ != nullptr && i < description_.layouts.size(); ++i) {
+    for (size_t i = 0; i < description_.layouts.size(); ++i) {
       const TypeLayout &layout = *description_.layouts[i];
       if (!layout.table.empty()) {
         tables_.push_back(

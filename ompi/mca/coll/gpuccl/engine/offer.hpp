@@ -76,14 +76,17 @@ struct PostedOffer {
 /// This rank's offer, and the exports that back it.
 class OwnOffer {
 public:
+  /// With device buffers and no `gpu`, it declines.
   OwnOffer(const Collective &collective, Description &description, Node &node, uint32_t key,
-           bool declines);
+           Gpu *gpu);
   OwnOffer(const OwnOffer &) = delete;
   OwnOffer &operator=(const OwnOffer &) = delete;
-  ~OwnOffer();
+  ~OwnOffer() { let_go(); }
 
   /// Exports what it may by now, which depends on what the node has found out.
   const Offer &refresh();
+  /// Gives back what it holds on the GPU. True if it can be posted again.
+  bool let_go();
   [[nodiscard]] const Offer &offer() const { return offer_; }
   void write_after(char *to) const;
 
@@ -98,7 +101,6 @@ private:
   [[nodiscard]] const Location &location(Side side) const {
     return side == send_side ? collective_.send_location : collective_.recv_location;
   }
-  void find_gpu();
   void place_tables();
   void export_buffer(Side side);
 

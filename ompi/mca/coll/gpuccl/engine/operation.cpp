@@ -24,6 +24,8 @@ Operation::Operation(Process &process, gpuccl_communicator &communicator, const 
                      Meeting &meeting)
     : collective_(process, communicator, call),
       needs_order_(needs_order(collective_, meeting.reproducible())) {
+  Locator locator(process.runtimes);
+  collective_.locate(locator);
   const bool alone_on_host =
       communicator.size == 1 && !collective_.on_device() && !process.cpu_device;
   if (meeting.draws_everyone(collective_) && !alone_on_host &&
@@ -33,54 +35,51 @@ Operation::Operation(Process &process, gpuccl_communicator &communicator, const 
   }
 }
 
-void Operation::start(std::shared_ptr<StreamMark> &mark) {
+void Operation::start(Starting &starting) {
   const gpuccl_call &call = collective_.call;
-  if (std::exchange(started_, true) || call.form == gpuccl_persistent) {
-    collective_.locate(); // The same address may be another allocation by now.
-  }
+  const bool fresh = std::exchange(located_, false) && call.form != gpuccl_persistent;
+  // The same address may be another allocation by now.
+  const bool moved = !fresh && collective_.locate(starting.locator);
   if (meeting_ == nullptr) {
     return;
   }
-  call_.emplace(collective_, *description_,
-                call.form == gpuccl_blocking ? 0 : static_cast<uint32_t>(-call.tag));
-  if (call.form != gpuccl_blocking && collective_.on_device()) {
-    mark_default_stream(mark);
+  if (!call_ || moved || !call_->offer) {
+    call_.emplace(collective_, *description_,
+                  call.form == gpuccl_blocking ? 0 : static_cast<uint32_t>(-call.tag));
+    call_->gpu = collective_.on_device() ? collective_.find_gpu() : nullptr;
   }
+  if (call_->gpu != nullptr) {
+    if (starting.order == nullptr) {
+      starting.gpu = call_->gpu;
+      starting.order = std::make_shared<StreamOrder>();
+    }
+    call_->order = starting.order;
+  }
+  call_->outcome.store(Call::Outcome::pending, std::memory_order_relaxed);
+  in_meeting_ = true;
   meeting_->add(*call_);
 }
 
-void Operation::mark_default_stream(std::shared_ptr<StreamMark> &mark) {
-  const Location &send = collective_.send_location;
-  try {
-    if (Gpu *gpu = collective_.process.station.gpu_for(
-            send.on_device() ? send : collective_.recv_location)) {
-      call_->mark = mark = mark != nullptr ? mark : gpu->device().mark_default_stream();
-    }
-  } catch (const DeviceError &) {
-    call_->unordered = true;
-  }
-}
-
-std::optional<int> Operation::advance() {
-  if (!call_) {
+std::optional<int> Operation::advance(const Meeting *&advanced) {
+  if (!in_meeting_) {
     return stock_request_ != nullptr || ordered_ != nullptr ? poll_stock() : start_stock();
   }
-  if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending) {
+  if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending &&
+      std::exchange(advanced, meeting_) != meeting_) {
     meeting_->advance();
   }
   const Call::Outcome outcome = call_->outcome.load(std::memory_order_acquire);
   if (outcome == Call::Outcome::pending) {
     return {};
   }
+  in_meeting_ = false;
   if (outcome == Call::Outcome::failed) {
     throw Error(*call_->error);
   }
-  const Path path = call_->path;
-  call_.reset();
   if (outcome == Call::Outcome::for_stock) {
     return start_stock();
   }
-  collective_.note(path);
+  collective_.note(call_->path);
   return 0;
 }
 

@@ -8,6 +8,20 @@
 
 namespace gpuccl {
 
+/// What operations share that start together.
+struct Starting {
+  Locator locator;
+  Gpu *gpu = nullptr;
+  std::shared_ptr<StreamOrder> order{};
+
+  /// Must come before the program runs again, unless the operations are over by then.
+  void end() const {
+    if (order != nullptr) {
+      order->fix(gpu->device());
+    }
+  }
+};
+
 class Operation {
 public:
   /// The call must outlive the operation.
@@ -20,13 +34,13 @@ public:
   }
   [[nodiscard]] const Collective &collective() const { return collective_; }
 
-  /// Operations that start together share `mark`. Follow with advance().
-  void start(std::shared_ptr<StreamMark> &mark);
-  /// The result, once there is one. Only a blocking call's stock component waits in here.
-  std::optional<int> advance();
+  /// Follow with advance().
+  void start(Starting &starting);
+  /// The result, once there is one. Only a blocking call's stock component waits in here. Those
+  /// that are polled in a row share `advanced`, since one step of a meeting serves all its calls.
+  std::optional<int> advance(const Meeting *&advanced);
 
 private:
-  void mark_default_stream(std::shared_ptr<StreamMark> &mark);
   std::optional<int> start_stock();
   std::optional<int> poll_stock();
   int finish_stock(int result);
@@ -39,7 +53,9 @@ private:
   std::optional<Call> call_;
   std::optional<Staging> staging_;
   std::unique_ptr<OrderedReduction> ordered_;
-  bool started_ = false;
+  /// Its buffers have been looked up for the next start.
+  bool located_ = true;
+  bool in_meeting_ = false;
   void *stock_request_ = nullptr;
 };
 

@@ -167,7 +167,7 @@ void Probe::remember() {
 void Probe::settle() {
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     node_.lose(node_.board->ballot<Ballot>(rank).lost, rank == node_.rank, cause_);
-    node_.members[rank].mapped = {}; // A reset of this GPU has closed them.
+    node_.members[rank].imports = nullptr; // A reset of this GPU has closed them.
     if (offers_[rank].generation != 0) {
       node_.members[rank].probed = offers_[rank].generation;
     }

@@ -21,10 +21,8 @@ void accumulate(Gpu *gpu, Reduction reduction, const gpuccl_call &call, size_t b
 
 Gpu *gpu_holding_both(const Collective &collective, Reduction reduction) {
   try {
-    Gpu *gpu = collective.send_location.on_device()
-                   ? collective.process.station.gpu_for(collective.send_location)
-                   : nullptr;
-    if (gpu != nullptr && gpu->device().holds(collective.recv_location)) {
+    const bool both = collective.send_location.on_device() && collective.recv_location.on_device();
+    if (Gpu *gpu = both ? collective.find_gpu() : nullptr) {
       gpu->prepare(reduction);
       return gpu;
     }
@@ -36,8 +34,10 @@ Gpu *gpu_holding_both(const Collective &collective, Reduction reduction) {
 
 } // namespace
 
-int reduce_locally(const Collective &collective) {
+int reduce_locally(Collective collective) {
   const Process &process = collective.process;
+  Locator locator(process.runtimes);
+  collective.locate(locator);
   const bool wanted = collective.on_device() || process.reproducible || process.cpu_device ||
                       !collective.facts.pairwise;
   const auto reduction = wanted && collective.bytes() > 0 ? collective.reduction : std::nullopt;

@@ -5,6 +5,6 @@
 namespace gpuccl {
 
 /// MPI_Reduce_local, which has no ranks to agree with, and which any thread may call at any time.
-int reduce_locally(const Collective &collective);
+int reduce_locally(Collective collective);
 
 } // namespace gpuccl

@@ -169,6 +169,10 @@ Route::Way Route::assign_access(const Node &node) {
     std::ranges::replace(access[servers.ranks[0]], Access::mapped, Access::own);
   }
   const bool relays = (transports & (arena | shm)) == arena && may_relay();
+  exposed_ranks = 0;
+  for (int rank = 0; !relays && rank < node.ranks(); ++rank) {
+    exposed_ranks |= uint64_t{std::ranges::count(access[rank], Access::mapped) > 0} << rank;
+  }
   path.algorithm = servers.algorithm;
   path.transports = static_cast<uint8_t>(relays            ? unsigned{arena}
                                          : transports != 0 ? transports

@@ -50,11 +50,6 @@ struct Route {
   [[nodiscard]] bool passes_through(int rank) const {
     return access[rank][send_side] >= Access::arena || access[rank][recv_side] >= Access::arena;
   }
-  /// Whether other processes' kernels touch that rank's own buffers.
-  [[nodiscard]] bool exposes(int rank) const {
-    return way == Way::pipeline &&
-           (access[rank][send_side] == Access::mapped || access[rank][recv_side] == Access::mapped);
-  }
   /// Such calls can share a launch, and only their servers have anything to bind.
   [[nodiscard]] bool all_mapped() const {
     return way == Way::pipeline && path.transports == zero_copy;
@@ -67,6 +62,8 @@ struct Route {
   /// Every result is in plain memory of one real GPU.
   bool within_one_gpu = false;
   Servers servers;
+  /// As bits: those whose own buffers other processes' kernels touch.
+  uint64_t exposed_ranks = 0;
   std::array<std::array<Access, 2>, max_node_ranks> access;
   std::vector<RankShape> shapes;
   std::vector<Transfer> transfers;

@@ -37,6 +37,9 @@ struct Location {
   char *base = nullptr;
   size_t bytes = 0;
 
+  [[nodiscard]] bool same_allocation(const Location &other) const {
+    return runtime == other.runtime && allocation == other.allocation;
+  }
   [[nodiscard]] bool on_device() const { return runtime != nullptr; }
   [[nodiscard]] bool covers(const char *first, size_t length) const {
     return first >= base && first + length <= base + bytes;

@@ -45,4 +45,24 @@ private:
   std::mutex mutex_;
 };
 
+/// For one moment, in which no memory is freed. It asks once about buffers in one allocation.
+class Locator {
+public:
+  explicit Locator(const Runtimes &runtimes) : runtimes_(runtimes) {}
+
+  Location locate(const char *address) {
+    for (const Location &known : recent_) {
+      if (known.covers(address, 1)) {
+        return known;
+      }
+    }
+    return recent_[++lookups_ % recent_.size()] = runtimes_.locate(address);
+  }
+
+private:
+  const Runtimes &runtimes_;
+  std::array<Location, 2> recent_{};
+  unsigned lookups_ = 0;
+};
+
 } // namespace gpuccl

@@ -2,6 +2,8 @@
 
 #include "device/faults.hpp"
 
+#include <utility>
+
 namespace gpuccl {
 
 Imports::~Imports() {
@@ -11,9 +13,6 @@ Imports::~Imports() {
 }
 
 char *Imports::acquire(ExportSlot slot) {
-  if (slot >= mappings_.size()) {
-    mappings_.resize(slot + 1);
-  }
   Mapping &mapping = mappings_[slot];
   const ExportTable::Entry &entry = table_.entries[slot];
   if (const uint64_t serial = entry.serial.load(std::memory_order_acquire);
@@ -22,7 +21,8 @@ char *Imports::acquire(ExportSlot slot) {
     // memory.
     sweep();
     fault_point(Fault::import_memory);
-    mapping = {device_.import_memory(entry.handle), serial};
+    mapping.base = device_.import_memory(entry.handle);
+    mapping.serial.store(serial, std::memory_order_release);
   }
   mapping.users += entry.for_one_call ? 1 : 0;
   return mapping.base;
@@ -38,7 +38,8 @@ void Imports::release(ExportSlot slot) {
 void Imports::sweep() {
   for (size_t slot = 0; slot < mappings_.size(); ++slot) {
     Mapping &mapping = mappings_[slot];
-    if (mapping.users == 0 && mapping.serial != table_.entries[slot].serial) {
+    if (mapping.base != nullptr && mapping.users == 0 &&
+        mapping.serial != table_.entries[slot].serial) {
       close(mapping);
     }
   }
@@ -46,8 +47,8 @@ void Imports::sweep() {
 
 void Imports::close(Mapping &mapping) {
   if (mapping.base != nullptr) {
-    device_.close_import(mapping.base);
-    mapping = {};
+    mapping.serial = 0;
+    device_.close_import(std::exchange(mapping.base, nullptr));
   }
 }
 

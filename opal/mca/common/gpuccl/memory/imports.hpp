@@ -3,8 +3,6 @@
 
 #include "memory/exports.hpp"
 
-#include <vector>
-
 namespace gpuccl {
 
 class Imports {
@@ -16,6 +14,12 @@ public:
 
   /// Maps the allocation's base, for as long as the owner holds the export.
   char *acquire(ExportSlot slot);
+  /// That mapping if it is open, or else null. Needs no lock while the owner holds the export.
+  [[nodiscard]] char *find(ExportSlot slot) const {
+    const Mapping &mapping = mappings_[slot];
+    const uint64_t serial = table_.entries[slot].serial.load(std::memory_order_relaxed);
+    return mapping.serial.load(std::memory_order_acquire) == serial ? mapping.base : nullptr;
+  }
   /// Only for an export that lasts one call.
   void release(ExportSlot slot);
 
@@ -25,7 +29,7 @@ public:
 private:
   struct Mapping {
     char *base = nullptr;
-    uint64_t serial = 0;
+    std::atomic<uint64_t> serial = 0;
     unsigned users = 0;
   };
 
@@ -33,8 +37,7 @@ private:
 
   Device &device_;
   const ExportTable &table_;
-  /// By slot, and only as long as the slots in use need.
-  std::vector<Mapping> mappings_;
+  std::array<Mapping, ExportTable::slots> mappings_;
 };
 
 } // namespace gpuccl

@@ -60,6 +60,11 @@ char *Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
   return link(peer).imports.acquire(slot);
 }
 
+const Imports &Gpu::imports_of(const Peer &peer) {
+  const std::lock_guard lock(mutex_);
+  return link(peer).imports;
+}
+
 void Gpu::release_import(const Peer &peer, ExportSlot slot) {
   const std::lock_guard lock(mutex_);
   link(peer).imports.release(slot);

@@ -32,6 +32,7 @@ public:
   std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term);
   void release_export(ExportSlot slot);
   char *acquire_import(const Peer &peer, ExportSlot slot);
+  const Imports &imports_of(const Peer &peer);
   void release_import(const Peer &peer, ExportSlot slot);
   /// Closes what peers have withdrawn, and withdraws what the program has freed.
   void sweep();

@@ -3,7 +3,6 @@
 #include "kernels/entries.hpp"
 #include "kernels/solo_plan.hpp"
 
-#include <atomic>
 #include <mutex>
 #include <vector>
 
@@ -48,18 +47,12 @@ public:
 
   void record() { GPUCCL_HIP(hipEventRecord, event_, nullptr); }
   bool passed() override {
-    if (!passed_) {
-      const Scope scope(place_);
-      passed_ = is_done(hipEventQuery(event_), "the default stream's work");
-    }
-    return passed_;
+    const Scope scope(place_);
+    return is_done(hipEventQuery(event_), "the default stream's work");
   }
   void hold_aside_queue() override {
-    if (!passed_ && !holds_) {
-      const Scope scope(place_);
-      GPUCCL_HIP(hipStreamWaitEvent, aside_, event_, 0);
-      holds_ = true;
-    }
+    const Scope scope(place_);
+    GPUCCL_HIP(hipStreamWaitEvent, aside_, event_, 0);
   }
 
 private:
@@ -67,8 +60,6 @@ private:
   hipStream_t aside_;
   SpareEvents &spare_;
   hipEvent_t event_ = nullptr;
-  std::atomic<bool> passed_ = false;
-  std::atomic<bool> holds_ = false;
 };
 
 class HipDevice final : public Device {
