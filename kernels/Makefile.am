@@ -1,6 +1,6 @@
 kernel_headers = \
   %D%/access.hpp %D%/accumulators.hpp %D%/narrow_floats.hpp %D%/operators.hpp \
-  %D%/wide_floats.hpp %D%/block.hpp %D%/entries.hpp %D%/moves.hpp %D%/portability.hpp %D%/reduce.hpp \
+  %D%/row.hpp %D%/wide_floats.hpp %D%/block.hpp %D%/entries.hpp %D%/moves.hpp %D%/portability.hpp %D%/reduce.hpp \
   %D%/reductions.hpp %D%/relay.hpp %D%/signal.hpp %D%/solo.hpp %D%/solo_plan.hpp %D%/strides.hpp \
   %D%/sweep.hpp %D%/work.hpp %D%/reduction_ids.h
 EXTRA_DIST += $(kernel_headers) %D%/entries.hip

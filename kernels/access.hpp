@@ -37,36 +37,59 @@ template <class Word> struct VectorAccess {
   }
 };
 
+using FourWords = Words<uint32_t, 4>;
+
+/// The vector that begins `shift` bytes into `low`, and ends in `high`.
+GPUCCL_SHARED FourWords straddle(const FourWords &low, const FourWords &high, unsigned shift) {
+  const uint32_t both[8] = {low.word[0],  low.word[1],  low.word[2],  low.word[3],
+                            high.word[0], high.word[1], high.word[2], high.word[3]};
+  // Selections, since an index known only at run time would push the array out of registers.
+  uint32_t by_eight[6];
+  GPUCCL_UNROLL
+  for (int i = 0; i < 6; ++i) {
+    by_eight[i] = (shift & 8) != 0 ? both[i + 2] : both[i];
+  }
+  uint32_t by_four[5];
+  GPUCCL_UNROLL
+  for (int i = 0; i < 5; ++i) {
+    by_four[i] = (shift & 4) != 0 ? by_eight[i + 1] : by_eight[i];
+  }
+  FourWords result;
+  GPUCCL_UNROLL
+  for (int i = 0; i < 4; ++i) {
+    const uint64_t pair = uint64_t{by_four[i + 1]} << 32 | by_four[i];
+    result.word[i] = static_cast<uint32_t>(pair >> (8 * (shift & 3)));
+  }
+  return result;
+}
+
 /// Aligned stores, and loads from any address that has a vector of the buffer on either side.
 template <class Word> struct ShiftedAccess : VectorAccess<Word> {
   using Value = typename VectorAccess<Word>::Value;
 
-  GPUCCL_SHARED static Value load(const char *from) {
+  /// Put together only when it is used, so that further loads need not wait for this one.
+  struct Loaded {
+    FourWords low;
+    FourWords high;
+    unsigned shift;
+
+    GPUCCL_SHARED operator Value() const { return same_bits<Value>(straddle(low, high, shift)); }
+  };
+
+  GPUCCL_SHARED static Loaded load(const char *from) {
     const unsigned shift = misalignment(from);
-    const auto low = VectorAccess<uint32_t>::load(from - shift);
-    const auto high = VectorAccess<uint32_t>::load(from - shift + vector_bytes);
-    const uint32_t both[8] = {low.word[0],  low.word[1],  low.word[2],  low.word[3],
-                              high.word[0], high.word[1], high.word[2], high.word[3]};
-    // Selections, since an index known only at run time would push the array out of registers.
-    uint32_t by_eight[6];
-    GPUCCL_UNROLL
-    for (int i = 0; i < 6; ++i) {
-      by_eight[i] = (shift & 8) != 0 ? both[i + 2] : both[i];
-    }
-    uint32_t by_four[5];
-    GPUCCL_UNROLL
-    for (int i = 0; i < 5; ++i) {
-      by_four[i] = (shift & 4) != 0 ? by_eight[i + 1] : by_eight[i];
-    }
-    Words<uint32_t, 4> result;
-    GPUCCL_UNROLL
-    for (int i = 0; i < 4; ++i) {
-      const uint64_t pair = uint64_t{by_four[i + 1]} << 32 | by_four[i];
-      result.word[i] = static_cast<uint32_t>(pair >> (8 * (shift & 3)));
-    }
-    return same_bits<Value>(result);
+    return {VectorAccess<uint32_t>::load(from - shift),
+            VectorAccess<uint32_t>::load(from - shift + vector_bytes), shift};
   }
 };
+
+/// Stores at any address too, which a Row makes together.
+template <class Word> struct UnalignedAccess : ShiftedAccess<Word> {};
+
+template <class Access> constexpr bool stores_in_rows = false;
+template <class Word> inline constexpr bool stores_in_rows<UnalignedAccess<Word>> = true;
+
+template <class Access> using Loaded = decltype(Access::load(nullptr));
 
 template <class Element, class Word> struct AlignedElementAccess {
   using Value = Words<Word, 1>;

@@ -28,6 +28,8 @@ struct Transposed {
   char *to;
   unsigned tile;
 
+  GPUCCL_SHARED Transposed(const char *from, char *to, unsigned tile)
+      : from(from), to(to), tile(tile) {}
   GPUCCL_SHARED Transposed(const ListedOperands &operands, unsigned copy_tiles, bool spread,
                            unsigned move_tile) {
     const unsigned source = move_tile / (copy_tiles * operands.targets);
@@ -66,6 +68,7 @@ GPUCCL_SHARED unsigned copies_in(const Move &move) {
 template <class Op>
 GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, unsigned threads) {
   const Move move = batch.moves[move_of_tile(batch, tile)];
+  const auto shape = static_cast<Shape>(move.shape);
   const ListedOperands operands{batch.words + move.first_word, move.sources, move.targets};
   const auto share_of = [&](uint64_t index) {
     return Share{index << batch.tile_shift, 1U << batch.tile_shift, thread, threads};
@@ -73,29 +76,25 @@ GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, 
   tile -= move.first_tile;
 
   if constexpr (!std::is_same_v<Op, Copy>) {
-    if (static_cast<Shape>(move.shape) == Shape::prefix) {
-      scan<Op>(operands, move.bytes, share_of(tile));
+    if (shape == Shape::prefix) {
+      reduce<Op, true>(operands, move.bytes, share_of(tile));
     } else {
       reduce<Op>(operands, move.bytes, share_of(tile));
     }
-  } else if (static_cast<Shape>(move.shape) == Shape::scattered) {
+  } else if (transposes(shape) || (shape == Shape::fan && move.targets == 1)) {
+    const auto copy_tiles = static_cast<unsigned>((move.bytes - 1) >> batch.tile_shift) + 1;
+    const Transposed one =
+        transposes(shape) ? Transposed(operands, copy_tiles, shape == Shape::spread_transpose, tile)
+                          : Transposed(operands.source(0), operands.target(0), tile);
+    copy(one.from, one.to, move.bytes, share_of(one.tile));
+  } else if (shape == Shape::scattered) {
     const auto *ends = reinterpret_cast<const Scattered *>(operands.words);
     copy_scattered(ends[0], ends[1], move.bytes, share_of(tile));
-  } else if (static_cast<Shape>(move.shape) == Shape::swap) {
+  } else if (shape == Shape::swap) {
     swap({operands.source(0), operands.source(1)}, {operands.target(0), operands.target(1)},
          move.bytes, share_of(tile));
-  } else if (transposes(static_cast<Shape>(move.shape))) {
-    const auto copy_tiles = static_cast<unsigned>((move.bytes - 1) >> batch.tile_shift) + 1;
-    const Transposed one(operands, copy_tiles,
-                         static_cast<Shape>(move.shape) == Shape::spread_transpose, tile);
-    copy(one.from, one.to, move.bytes, share_of(one.tile));
-  } else if (move.targets > 1 && targets_line_up(operands)) {
-    reduce<Copy>(operands, move.bytes, share_of(tile));
   } else {
-    GPUCCL_ROLLED
-    for (unsigned target = 0; target < move.targets; ++target) {
-      copy(operands.source(0), operands.target(target), move.bytes, share_of(tile));
-    }
+    reduce<Copy>(operands, move.bytes, share_of(tile));
   }
 }
 

@@ -52,7 +52,7 @@ GPUCCL_SHARED void copy_units(const char *const (&from)[Pairs], char *const (&to
   const unsigned step = share.threads * Access::bytes;
   GPUCCL_ROLLED
   for (unsigned at = share.thread * Access::bytes; at < share.bytes; at += step * Depth) {
-    typename Access::Value values[Pairs * Depth] = {};
+    Loaded<Access> values[Pairs * Depth] = {};
     GPUCCL_UNROLL
     for (unsigned i = 0; i < Pairs * Depth; ++i) {
       const unsigned offset = at + i / Pairs * step;

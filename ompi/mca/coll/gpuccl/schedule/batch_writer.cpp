@@ -81,8 +81,12 @@ void BatchWriter::cut_into_tiles() {
   }
   threads = std::clamp<uint64_t>(std::bit_ceil(threads), block_threads / std::bit_ceil(copies),
                                  block_threads);
-  // Finding a tile's move and alignment takes as long as one pass, so a large batch makes several.
-  const uint64_t passes = bytes >= (32 << 20) ? 4 : bytes >= (8 << 20) ? 2 : 1;
+  // A search for a tile's move, or for its pieces, takes as long as one pass. A large batch with
+  // either makes several. Any other is 5% quicker with one.
+  const bool searches = std::ranges::any_of(moves, [&](const Move &move) {
+    return static_cast<Shape>(move.shape) == Shape::scattered || move.bytes != moves[0].bytes;
+  });
+  const uint64_t passes = !searches || bytes < (8 << 20) ? 1 : bytes < (32 << 20) ? 2 : 4;
   batch_.tile_threads = static_cast<uint16_t>(threads);
   batch_.tile_shift = static_cast<uint16_t>(std::countr_zero(threads * thread_bytes * passes));
   batch_.tiles = 0;

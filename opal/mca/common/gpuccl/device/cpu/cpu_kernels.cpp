@@ -91,7 +91,7 @@ void run(Reduction reduction, Shape shape, std::span<const char *const> operands
   visit_reduction(reduction, [&]<class Op>(Op) {
     constexpr unsigned share_bytes = 1 << 30;
     for (uint64_t at = 0; shape == Shape::prefix && at < bytes; at += share_bytes) {
-      scan<Op>(listed, bytes, {at, share_bytes, 0, 1});
+      reduce<Op, true>(listed, bytes, {at, share_bytes, 0, 1});
     }
     if (shape == Shape::fan) {
       reduce_lines<Op>(listed, bytes);
