@@ -2,6 +2,9 @@ EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.su
   %D%/rigs/reductions.f90
 
 if WITH_TESTS
+# Optimised, the tests take longer to compile than they would save. The large ones loop over GiB.
+%D%/mpi/%.o %D%/job/%.o: override CXXFLAGS += $(if $(findstring large_test,$@),,-O0)
+
 check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so
 
 bin_unit_tests_SOURCES = \

@@ -105,4 +105,30 @@ TEST(Mapping, KeptBetweenCallsCoversASixteenthOfTheGpuAtMost) {
   EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(sixteenth));
 }
 
+// A call that is made three times running reuses its launches, which must not outlive what they
+// use.
+TEST(Mapping, ARepeatedCallFollowsEveryChangeOfItsBuffers) {
+  for (const std::string layout : {"1x1", "1x64"}) {
+    const Group group(Parameters{{"layout", layout}});
+    for (const Memory memory : {Memory::device, Memory::pool}) {
+      const Memory mine = world_rank() == 0 ? memory : Memory::device;
+      Region region = Region::allocate(mine, mib);
+      size_t offset = 0;
+      for (int round = 0; round < 48; ++round) {
+        // Every fourth call, one rank moves within its buffer, or gets a new one.
+        if (round % 4 == 0 && world_rank() == round / 8 % world_size()) {
+          offset = round % 8 == 0 ? offset + kib : offset;
+          if (round % 8 != 0) {
+            region = {};
+            region = Region::allocate(mine, mib);
+          }
+        }
+        const Region part = region.part(offset, mib - offset);
+        group.expect(in_place_within(part, 300 * kib));
+        EXPECT_FALSE(last_path().starts_with("stock"));
+      }
+    }
+  }
+}
+
 } // namespace

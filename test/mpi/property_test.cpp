@@ -2,6 +2,8 @@
 #include "test/mpi/groups.hpp"
 #include "test/mpi/support.hpp"
 
+#include <algorithm>
+#include <list>
 #include <random>
 
 namespace {
@@ -73,6 +75,24 @@ TEST_F(Property, EveryCollectiveOnEveryWay) {
   for (const Way &way : ways()) {
     SCOPED_TRACE(way.name);
     try_kinds(Group(make_grid(), way.parameters), 0, gpuccl_kinds, world_size() > 4 ? 3 : 10);
+  }
+}
+
+TEST_F(Property, RunsOfCallsThatShareLaunches) {
+  for (const Way &way : ways()) {
+    SCOPED_TRACE(way.name);
+    const Group group(make_grid(), way.parameters);
+    std::list<Trial> trials;
+    for (int kind = 0; kind < gpuccl_reduce_local; ++kind) {
+      Spec spec = random_spec(static_cast<gpuccl_kind>(kind));
+      spec.form = spec.form == Form::blocking ? Form::nonblocking : spec.form;
+      trials.emplace_back(spec, group.ranks);
+    }
+    std::ranges::for_each(trials, &Trial::start);
+    for (Trial &trial : trials) {
+      EXPECT_EQ(trial.wait(), MPI_SUCCESS);
+      EXPECT_EQ(trial.check(), "");
+    }
   }
 }
 

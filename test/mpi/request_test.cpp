@@ -167,13 +167,37 @@ TEST(Requests, ThatStartTogetherShareALaunch) {
         spec.recv.allocate = [&](size_t bytes) { return pool.part(used += kib, bytes); };
     request = trials.emplace_back(spec, group.ranks).persistent_request();
   }
-  const uint64_t before = launches();
-  MPI_Startall(64, requests.data());
-  expect_all_right(trials);
-  EXPECT_EQ(launches() - before,
-            world_rank() == 0
-                ? gpuccl::divide_up(64U, gpuccl::Batch::word_capacity / (2 * world_size()))
-                : 0);
+  // From the third time on, the launches are those of the second.
+  for (int round = 0; round < 5; ++round) {
+    const uint64_t before = launches();
+    MPI_Startall(64, requests.data());
+    expect_all_right(trials);
+    EXPECT_EQ(launches() - before,
+              world_rank() == 0
+                  ? gpuccl::divide_up(64U, gpuccl::Batch::word_capacity / (2 * world_size()))
+                  : 0);
+    std::ranges::for_each(trials, &Trial::refill);
+  }
+}
+
+TEST(Requests, ThatStartTogetherShareTheirWayThroughTheArenaToo) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  for (const std::string layout : {"1x1", "1x64"}) {
+    const Group group(Parameters{{"layout", layout}});
+    group.expect(spec_of(gpuccl_allreduce, 4, Memory::pool));
+    std::list<Trial> trials;
+    std::vector<MPI_Request> requests(16);
+    for (MPI_Request &request : requests) {
+      const Spec spec = spec_of(gpuccl_allreduce, 1 + 70 * trials.size(), Memory::pool);
+      request =
+          trials.emplace_back(in_form(Form::persistent, spec), group.ranks).persistent_request();
+    }
+    const uint64_t before = launches();
+    MPI_Startall(16, requests.data());
+    expect_all_right(trials);
+    EXPECT_TRUE(last_path().ends_with("arena"));
+    EXPECT_LE(launches() - before, 3U) << "one each to fill, serve and drain";
+  }
 }
 
 TEST(Requests, FollowTheDefaultStreamAsItWasAtTheirStart) {

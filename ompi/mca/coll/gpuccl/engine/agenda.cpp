@@ -12,13 +12,17 @@ constexpr uint32_t no_key = UINT32_MAX;
 } // namespace
 
 void Agenda::add(Call &call) {
-  calls_.insert(std::ranges::upper_bound(calls_, call.key, {}, &Call::key), &call);
+  const bool last = calls_.empty() || calls_.back()->key < call.key;
+  calls_.insert(last ? calls_.end() : std::ranges::upper_bound(calls_, call.key, {}, &Call::key),
+                &call);
 }
 
 void Agenda::finish(Call &call, Call::Outcome outcome) {
-  calls_.erase(std::ranges::lower_bound(calls_, call.key, {}, &Call::key));
-  if (const auto posted = std::ranges::find(posted_, &call); posted != posted_.end()) {
-    posted_.erase(posted);
+  for (std::vector<Call *> *list : {&calls_, &posted_}) {
+    // A job ends from its last call on, so this seldom has far to look or anything to move.
+    if (const auto found = std::find(list->rbegin(), list->rend(), &call); found != list->rend()) {
+      list->erase(std::next(found).base());
+    }
   }
   call.finish(outcome);
 }
@@ -55,7 +59,8 @@ void Agenda::post() {
   Offer first{};
   first.key = no_key;
   const bool is_long = bytes > Board::short_attachment_capacity;
-  char *to = node_.board->next_attachment(is_long);
+  char *const rest = node_.board->next_attachment(is_long);
+  char *to = rest;
   for (const Call *call : posted_) {
     Offer offer = call->offer->offer();
     offer.another_follows = call != posted_.back();
@@ -68,7 +73,51 @@ void Agenda::post() {
     call->offer->write_after(to);
     to += offer.bytes_after;
   }
+  first.as_before = is_as_before(first, {rest, to});
   node_.board->post(first);
+}
+
+bool Agenda::is_as_before(const Offer &first, std::span<const char> rest) {
+  if (first.generation == 0) { // Host calls have no launches to keep.
+    last_post_.clear();
+    return false;
+  }
+  const uint64_t withdrawals = node_.peer(node_.rank).page().exports.withdrawals;
+  const size_t size =
+      sizeof withdrawals + sizeof first + rest.size() + 2 * sizeof(char *) * posted_.size();
+  bool same = last_post_.size() == size;
+  last_post_.resize(size);
+  auto next = [&, at = last_post_.data()](const void *data, size_t bytes) mutable {
+    same = same && std::memcmp(at, data, bytes) == 0;
+    if (!same) {
+      std::memcpy(at, data, bytes);
+    }
+    at += bytes;
+  };
+  next(&withdrawals, sizeof withdrawals);
+  next(&first, sizeof first);
+  next(rest.data(), rest.size());
+  for (const Call *call : posted_) {
+    // A buffer that is not exported has no address in its offer.
+    const auto &[send, recv] = call->description.buffers;
+    next(std::array{send.first, recv.first}.data(), 2 * sizeof(char *));
+  }
+  return same;
+}
+
+bool Agenda::all_as_before() const {
+  bool all = true;
+  for (int rank = 0; all && rank < node_.ranks(); ++rank) {
+    all = node_.board->ballot<Offer>(rank).as_before;
+  }
+  return all;
+}
+
+std::span<Agreed> Agenda::agree_as_before() {
+  for (size_t i = 0; i < posted_.size(); ++i) {
+    agreed_[i].call = posted_[i];
+  }
+  return std::span(agreed_).first(posted_.size());
 }
 
 bool Agenda::ordered() const { return std::ranges::all_of(posted_, &Call::ordered); }

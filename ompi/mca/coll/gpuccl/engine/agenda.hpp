@@ -21,6 +21,11 @@ public:
   [[nodiscard]] bool ordered() const;
   /// Once everyone has posted. The result has calls and offers, and lasts until the next post.
   std::span<Agreed> agree();
+  /// Whether no rank's offers differ from its last.
+  [[nodiscard]] bool all_as_before() const;
+  /// In place of agree(), if that holds and all this rank's calls were agreed last time.
+  std::span<Agreed> agree_as_before();
+  [[nodiscard]] size_t posted() const { return posted_.size(); }
 
 private:
   struct Reader {
@@ -29,6 +34,7 @@ private:
     void step();
   };
 
+  bool is_as_before(const Offer &first, std::span<const char> rest);
   [[nodiscard]] bool read_up_to(uint32_t key);
 
   Node &node_;
@@ -37,6 +43,8 @@ private:
   std::vector<Call *> posted_;
   /// The same on all ranks. It moves past calls that some rank lacks, as a list has its limits.
   uint32_t lowest_key_ = 0;
+  /// The last post, and what else the launches that followed it depend on.
+  std::vector<char> last_post_;
   std::vector<Reader> readers_;
   std::vector<Agreed> agreed_;
 };

@@ -5,11 +5,12 @@
 namespace gpuccl {
 
 Binding::Binding(Node &node, Job job) : node_(node), job_(job) {
+  bool passes = relays(job);
   for (const Agreed *agreed : job) {
+    passes |= agreed->route.passes_through(node.rank);
     gpu_ = agreed->own().gpu() != nullptr ? agreed->own().gpu() : gpu_;
   }
-  const Route &route = job.front()->route;
-  if (route.way == Route::Way::relay || route.passes_through(node.rank)) {
+  if (passes) {
     // Another id at each try, so that no communicator always gives way.
     lease_id_ = (node.id + node.board->votes()) * 0x9e3779b97f4a7c15U >> 1;
   }
@@ -75,7 +76,7 @@ void Binding::bind(Agreed &agreed) {
   const Route &route = agreed.route;
   const int me = node_.rank;
   agreed.bases.resize(node_.ranks());
-  if (route.way == Route::Way::relay) {
+  if (relays(job_)) {
     // Its own first: peers can map it only once it is there.
     for (int ahead = 0; ahead < node_.ranks(); ++ahead) {
       const int rank = (me + ahead) % node_.ranks();
@@ -90,9 +91,9 @@ void Binding::bind(Agreed &agreed) {
   }
   for (const Side side : {send_side, recv_side}) {
     if (route.access[me][side] == Access::arena) {
-      own_passages_[side] = reach_arena(me);
+      agreed.own_passages[side] = reach_arena(me);
     } else if (route.access[me][side] == Access::window) {
-      own_passages_[side] = reach_window(me, agreed.own().on_device(side));
+      agreed.own_passages[side] = reach_window(me, agreed.own().on_device(side));
     }
   }
   for (int rank = 0; route.servers.includes(me) && rank < node_.ranks(); ++rank) {

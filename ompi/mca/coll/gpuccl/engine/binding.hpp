@@ -17,8 +17,13 @@ struct Confirmation {
   bool declines = false;
 };
 
-/// Either one call, or several that are all mapped.
+/// Either one call, or several that take one round together.
 using Job = std::span<Agreed *const>;
+
+/// A relay takes one call. Several are quicker in the pipeline's shared launches.
+inline bool relays(Job job) {
+  return job.size() == 1 && job.front()->route.way == Route::Way::relay;
+}
 
 class Binding {
 public:
@@ -34,8 +39,6 @@ public:
 
   /// Null if this rank has only host buffers.
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
-  /// The arena's data or the window, as whatever copies this rank's buffer sees it.
-  [[nodiscard]] char *own_passage(Side side) const { return own_passages_[side]; }
   /// Those that are for this job only.
   [[nodiscard]] bool has_mappings_to_close() const { return !one_call_mappings_.empty(); }
   void close_mappings();
@@ -56,7 +59,6 @@ private:
   Confirmation confirmation_;
   std::string cause_;
   std::vector<std::pair<int, ExportSlot>> one_call_mappings_;
-  std::array<char *, 2> own_passages_{};
 };
 
 } // namespace gpuccl

@@ -49,7 +49,12 @@ struct Agreed {
   /// For a server: each buffer's first address, or the arena's data or the window that it goes
   /// through.
   std::vector<std::array<char *, 2>> bases;
+  /// The arena's data or the window, as whatever copies this rank's buffers sees it.
+  std::array<char *, 2> own_passages{};
+  /// Of its part of a slot, where several calls share one.
+  size_t passage_offset = 0;
 
+  [[nodiscard]] size_t passage_end() const { return passage_offset + route.passage_bytes; }
   [[nodiscard]] const OwnOffer &own() const { return *call->offer; }
 };
 

@@ -4,7 +4,21 @@
 #include "schedule/batch_writer.hpp"
 #include "transport/gpu.hpp"
 
+#include <utility>
+#include <vector>
+
 namespace gpuccl {
+
+/// The launches of a job on mapped buffers. A program that makes the same calls again, as solvers
+/// and persistent requests do, then needs no choosing, binding or planning.
+struct Replay {
+  static constexpr size_t most_launches = 16;
+  enum class State : uint8_t { none, recording, ready };
+
+  State state = State::none;
+  bool writes_locally = false;
+  std::vector<std::pair<Reduction, Batch>> launches;
+};
 
 /// Launches moves on a GPU, or runs them at once on the CPU if given none.
 class Launcher final : public BatchWriter {
@@ -14,6 +28,7 @@ public:
 
   /// As in a Completion.
   bool writes_locally = false;
+  Replay *recording = nullptr;
 
   /// Returns the ticket to wait for. Zero is always finished.
   uint64_t finish() {
@@ -23,6 +38,12 @@ public:
 
 private:
   void launch(Reduction reduction, const Batch &batch) override {
+    if (recording != nullptr && recording->launches.size() == Replay::most_launches) {
+      *std::exchange(recording, nullptr) = {};
+    } else if (recording != nullptr) {
+      recording->launches.emplace_back(reduction, batch);
+      recording->writes_locally = writes_locally;
+    }
     if (gpu_ != nullptr) {
       ticket_ = gpu_->launch(queue_, reduction, batch, writes_locally);
     } else {

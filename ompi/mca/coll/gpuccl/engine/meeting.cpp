@@ -84,7 +84,9 @@ Meeting::Stage Meeting::step() {
   case Stage::choose: return node_.board->everyone_posted() ? choose() : stage_;
   case Stage::probe: return probe_->advance() ? (clear_job(), Stage::offer) : stage_;
   case Stage::order: return !exposed() || announce_order() ? Stage::bind : stage_;
-  case Stage::bind: return binding_->try_bind() ? post_confirmation() : stage_;
+  case Stage::bind:
+    return replay_.state == Replay::State::ready || binding_->try_bind() ? post_confirmation()
+                                                                         : stage_;
   case Stage::confirm:
     return may_run_unconfirmed() ? start() : node_.board->everyone_posted() ? confirm() : stage_;
   default:
@@ -119,7 +121,22 @@ Meeting::Stage Meeting::offer() {
   return Stage::choose;
 }
 
+Meeting::Stage Meeting::repeat() {
+  for (Agreed &agreed : agenda_.agree_as_before()) {
+    agreed.call->path = agreed.route.path;
+    job_.push_back(&agreed);
+  }
+  binding_.emplace(node_, job_);
+  return Stage::order;
+}
+
 Meeting::Stage Meeting::choose() {
+  const bool as_before = agenda_.all_as_before();
+  if (as_before && replay_.state == Replay::State::ready) {
+    return repeat();
+  }
+  replay_ = {};
+  const size_t posted = agenda_.posted();
   for (Agreed &agreed : agenda_.agree()) {
     consider(agreed);
   }
@@ -132,11 +149,14 @@ Meeting::Stage Meeting::choose() {
   }
   exposed_ranks_ = 0;
   alone_ = true;
+  bool repeatable = as_before && job_.size() == posted;
   for (const Agreed *agreed : job_) {
     const Route &route = agreed->route;
-    exposed_ranks_ |= route.exposed_ranks;
+    exposed_ranks_ |= relays(job_) ? 0 : route.exposed_ranks;
+    repeatable &= route.all_mapped() && route.on_gpu;
     alone_ &= route.all_mapped() && route.servers.count == 1 && route.servers.includes(node_.rank);
   }
+  replay_.state = repeatable ? Replay::State::recording : Replay::State::none;
   binding_.emplace(node_, job_);
   return Stage::order;
 }
@@ -150,15 +170,13 @@ void Meeting::consider(Agreed &agreed) {
     return agenda_.finish(*agreed.call, Outcome::failed);
   }
   agreed.call->path = route.path;
-  const auto shares = [](const Route &one) {
-    return one.all_mapped() && one.on_gpu && !one.offer(0).blocking;
-  };
   if (route.way == Route::Way::stock) {
     agenda_.finish(*agreed.call, Outcome::for_stock);
   } else if (route.way == Route::Way::with_vote) {
     deliver_from_board(agreed);
     agenda_.finish(*agreed.call, Outcome::done);
-  } else if (job_.empty() || (shares(job_.front()->route) && shares(route))) {
+  } else if (job_.empty() || Pipeline::has_room(job_, route)) {
+    agreed.passage_offset = job_.empty() ? 0 : job_.back()->passage_end();
     job_.push_back(&agreed);
   }
 }
@@ -217,9 +235,15 @@ Meeting::Stage Meeting::confirm() {
     declined |= confirmation.declines;
   }
   if (declined) {
+    replay_ = {};
     return finish_job(Outcome::for_stock);
   }
-  return again ? (clear_job(), Stage::offer) : start();
+  if (again) {
+    replay_ = {};
+    clear_job();
+    return Stage::offer;
+  }
+  return start();
 }
 
 Meeting::Stage Meeting::start() {
@@ -232,19 +256,24 @@ Meeting::Stage Meeting::start() {
       agreed->call->order->hold_aside_queue(agreed->call->gpu->device());
     }
   }
-  if (first.route.way == Route::Way::relay) {
+  if (binding_->has_mappings_to_close()) {
+    replay_ = {};
+  }
+  if (relays(job_)) {
     relay_.emplace(node_, first, binding_->confirmation(), queue);
   } else {
-    pipeline_.emplace(node_, job_, *binding_, queue).advance();
+    pipeline_.emplace(node_, job_, *binding_, queue, replay_).advance();
   }
   return Stage::run;
 }
 
 Meeting::Stage Meeting::finish_job(Outcome outcome) {
   binding_.reset();
-  for (const Agreed *agreed : job_) {
-    agenda_.finish(*agreed->call, outcome);
+  if (replay_.state == Replay::State::recording) {
+    replay_.state = Replay::State::ready;
   }
+  std::for_each(job_.rbegin(), job_.rend(),
+                [&](const Agreed *agreed) { agenda_.finish(*agreed->call, outcome); });
   clear_job();
   return Stage::offer;
 }

@@ -35,6 +35,7 @@ private:
   Stage set_up();
   Stage offer();
   Stage choose();
+  Stage repeat();
   Stage post_confirmation();
   Stage confirm();
   Stage start();
@@ -70,6 +71,7 @@ private:
   bool alone_ = false;
   std::unique_ptr<Bootstrap> bootstrap_;
   std::unique_ptr<Probe> probe_;
+  Replay replay_;
   std::optional<Binding> binding_;
   std::optional<Pipeline> pipeline_;
   std::optional<RelayRun> relay_;

@@ -3,6 +3,7 @@
 #include "schedule/cost_model.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace gpuccl {
 namespace {
@@ -82,13 +83,15 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
 }
 
 bool OwnOffer::let_go() {
-  for (BufferOffer &buffer : offer_.buffers) {
-    if (buffer.exported()) {
-      gpu_->release_export(buffer.slot);
-      buffer.placement = Placement::device;
-    }
+  if (std::exchange(holds_exports_, false)) {
+    gpu_->with_exports([&](Exports &exports) {
+      for (const BufferOffer &buffer : offer_.buffers) {
+        if (buffer.exported()) {
+          exports.release(buffer.slot);
+        }
+      }
+    });
   }
-  exports_tried_ = false;
   return tables_.empty() && !offer_.declines;
 }
 
@@ -111,29 +114,35 @@ void OwnOffer::place_tables() {
 
 const Offer &OwnOffer::refresh() {
   // Nothing is exported before a probe has shown that the memory comes back.
-  if (!exports_tried_ && gpu_ != nullptr && node_.ranks() > 1 &&
-      (node_.transports & zero_copy) != 0 &&
-      node_.members[node_.rank].probed == offer_.generation) {
-    exports_tried_ = true;
-    export_buffer(send_side);
-    export_buffer(recv_side);
+  if (!holds_exports_ && gpu_ != nullptr) {
+    holds_exports_ = node_.ranks() > 1 && (node_.transports & zero_copy) != 0 &&
+                     node_.members[node_.rank].probed == offer_.generation;
+    gpu_->with_exports([&](Exports &exports) {
+      export_buffer(send_side, exports);
+      export_buffer(recv_side, exports);
+    });
   }
   return offer_;
 }
 
-void OwnOffer::export_buffer(Side side) {
+void OwnOffer::export_buffer(Side side, Exports &exports) {
   const OwnBuffer &own = description_.buffers[side];
   const Location &place = location(side);
-  if (!on_device(side) || own.must_pass || !place.covers(own.low, own.high - own.low)) {
+  BufferOffer &buffer = offer_.buffers[side];
+  if (!on_device(side) || (holds_exports_ && buffer.placement == Placement::exported &&
+                           exports.acquire_again(buffer.slot, place))) {
+    return;
+  }
+  buffer.placement = Placement::device;
+  if (!holds_exports_ || own.must_pass || !place.covers(own.low, own.high - own.low)) {
     return;
   }
   const bool worth_one_call =
       cost::one_call_mapping_pays(place.bytes, own.bytes, gpu_->device().facts().time_sliced);
   try {
-    if (const auto slot = gpu_->acquire_export(
-            place, worth_one_call ? Exports::Term::kept_or_one_call : Exports::Term::kept)) {
+    if (const auto slot = exports.acquire(place, worth_one_call ? Exports::Term::kept_or_one_call
+                                                                : Exports::Term::kept)) {
       const bool one_call = node_.peer(node_.rank).page().exports.entries[*slot].for_one_call;
-      BufferOffer &buffer = offer_.buffers[side];
       buffer.offset = own.first - place.base;
       buffer.slot = *slot;
       buffer.placement = one_call ? Placement::exported_for_one_call : Placement::exported;

@@ -49,6 +49,8 @@ struct Offer {
   /// In a vote's first offer: what follows is a long attachment.
   bool long_message : 1;
   bool blocking : 1;
+  /// In a vote's first offer: all are as they were in the last vote of offers.
+  bool as_before : 1;
 
   /// Equal in all that a route depends on.
   [[nodiscard]] bool leads_the_same_way(const Offer &other) const {
@@ -102,14 +104,14 @@ private:
     return side == send_side ? collective_.send_location : collective_.recv_location;
   }
   void place_tables();
-  void export_buffer(Side side);
+  void export_buffer(Side side, Exports &exports);
 
   const Collective &collective_;
   Description &description_;
   Node &node_;
   Offer offer_{};
   Gpu *gpu_ = nullptr;
-  bool exports_tried_ = false;
+  bool holds_exports_ = false;
   std::vector<std::shared_ptr<const Allocation>> tables_;
 };
 

@@ -16,16 +16,18 @@ size_t slot_bytes(bool in_arena) {
 
 } // namespace
 
-Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue)
-    : node_(node), job_(job), binding_(binding), queue_(queue), earlier_rounds_(node.rounds) {
+Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &replay)
+    : node_(node), job_(job), binding_(binding), queue_(queue), replay_(replay),
+      earlier_rounds_(node.rounds) {
   static_assert(slots == 2 * depth);
   for (const Agreed *agreed : job) {
+    passers_ |= agreed->route.passing_ranks;
     const Servers &servers = agreed->route.servers;
     for (const int rank : std::span(servers.ranks).first(servers.count)) {
       servers_ |= uint64_t{1} << rank;
     }
   }
-  if (!job.front()->route.all_mapped()) {
+  if (job.size() == 1 && passers_ != 0) {
     size_rounds(job.front()->route);
   }
   node.rounds += rounds_;
@@ -33,23 +35,24 @@ Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue)
   serving_steps_ = (servers_ >> node.rank & 1) != 0 ? rounds_ : 0;
 }
 
+bool Pipeline::has_room(Job job, const Route &route) {
+  const auto shares = [](const Route &one) {
+    return one.way >= Route::Way::pipeline && one.on_gpu && !one.offer(0).blocking;
+  };
+  return shares(job.front()->route) && shares(route) &&
+         job.back()->passage_end() + route.passage_bytes <= slot_bytes(false);
+}
+
 void Pipeline::size_rounds(const Route &route) {
-  constexpr size_t granule = 256;
-  size_t longest = 1;
-  for (const Transfer &transfer : route.transfers) {
-    longest = std::max(longest, transfer.bytes);
-  }
-  round_bytes_ = round_up(longest, granule);
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     for (const Side side : {send_side, recv_side}) {
       if (const Access access = route.access[rank][side]; access >= Access::arena) {
-        passers_ |= uint64_t{1} << rank;
         const size_t room = slot_bytes(access == Access::arena) / route.offer(rank).blocks[side];
-        round_bytes_ = std::min(round_bytes_, room / granule * granule);
+        round_bytes_ = std::min(round_bytes_, room / Route::granule * Route::granule);
       }
     }
   }
-  rounds_ = divide_up(longest, round_bytes_);
+  rounds_ = divide_up(route.longest_bytes, round_bytes_);
 }
 
 bool Pipeline::advance() {
@@ -99,26 +102,28 @@ bool Pipeline::all_done(Counter counter, uint64_t ranks, uint64_t round) const {
   return all;
 }
 
-View Pipeline::view(char *base, Access access, const BufferShape &shape, Side side,
-                    uint64_t round) const {
+View Pipeline::view(const Agreed &agreed, char *base, Access access, const BufferShape &shape,
+                    Side side, uint64_t round) const {
   if (access < Access::arena) {
     return View::in_place(base, shape, round * round_bytes_);
   }
-  return {View::Order::even,
-          base + (side * depth + round % depth) * slot_bytes(access == Access::arena), round_bytes_,
-          0, &shape};
+  char *slot = base + (side * depth + round % depth) * slot_bytes(access == Access::arena);
+  return {View::Order::even, slot + agreed.passage_offset,
+          std::min(round_bytes_, agreed.route.longest_bytes), 0, &shape};
 }
 
-void Pipeline::pass(Side side, uint64_t round, BatchWriter &writer) const {
-  const OwnOffer &own = job_.front()->own();
-  const Access access = job_.front()->route.access[node_.rank][side];
+void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer) const {
+  const OwnOffer &own = agreed.own();
+  const Access access = agreed.route.access[node_.rank][side];
   if (access < Access::arena) {
     return;
   }
   const Description &description = own.description();
+  // A reduction of one source is a copy that leaves the holes of its elements alone.
+  writer.switch_to(description.facts.has_holes ? description.reduction : Reduction{});
   const BufferShape shape = description.shape(side);
-  const View user = view(description.buffers[side].first, Access::own, shape, side, round);
-  const View slot = view(binding_.own_passage(side), access, shape, side, round);
+  const View user = view(agreed, description.buffers[side].first, Access::own, shape, side, round);
+  const View slot = view(agreed, agreed.own_passages[side], access, shape, side, round);
   const Round range{{}, {}, round * round_bytes_, round_bytes_};
   for (int block = 0; block < shape.blocks; ++block) {
     Spot mine = user.spot(block);
@@ -135,17 +140,16 @@ void Pipeline::pass(Side side, uint64_t round, BatchWriter &writer) const {
 }
 
 uint64_t Pipeline::drain_and_fill(uint64_t step) {
-  const OwnOffer &own = job_.front()->own();
-  // A reduction of one source is a copy that leaves the holes of its elements alone.
-  const Reduction copying =
-      own.description().facts.has_holes ? own.description().reduction : Reduction{};
-  Launcher on_gpu(own.gpu(), copying, queue_);
-  Launcher on_cpu(nullptr, copying, queue_);
-  if (step >= depth) {
-    pass(recv_side, step - depth, own.on_device(recv_side) ? on_gpu : on_cpu);
-  }
-  if (step < rounds_) {
-    pass(send_side, step, own.on_device(send_side) ? on_gpu : on_cpu);
+  Launcher on_gpu(binding_.gpu(), {}, queue_);
+  Launcher on_cpu(nullptr, {}, queue_);
+  for (const Agreed *agreed : job_) {
+    const OwnOffer &own = agreed->own();
+    if (step >= depth) {
+      pass(*agreed, recv_side, step - depth, own.on_device(recv_side) ? on_gpu : on_cpu);
+    }
+    if (step < rounds_) {
+      pass(*agreed, send_side, step, own.on_device(send_side) ? on_gpu : on_cpu);
+    }
   }
   const uint64_t ticket = on_gpu.finish();
   on_cpu.finish();
@@ -153,8 +157,16 @@ uint64_t Pipeline::drain_and_fill(uint64_t step) {
 }
 
 uint64_t Pipeline::serve_round(uint64_t round) {
+  if (replay_.state == Replay::State::ready) {
+    uint64_t ticket = 0;
+    for (const auto &[reduction, batch] : replay_.launches) {
+      ticket = binding_.gpu()->launch(queue_, reduction, batch, replay_.writes_locally);
+    }
+    return ticket;
+  }
   std::array<std::array<View, max_node_ranks>, 2> views;
   Launcher launcher(job_.front()->route.on_gpu ? binding_.gpu() : nullptr, {}, queue_);
+  launcher.recording = replay_.state == Replay::State::recording ? &replay_ : nullptr;
   launcher.writes_locally =
       std::ranges::all_of(job_, [](const Agreed *agreed) { return agreed->route.within_one_gpu; });
   for (const Agreed *agreed : job_) {
@@ -164,7 +176,7 @@ uint64_t Pipeline::serve_round(uint64_t round) {
     }
     for (int rank = 0; rank < node_.ranks(); ++rank) {
       for (const Side side : {send_side, recv_side}) {
-        views[side][rank] = view(agreed->bases[rank][side], route.access[rank][side],
+        views[side][rank] = view(*agreed, agreed->bases[rank][side], route.access[rank][side],
                                  route.shapes[rank][side], side, round);
       }
     }

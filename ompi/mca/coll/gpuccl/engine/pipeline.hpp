@@ -11,7 +11,10 @@ namespace gpuccl {
 
 class Pipeline {
 public:
-  Pipeline(Node &node, Job job, Binding &binding, Queue queue);
+  Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &replay);
+
+  /// Whether a call with that route can join the job, and share its launches.
+  static bool has_room(Job job, const Route &route);
 
   /// True once this rank has its results, and no one uses its buffers any more.
   bool advance();
@@ -24,16 +27,18 @@ private:
   void advance_passing();
   void advance_serving();
   [[nodiscard]] bool all_done(Board::Counter counter, uint64_t ranks, uint64_t round) const;
-  void pass(Side side, uint64_t round, BatchWriter &writer) const;
+  void pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer) const;
   uint64_t drain_and_fill(uint64_t step);
   uint64_t serve_round(uint64_t round);
-  [[nodiscard]] View view(char *base, Access access, const BufferShape &shape, Side side,
-                          uint64_t round) const;
+  [[nodiscard]] View view(const Agreed &agreed, char *base, Access access, const BufferShape &shape,
+                          Side side, uint64_t round) const;
 
   Node &node_;
   Job job_;
   Binding &binding_;
   Queue queue_;
+  Replay &replay_;
+  /// Of each block. A call that takes one round may have less.
   size_t round_bytes_ = SIZE_MAX;
   uint64_t rounds_ = 1;
   uint64_t earlier_rounds_;

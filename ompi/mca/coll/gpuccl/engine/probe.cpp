@@ -12,7 +12,7 @@ Probe::Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers) : node_(
 Probe::~Probe() {
   close_targets();
   if (exported_) {
-    gpu_->release_export(ballot_.target);
+    gpu_->with_exports([&](Exports &exports) { exports.release(ballot_.target); });
   }
 }
 

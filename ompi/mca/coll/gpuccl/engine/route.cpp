@@ -146,6 +146,23 @@ bool Route::may_relay() const {
          std::ranges::all_of(offers, even) && facts_of(signature.reduction()).relays;
 }
 
+void Route::sum_up_access() {
+  longest_bytes = granule;
+  for (const Transfer &transfer : transfers) {
+    longest_bytes = std::max(longest_bytes, round_up(transfer.bytes, granule));
+  }
+  exposed_ranks = passing_ranks = passage_bytes = 0;
+  for (size_t rank = 0; rank < offers.size(); ++rank) {
+    for (const Side side : {send_side, recv_side}) {
+      exposed_ranks |= uint64_t{access[rank][side] == Access::mapped} << rank;
+      if (access[rank][side] >= Access::arena) {
+        passing_ranks |= uint64_t{1} << rank;
+        passage_bytes = std::max(passage_bytes, longest_bytes * offers[rank].offer.blocks[side]);
+      }
+    }
+  }
+}
+
 Route::Way Route::assign_access(const Node &node) {
   unsigned transports = 0;
   for (int rank = 0; rank < node.ranks(); ++rank) {
@@ -169,10 +186,7 @@ Route::Way Route::assign_access(const Node &node) {
     std::ranges::replace(access[servers.ranks[0]], Access::mapped, Access::own);
   }
   const bool relays = (transports & (arena | shm)) == arena && may_relay();
-  exposed_ranks = 0;
-  for (int rank = 0; !relays && rank < node.ranks(); ++rank) {
-    exposed_ranks |= uint64_t{std::ranges::count(access[rank], Access::mapped) > 0} << rank;
-  }
+  sum_up_access();
   path.algorithm = servers.algorithm;
   path.transports = static_cast<uint8_t>(relays            ? unsigned{arena}
                                          : transports != 0 ? transports

@@ -20,6 +20,9 @@ enum class Access : uint8_t {
 
 /// Keep one and choose into it again: like calls then cost no second choice.
 struct Route {
+  /// A block's place in a passage is a multiple of this.
+  static constexpr size_t granule = 256;
+
   enum class Way : uint8_t {
     stock,
     with_vote,
@@ -47,10 +50,8 @@ struct Route {
   }
 
   [[nodiscard]] const Offer &offer(int rank) const { return offers[rank].offer; }
-  [[nodiscard]] bool passes_through(int rank) const {
-    return access[rank][send_side] >= Access::arena || access[rank][recv_side] >= Access::arena;
-  }
-  /// Such calls can share a launch, and only their servers have anything to bind.
+  [[nodiscard]] bool passes_through(int rank) const { return (passing_ranks >> rank & 1) != 0; }
+  /// Only the servers of such a call have anything to bind.
   [[nodiscard]] bool all_mapped() const {
     return way == Way::pipeline && path.transports == zero_copy;
   }
@@ -62,8 +63,12 @@ struct Route {
   /// Every result is in plain memory of one real GPU.
   bool within_one_gpu = false;
   Servers servers;
-  /// As bits: those whose own buffers other processes' kernels touch.
+  /// Of the longest transfer, and the most room that one buffer needs to pass in a single round.
+  size_t longest_bytes = 0;
+  size_t passage_bytes = 0;
+  /// As bits: those whose own buffers other processes' servers touch, and those that pass them.
   uint64_t exposed_ranks = 0;
+  uint64_t passing_ranks = 0;
   std::array<std::array<Access, 2>, max_node_ranks> access;
   std::vector<RankShape> shapes;
   std::vector<Transfer> transfers;
@@ -74,6 +79,7 @@ private:
   bool list_transfers(bool in_place);
   void assign_servers(const Node &node);
   Way assign_access(const Node &node);
+  void sum_up_access();
   [[nodiscard]] bool may_relay() const;
 
   bool settled_ = false;

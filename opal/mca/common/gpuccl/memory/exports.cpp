@@ -13,6 +13,12 @@ constexpr unsigned evictable_age = 2;
 
 std::atomic<uint64_t> last_serial = 0;
 
+bool is_small(const Location &location) { return location.bytes < device_page_bytes; }
+
+uintptr_t page_of(const Location &location) {
+  return reinterpret_cast<uintptr_t>(location.base) / device_page_bytes;
+}
+
 } // namespace
 
 Exports::~Exports() {
@@ -23,20 +29,27 @@ Exports::~Exports() {
 
 size_t Exports::budget() const { return device_.facts().memory_bytes / 16 / sharers_; }
 
+bool Exports::acquire_again(ExportSlot slot, const Location &location) {
+  Record &record = records_[slot];
+  const bool same = record.location.same_allocation(location);
+  if (same) {
+    ++record.users;
+    record.age = 0;
+  }
+  return same;
+}
+
 std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) {
   if (const auto known = slot_of_allocation_.find(location.allocation);
       known != slot_of_allocation_.end()) {
-    Record &record = records_[known->second];
-    ++record.users;
-    record.age = 0;
+    acquire_again(known->second, location);
     return known->second;
   }
   if (!device_.exportable(location)) {
     return {};
   }
   withdraw_freed();
-  const size_t charge = term == Term::own ? 0 : round_up(location.bytes, device_page_bytes);
-  const bool fits = term == Term::own || (term != Term::one_call && make_room(charge));
+  const bool fits = term == Term::own || (term != Term::one_call && make_room(location));
   if (!fits && term == Term::kept) {
     return {};
   }
@@ -57,8 +70,13 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
   entry.handle = device_.export_memory(location.base);
   entry.for_one_call = !fits;
   entry.serial.store(++last_serial, std::memory_order_release);
-  records_.at(*slot) = {location, fits ? charge : 0, 1, !fits || term == Term::own};
-  kept_bytes_ += records_.at(*slot).charge;
+  records_.at(*slot) = {location, fits && term != Term::own, 1, !fits || term == Term::own};
+  if (records_.at(*slot).kept) {
+    kept_bytes_ += charge_for(location);
+    if (is_small(location)) {
+      ++small_in_page_[page_of(location)];
+    }
+  }
   slot_of_allocation_.emplace(location.allocation, *slot);
   return slot;
 }
@@ -76,18 +94,23 @@ void Exports::sweep() {
     ++records_[slot].age;
   }
   // The budget shrinks when more processes turn out to share the GPU.
-  make_room(0);
+  make_room({});
 }
 
-bool Exports::make_room(size_t charge) {
-  while (charge <= budget() && kept_bytes_ + charge > budget()) {
+size_t Exports::charge_for(const Location &location) const {
+  const bool paid = is_small(location) && small_in_page_.contains(page_of(location));
+  return paid ? 0 : round_up(location.bytes, device_page_bytes);
+}
+
+bool Exports::make_room(const Location &location) {
+  while (charge_for(location) <= budget() && kept_bytes_ + charge_for(location) > budget()) {
     const auto victim = oldest_idle(evictable_age);
     if (!victim) {
       return false;
     }
     withdraw(*victim);
   }
-  return charge <= budget();
+  return charge_for(location) <= budget();
 }
 
 std::optional<ExportSlot> Exports::oldest_idle(unsigned min_age) const {
@@ -123,8 +146,14 @@ void Exports::withdraw_freed() {
 
 void Exports::withdraw(ExportSlot slot) {
   table_.entries[slot].serial.store(0, std::memory_order_release);
+  ++table_.withdrawals;
   slot_of_allocation_.erase(records_[slot].location.allocation);
-  kept_bytes_ -= records_[slot].charge;
+  if (const Location &location = records_[slot].location; records_[slot].kept) {
+    if (is_small(location) && --small_in_page_[page_of(location)] == 0) {
+      small_in_page_.erase(page_of(location));
+    }
+    kept_bytes_ -= charge_for(location);
+  }
   records_[slot] = {};
 }
 

@@ -22,6 +22,8 @@ struct ExportTable {
     IpcHandle handle;
   };
   std::array<Entry, slots> entries;
+  /// While it stays the same, so does every mapping.
+  std::atomic<uint64_t> withdrawals;
 };
 
 using ExportSlot = uint16_t;
@@ -48,6 +50,8 @@ public:
 
   /// Holds an export until release(). Empty if the memory is not plain, or does not fit.
   std::optional<ExportSlot> acquire(const Location &location, Term term);
+  /// The same, without a search, if that slot still has that allocation.
+  bool acquire_again(ExportSlot slot, const Location &location);
   void release(ExportSlot slot);
 
   /// Withdraws what the program has freed, and makes the rest older.
@@ -57,7 +61,8 @@ public:
 private:
   struct Record {
     Location location;
-    size_t charge = 0;
+    /// It counts against the budget.
+    bool kept = false;
     unsigned users = 0;
     bool ends_with_last_user = false;
     /// Sweeps since its last use.
@@ -67,7 +72,9 @@ private:
   [[nodiscard]] size_t budget() const;
   [[nodiscard]] std::optional<ExportSlot> oldest_idle(unsigned min_age) const;
   [[nodiscard]] std::optional<ExportSlot> empty_slot() const;
-  bool make_room(size_t charge);
+  /// What keeping it would add.
+  [[nodiscard]] size_t charge_for(const Location &location) const;
+  bool make_room(const Location &location);
   void withdraw_freed();
   void withdraw(ExportSlot slot);
 
@@ -75,6 +82,8 @@ private:
   ExportTable &table_;
   std::array<Record, ExportTable::slots> records_;
   std::unordered_map<uint64_t, ExportSlot> slot_of_allocation_;
+  /// Kept allocations of less than a page, by the page that they begin in.
+  std::unordered_map<uintptr_t, unsigned> small_in_page_;
   size_t sharers_ = 1;
   size_t kept_bytes_ = 0;
 };

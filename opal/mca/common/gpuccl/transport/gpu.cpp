@@ -45,16 +45,6 @@ Gpu::Link &Gpu::link(const Peer &peer) {
   return links_.try_emplace(&peer, *device_, peer).first->second;
 }
 
-std::optional<ExportSlot> Gpu::acquire_export(const Location &location, Exports::Term term) {
-  const std::lock_guard lock(mutex_);
-  return exports_.acquire(location, term);
-}
-
-void Gpu::release_export(ExportSlot slot) {
-  const std::lock_guard lock(mutex_);
-  exports_.release(slot);
-}
-
 char *Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
   const std::lock_guard lock(mutex_);
   return link(peer).imports.acquire(slot);

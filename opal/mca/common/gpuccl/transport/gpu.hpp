@@ -29,8 +29,14 @@ public:
   /// Changes when the program resets the device. Never zero.
   [[nodiscard]] uint16_t generation() const { return generation_; }
 
-  std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term);
-  void release_export(ExportSlot slot);
+  /// Calls `use` with the exports, under the lock.
+  template <class Use> auto with_exports(Use use) {
+    const std::lock_guard lock(mutex_);
+    return use(exports_);
+  }
+  std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term) {
+    return with_exports([&](Exports &exports) { return exports.acquire(location, term); });
+  }
   char *acquire_import(const Peer &peer, ExportSlot slot);
   const Imports &imports_of(const Peer &peer);
   void release_import(const Peer &peer, ExportSlot slot);
