@@ -1,0 +1,53 @@
+// The one form of ring, tree, pairwise, pivot and MSCCL programs. A rank builds only its own part.
+//
+// MPI's blocks of the input and the output are each cut into `block_chunks` chunks, so chunk c is
+// part c % block_chunks of block c / block_chunks. A block's last parts may be short or empty. The
+// executor runs all steps once for each slice of the chunks, so that a schedule fits every size.
+#pragma once
+
+#include "kernels/step.hpp"
+#include "schedule/kinds.h"
+
+#include <vector>
+
+namespace gpuccl {
+
+/// A lane of another rank.
+struct LaneAddress {
+  static constexpr int no_rank = -1;
+
+  int rank = no_rank;
+  int lane = 0;
+};
+
+/// Steps that one thread block runs in order. All its messages go to one lane, and come from one.
+struct Lane {
+  LaneAddress to;
+  LaneAddress from;
+  int channel = 0;
+  std::vector<Step> steps;
+};
+
+/// What is equal in all ranks' parts. Both ends of a connection lay it out from this.
+struct ScheduleShape {
+  gpuccl_kind kind = gpuccl_allreduce;
+  int ranks = 1;
+  int root = 0;
+  /// The input is where MPI_IN_PLACE puts it, within the output's memory or around it.
+  bool in_place = false;
+  uint32_t block_chunks = 1;
+  /// No rank has more lanes or scratch chunks than this, and no step has a higher count.
+  uint32_t most_lanes = 1;
+  uint32_t most_scratch_chunks = 0;
+  uint32_t most_count = 1;
+
+  bool operator==(const ScheduleShape &) const = default;
+};
+
+struct Schedule {
+  ScheduleShape shape;
+  int rank = 0;
+  std::vector<Lane> lanes;
+};
+
+} // namespace gpuccl
