@@ -18,6 +18,7 @@ CLEANFILES =
 EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy
 
 include kernels/Makefile.am
+include topo/Makefile.am
 include opal/mca/common/gpuccl/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am

@@ -40,12 +40,16 @@ AC_SUBST([NVCC_WERROR])
 
 PKG_CHECK_MODULES([HWLOC], [hwloc >= 2], [],
   [AC_MSG_ERROR([hwloc 2 is missing: install the package libhwloc-dev])])
+PKG_CHECK_MODULES([EXPAT], [expat], [],
+  [AC_MSG_ERROR([Expat is missing: install the package libexpat1-dev])])
 GPUCCL_OMPI
 GPUCCL_CUDA
 GPUCCL_HIP
 
 AC_CHECK_HEADER([cxxopts.hpp], [],
   [AC_MSG_ERROR([cxxopts is missing: install the package libcxxopts-dev])])
+AC_CHECK_HEADER([nlohmann/json_fwd.hpp], [],
+  [AC_MSG_ERROR([nlohmann/json is missing: install the package nlohmann-json3-dev])])
 
 AC_ARG_ENABLE([tests], [AS_HELP_STRING([--disable-tests], [build without GoogleTest])])
 AS_IF([test "$enable_tests" != no],
