@@ -20,9 +20,12 @@ EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy
 include kernels/Makefile.am
 include topo/Makefile.am
 include opal/mca/common/gpuccl/Makefile.am
+include ompi/mca/coll/gpuccl/schedule/Makefile.am
+include ompi/mca/coll/gpuccl/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
 include test/Makefile.am
+include test/schedule/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:

@@ -1,0 +1,36 @@
+#include "schedule/terms.hpp"
+
+namespace gpuccl::planner {
+
+Term Terms::reduce(std::span<const Term> operands) {
+  Reduction reduction;
+  reduction.chunk = chunk(operands[0]);
+  for (size_t index = 0; index < operands.size(); ++index) {
+    reduction.operands.at(index) = operands[index];
+    reduction.weight += weight(operands[index]);
+  }
+  reductions_.push_back(reduction);
+  return inputs_ + reductions_.size() - 1;
+}
+
+std::vector<int> Terms::spell(Term term) const {
+  std::vector<int> spelling;
+  spell(term, spelling);
+  return spelling;
+}
+
+void Terms::spell(Term term, std::vector<int> &spelling) const {
+  if (term < inputs_) {
+    spelling.push_back(static_cast<int>(term / chunks_));
+    return;
+  }
+  spelling.push_back(opening);
+  for (const Term operand : reductions_[term - inputs_].operands) {
+    if (operand != unwritten) {
+      spell(operand, spelling);
+    }
+  }
+  spelling.push_back(closing);
+}
+
+} // namespace gpuccl::planner
