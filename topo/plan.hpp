@@ -15,6 +15,8 @@ constexpr int most_channels = 32;
 struct Link {
   LinkType type = LinkType::pcie;
   double capacity = 0;
+
+  bool operator==(const Link &) const = default;
 };
 
 struct Path {
@@ -29,6 +31,8 @@ struct Path {
   /// The source can store straight into the target's memory. If not, and there is no relay, the
   /// data passes through host memory.
   bool peer_writes = true;
+
+  bool operator==(const Path &) const = default;
 };
 
 /// A ring or a tree's chain. Each hop takes Plan::unrelayed().
@@ -43,6 +47,8 @@ struct Channel {
   /// None on one node.
   int entry_nic = none;
   int exit_nic = none;
+
+  bool operator==(const Channel &) const = default;
 };
 
 struct Abilities {
@@ -58,12 +64,14 @@ struct Abilities {
 
 struct Plan {
   int gpus = 0;
-  /// At least 1 when the plan is for several nodes.
+  /// A machine with none is given one.
   int nics = 0;
   std::vector<Link> links;
   /// Each has from 1 to most_channels.
   std::vector<Channel> rings;
   std::vector<Channel> trees;
+  /// What no rings over the same class of path can exceed together.
+  double ring_bound = 0;
   Abilities abilities;
 
   /// By source, then target.
@@ -72,13 +80,15 @@ struct Plan {
   /// By GPU, then NIC. Each includes the NIC's own link to the network.
   std::vector<std::vector<Path>> to_nic;
   std::vector<std::vector<Path>> from_nic;
-  /// The NICs that each GPU uses for traffic outside the channels. Not empty if there is any NIC.
+  /// The NICs that each GPU uses for traffic outside the channels.
   std::vector<std::vector<int>> nics_of_gpu;
 
   /// The best way, which may need a relay.
   [[nodiscard]] const Path &path(int from, int to) const { return paths[from][to]; }
   /// The way that data takes when no other GPU's kernel helps.
   [[nodiscard]] const Path &unrelayed(int from, int to) const { return unrelayed_paths[from][to]; }
+
+  bool operator==(const Plan &) const = default;
 };
 
 } // namespace gpuccl::topo

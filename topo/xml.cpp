@@ -151,6 +151,9 @@ Element parse(std::string_view text, const std::string &file, const Limits &limi
         builder_at(self).start(name, attributes);
       },
       [](void *self, const char *) { builder_at(self).end(); });
+  XML_SetCharacterDataHandler(parser.get(), [](void *self, const char *letters, int count) {
+    builder_at(self).open.back().content.append(letters, count);
+  });
   // Entities would let a small file grow past the limits.
   XML_SetEntityDeclHandler(parser.get(), [](void *self, auto...) {
     builder_at(self).refuse("entities cannot be declared");

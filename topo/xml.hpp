@@ -1,4 +1,4 @@
-// A small tree of XML elements, for the topology and MSCCL readers. Text and comments are dropped.
+// A small tree of XML elements, for the topology and MSCCL readers. Comments are dropped.
 #pragma once
 
 #include <cstdint>
@@ -31,6 +31,8 @@ struct Element {
   int line = 0;
   std::vector<std::pair<std::string, std::string>> attributes;
   std::vector<Element> children;
+  /// The text between its tags, outside its children.
+  std::string content{};
 
   [[nodiscard]] std::optional<std::string_view> find(std::string_view attribute) const;
   [[nodiscard]] std::string_view text(std::string_view attribute) const;
