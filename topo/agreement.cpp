@@ -1,6 +1,7 @@
 #include "topo/agreement.hpp"
 
 #include <algorithm>
+#include <tuple>
 
 namespace gpuccl::topo {
 namespace {
@@ -14,6 +15,7 @@ template <size_t Room>
 void worsen(Summary::Channels<Room> &worst, const Summary::Channels<Room> &other) {
   worst.bandwidth = lower(worst.bandwidth, other.bandwidth);
   worst.kind = std::max(worst.kind, other.kind);
+  worst.type = other.kind != PathClass::self ? std::max(worst.type, other.type) : worst.type;
 }
 
 void worsen(Summary::Paths &worst, const Summary::Paths &other) {
@@ -67,8 +69,8 @@ private:
   void add_gpu_paths() {
     const auto [bandwidth, latency_us] = worst_.between_gpus;
     const int gpus = plan_.gpus;
-    const LinkType type = worst_.gpu_path > PathClass::forwarded ? LinkType::pcie : LinkType::xgmi;
-    const int ports = add_links(2 * gpus, type, std::max(worst_.rings.bandwidth, bandwidth));
+    const int ports =
+        add_links(2 * gpus, worst_.rings.type, std::max(worst_.rings.bandwidth, bandwidth));
     plan_.paths.assign(gpus, std::vector<Path>(gpus));
     for (int from = 0; from < gpus; ++from) {
       for (int to = 0; to < gpus; ++to) {

@@ -16,10 +16,12 @@ struct Summary {
   template <size_t Room> struct Channels {
     /// Of all together.
     float bandwidth = 0;
-    uint16_t count = 0;
+    uint8_t count = 0;
     /// How many of the first channels fit in `orders`.
     uint8_t listed = 0;
     PathClass kind = PathClass::self;
+    /// Of the first link that they cross between GPUs.
+    LinkType type = LinkType::pcie;
     std::array<uint8_t, Room> orders{};
   };
   /// The worst in each respect.

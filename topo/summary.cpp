@@ -46,8 +46,12 @@ private:
 };
 
 template <size_t Room>
-void list_channels(const std::vector<Channel> &channels, Summary::Channels<Room> &summary) {
-  summary.count = static_cast<uint16_t>(channels.size());
+void list_channels(const Plan &plan, const std::vector<Channel> &channels,
+                   Summary::Channels<Room> &summary) {
+  summary.count = static_cast<uint8_t>(channels.size());
+  if (const std::vector<int> &order = channels.front().gpus; order.size() > 1) {
+    summary.type = plan.links[plan.unrelayed(order[0], order[1]).links.front()].type;
+  }
   for (const Channel &channel : channels) {
     summary.bandwidth += static_cast<float>(channel.bandwidth);
     summary.kind = std::max(summary.kind, channel.kind);
@@ -74,8 +78,8 @@ Summary summarise(const Plan &plan) {
   summary.gpus = static_cast<uint8_t>(plan.gpus);
   summary.nics = static_cast<uint8_t>(plan.nics);
   summary.abilities = plan.abilities;
-  list_channels(plan.rings, summary.rings);
-  list_channels(plan.trees, summary.trees);
+  list_channels(plan, plan.rings, summary.rings);
+  list_channels(plan, plan.trees, summary.trees);
   for (const Channel &ring : plan.rings) {
     if (ring.entry_nic != none) {
       summary.pattern =
