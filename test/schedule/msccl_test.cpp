@@ -192,16 +192,18 @@ TEST_F(MscclScheduler, MindsTheMachine) {
 }
 
 TEST_F(MscclScheduler, UsesOneThatRoundsUnequallyOnlyForExactOperations) {
-  std::string text =
-      R"(<algo name="swap" proto="LL" nchunksperloop="1" ngpus="2" coll="allreduce">)";
-  for (const char *ends : {R"(0"><tb send="1" recv="1")", R"(1"><tb send="0" recv="0")"}) {
-    text += std::string("<gpu id=\"") + ends + R"( id="0">
-      <step s="0" type="s" srcbuf="i" srcoff="0"/>
-      <step s="1" type="rrc" srcbuf="i" srcoff="0" dstbuf="o" dstoff="0"/></tb></gpu>)";
+  std::ostringstream text;
+  text << "<algo name='laps' proto='LL' nchunksperloop='1' ngpus='3' coll='allreduce'>";
+  for (int rank = 0; rank < 3; ++rank) {
+    text << "<gpu id='" << rank << "'><tb id='0' send='" << (rank + 1) % 3 << "' recv='"
+         << (rank + 2) % 3 << R"('>
+      <step s='0' type='s' srcbuf='i' srcoff='0'/>
+      <step s='1' type='rrs' srcbuf='i' srcoff='0'/>
+      <step s='2' type='rrc' srcbuf='i' srcoff='0' dstbuf='o' dstoff='0'/></tb></gpu>)";
   }
-  folder_.write("a.xml", text + "</algo>");
-  EXPECT_EQ(pick({.needs_same_bits = true}, 2), "none");
-  EXPECT_EQ(pick({.needs_same_bits = false}, 2), "swap");
+  folder_.write("a.xml", text.str() + "</algo>");
+  EXPECT_EQ(pick({.needs_same_bits = true}, 3), "none");
+  EXPECT_EQ(pick({.needs_same_bits = false}, 3), "laps");
 }
 
 TEST_F(MscclScheduler, RefusesFaultsAndTooMuch) {

@@ -47,17 +47,20 @@ std::string verdict(const Parts &parts) {
   return error_of<ScheduleError>([&] { verify(parts); });
 }
 
-TEST(Verifier, ReportsWhenRanksRoundDifferently) {
+TEST(Verifier, LetsTwoOperandsSwap) {
   const Proof proof = verify(allreduce(1, {give(0), take(0)}));
-  EXPECT_FALSE(proof.same_bits);
+  EXPECT_TRUE(proof.same_bits);
   EXPECT_EQ(proof.hops, 1);
+}
 
-  Parts ordered = allreduce(1, {give(0), take(0)});
-  Step add = Action().read(in(0)).write(out(0));
-  add.accumulates = true;
-  ordered[0].lanes[0].steps = {give(0), Action().receive().write(out(0)), add};
-  ordered[1].lanes[0].steps = {give(0), take(0)};
-  EXPECT_TRUE(verify(ordered).same_bits);
+TEST(Verifier, ReportsWhenRanksGroupASumDifferently) {
+  const Step pass = Action().receive().read(in(0)).send();
+  Parts parts;
+  for (int rank = 0; rank < 3; ++rank) {
+    const Lane lane{{(rank + 1) % 3, 0}, {(rank + 2) % 3, 0}, 0, {give(0), pass, take(0)}};
+    parts.push_back({{gpuccl_allreduce, 3}, rank, {lane}});
+  }
+  EXPECT_FALSE(verify(parts).same_bits);
 }
 
 TEST(Verifier, AllowsOnlyTheMessagesInFlight) {

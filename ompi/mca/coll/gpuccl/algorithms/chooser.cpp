@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <set>
-#include <stdexcept>
 
 namespace gpuccl::planner {
 namespace {
@@ -82,9 +81,6 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
 
 Chooser::Chooser(const topo::Plan &plan, const Placement &placement, std::span<const Tuned> tuned,
                  std::string_view machine) {
-  if (placement.nodes() > 1 && plan.nics == 0) {
-    throw std::invalid_argument("the ranks are on several nodes, but the plan is for one");
-  }
   const std::vector<int> nodes = sample_nodes(placement);
   const std::set<int> counts = channel_counts(plan);
   for (int kind = 0; kind < gpuccl_kinds; ++kind) {

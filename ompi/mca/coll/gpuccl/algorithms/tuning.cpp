@@ -43,7 +43,13 @@ struct Fields {
   [[nodiscard]] uint64_t whole(const std::string &key, uint64_t least, uint64_t most) const {
     const std::string wanted =
         "a whole number from " + std::to_string(least) + " to " + std::to_string(most);
-    const uint64_t value = at(key, &Json::is_number_unsigned, wanted);
+    // Tools that keep numbers as doubles write 8 as 8.0, and round the largest size up to 2^64.
+    const Json &number = at(key, &Json::is_number, wanted);
+    const double real = number;
+    if (real < 0 || real > 0x1p64 || real != std::floor(real)) {
+      fail(key, wanted);
+    }
+    const uint64_t value = real == 0x1p64 ? UINT64_MAX : number.get<uint64_t>();
     if (value < least || value > most) {
       fail(key, wanted);
     }

@@ -80,15 +80,21 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
   const ProtocolTraits traits = traits_of(protocol);
   const int sharers = placement.most_on_a_gpu();
   const double turns = std::max(1.0, 1.0 * effort.lanes * sharers / resident_lanes);
+  const double lane_blocks = effort.steps * effort.step_blocks;
   Price price;
   price.start_us = executor_start_us + us_per_local_rank * placement.most_on_a_node() +
-                   context_switch_us * (sharers - 1) + us_per_lane * effort.lanes +
-                   us_per_step * effort.steps * turns + traits.hop_us * effort.hops +
+                   us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
+                   traits.hop_us * effort.hops +
                    load.local_latency_us * (effort.hops - effort.network_hops) +
                    load.network_latency_us * effort.network_hops;
-  price.us_per_byte =
-      std::max(load.us_per_byte / traits.payload,
-               turns * effort.steps * effort.step_blocks / traits.lane_gbps / bytes_per_us_in_gbps);
+  price.us_per_byte = std::max(load.us_per_byte / traits.payload,
+                               turns * lane_blocks / traits.lane_gbps / bytes_per_us_in_gbps);
+  if (sharers > 1) {
+    // A kernel gives up the GPU at each hop, and whenever its slots are full.
+    price.start_us += context_switch_us * (sharers - 1 + effort.hops);
+    price.us_per_byte +=
+        context_switch_us * sharers * lane_blocks / (messages_in_flight * slice_bytes);
+  }
   // Hops beyond a lane's own steps are spent waiting for the first slice.
   price.fill_us_per_byte =
       std::max(0, effort.hops + 1 - effort.steps) * price.us_per_byte / effort.steps;

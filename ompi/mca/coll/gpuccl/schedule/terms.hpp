@@ -31,7 +31,8 @@ public:
   [[nodiscard]] uint32_t weight(Term term) const {
     return term < inputs_ ? 1 : reductions_[term - inputs_].weight;
   }
-  /// Its ranks in the order of the operands, with brackets. Equal spellings give equal bits.
+  /// Its ranks, with brackets. Equal spellings give equal bits. Operations commute, so a
+  /// reduction's first two operands go in the order of their lowest ranks.
   [[nodiscard]] std::vector<int> spell(Term term) const;
 
 private:
@@ -39,8 +40,12 @@ private:
     std::array<Term, 3> operands{unwritten, unwritten, unwritten};
     uint32_t chunk = 0;
     uint32_t weight = 0;
+    Term lowest_input = unwritten;
   };
 
+  [[nodiscard]] Term lowest_input(Term term) const {
+    return term < inputs_ ? term : reductions_[term - inputs_].lowest_input;
+  }
   void spell(Term term, std::vector<int> &spelling) const;
 
   uint32_t chunks_;

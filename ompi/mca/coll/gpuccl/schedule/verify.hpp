@@ -33,6 +33,7 @@ private:
 
 struct Proof {
   /// All ranks of an Allreduce evaluate the same expression, so floating point rounds alike.
+  /// a + b counts as b + a: in the kernels that changes at most which of two NaNs is left.
   bool same_bits = true;
   /// The most messages that must follow one another.
   uint32_t hops = 0;
