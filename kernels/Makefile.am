@@ -14,3 +14,11 @@ CLEANFILES += %D%/entries.cuda.o %D%/entries.amd.o
 	@$(MKDIR_P) $(@D)
 	$(AM_V_GEN)HIP_PLATFORM=amd $(HIPCC) -x hip -std=c++17 -O3 -ffp-contract=off $(HIP_TARGETS) \
 	  -fPIC -fvisibility=hidden $(warnings) $(AM_CPPFLAGS) -c $< -o $@
+
+executor_headers = \
+  %D%/combine.hpp %D%/executor.hpp %D%/line_formats.hpp %D%/line_protocol.hpp \
+  %D%/simple_protocol.hpp %D%/task.hpp %D%/task_maker.hpp %D%/unfenced.hpp %D%/vectors.hpp \
+  %D%/execution.hpp %D%/step.hpp
+EXTRA_DIST += $(executor_headers) %D%/executor.hip
+CLEANFILES += %D%/executor.cuda.o %D%/executor.amd.o
+%D%/executor.cuda.o %D%/executor.amd.o: $(executor_headers)

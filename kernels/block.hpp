@@ -46,7 +46,7 @@ __device__ inline uint64_t count_block([[maybe_unused]] uint64_t *tally, uint64_
 }
 
 /// The host sees this sooner than it would see the stream drain.
-__device__ inline void report(Completion completion, bool stalled) {
+__device__ inline void report(Completion completion, bool stalled, uint64_t *counter) {
   if (completion.tickets == nullptr) {
     return;
   }
@@ -55,7 +55,6 @@ __device__ inline void report(Completion completion, bool stalled) {
     return;
   }
   if (gridDim.x > 1) {
-    uint64_t *counter = &block_tallies[completion.ticket % queues];
     const uint64_t tally = count_block(counter, uint64_t{stalled} << 32 | 1);
     if (static_cast<uint32_t>(tally) != gridDim.x) {
       return;
@@ -80,6 +79,10 @@ __device__ inline void report(Completion completion, bool stalled) {
   }
 #endif
   release(&completion.tickets->finished, completion.ticket);
+}
+
+__device__ inline void report(Completion completion, bool stalled) {
+  report(completion, stalled, &block_tallies[completion.ticket % queues]);
 }
 
 } // namespace gpuccl

@@ -1,6 +1,7 @@
 // The GPU kernels, as host code sees them. Each takes its work and a Completion.
 #pragma once
 
+#include "kernels/step.hpp"
 #include "kernels/work.hpp"
 
 namespace gpuccl {
@@ -13,5 +14,7 @@ struct Entries {
 };
 
 Entries entries_for(Reduction reduction);
+/// The executor, which serves all its reductions.
+const void *entry_for(Protocol protocol);
 
 } // namespace gpuccl

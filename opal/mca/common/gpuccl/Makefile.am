@@ -9,12 +9,15 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/memory/exports.hpp %D%/memory/imports.cpp %D%/memory/imports.hpp %D%/memory/lease.hpp \
   %D%/memory/shadow.cpp %D%/memory/shadow.hpp %D%/transport/board.cpp %D%/transport/board.hpp \
   %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/peer.hpp %D%/transport/station.cpp \
-  %D%/transport/station.hpp
+  %D%/transport/station.hpp %D%/device/cpu/cpu_executor.cpp %D%/device/cpu/cpu_executor.hpp \
+  %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/mailrooms.cpp \
+  %D%/transport/mailrooms.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
 
 plugin_sources = %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp \
-  %D%/device/hip/hip_device.hpp %D%/device/hip/hip_runtime.cpp %D%/device/hip/vendor.hpp
+  %D%/device/hip/hip_device.hpp %D%/device/hip/hip_runtime.cpp %D%/device/hip/vendor.hpp \
+  %D%/device/hip/stream_copies.hpp
 plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
 
 if WITH_CUDA
@@ -23,7 +26,8 @@ lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp
 lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(CUDA_LDFLAGS)
-lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o -lcudart_static -lcuda -ldl -lrt
+lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
+  -lcudart_static -lcuda -ldl -lrt
 endif
 
 if WITH_HIP
@@ -32,5 +36,5 @@ lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) -Wl,-z,defs
-lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o $(HIP_LIBS)
+lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o $(HIP_LIBS)
 endif

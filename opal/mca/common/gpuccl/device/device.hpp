@@ -2,7 +2,7 @@
 // current device as they found it.
 #pragma once
 
-#include "kernels/work.hpp"
+#include "kernels/execution.hpp"
 
 #include <array>
 #include <memory>
@@ -83,6 +83,15 @@ public:
   virtual void hold_aside_queue() = 0;
 };
 
+/// Runs copies in order, beside the kernels of both queues.
+class CopyEngine {
+public:
+  virtual ~CopyEngine() = default;
+  virtual void copy(const char *from, char *to, size_t bytes) = 0;
+  /// Releases a word of pinned memory once the copies so far are done.
+  virtual void write_after(uint64_t *word, uint64_t value) = 0;
+};
+
 /// One GPU. Launches are not thread-safe; all else is.
 class Device {
 public:
@@ -117,6 +126,11 @@ public:
   /// The completion's tickets must be pinned.
   virtual void launch(Reduction reduction, const Batch &batch, Completion completion) = 0;
   virtual void launch(Reduction reduction, const Relay &relay, Completion completion) = 0;
+  /// The executor has one kernel for each protocol, and finds its reduction in the Execution.
+  virtual void prepare_executor(Protocol protocol) = 0;
+  virtual void launch(Reduction reduction, const Execution &execution, Completion completion) = 0;
+  /// Made at the first call. Not thread-safe.
+  virtual CopyEngine &copy_engine() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.
   virtual void check_health() = 0;
 };

@@ -79,20 +79,27 @@ void Gpu::note_sharer(const Peer &peer) {
   exports_.set_sharers(sharers_.size());
 }
 
-char *Gpu::arena() {
+char *Gpu::unexported_arena() {
   if (!arena_) {
     fault_point(Fault::allocate);
-    Allocation arena(*device_, sizeof(ArenaControl) + arena_data_bytes, MemoryKind::coherent);
+    Allocation arena(*device_, arena_bytes, MemoryKind::coherent);
     const std::vector<char> zeros(sizeof(ArenaControl));
     arena.copy(zeros.data(), arena.get(), zeros.size());
-    const auto slot = acquire_export(arena.location(), Exports::Term::own);
+    arena_ = std::move(arena);
+  }
+  return arena_->get();
+}
+
+char *Gpu::arena() {
+  if (self_.page().arena == 0) {
+    const Location location = device_->runtime().locate(unexported_arena());
+    const auto slot = acquire_export(location, Exports::Term::own);
     if (!slot) {
       throw DeviceError("the arena cannot be exported");
     }
-    arena_ = std::move(arena);
     self_.page().arena = *slot + 1;
   }
-  return arena_->get();
+  return unexported_arena();
 }
 
 char *Gpu::pinned_window(const Peer &peer) {
@@ -100,7 +107,7 @@ char *Gpu::pinned_window(const Peer &peer) {
   char *&window = link(peer).window;
   if (window == nullptr) {
     fault_point(Fault::pin);
-    window = device_->pin(peer.window(), Peer::window_bytes);
+    window = device_->pin(peer.window(), Peer::pinned_bytes);
   }
   return window;
 }
@@ -127,6 +134,12 @@ void Gpu::prepare(Reduction reduction) {
   const std::lock_guard lock(mutex_);
   fault_point(Fault::load);
   device_->prepare(reduction);
+}
+
+void Gpu::prepare_executor(Protocol protocol) {
+  const std::lock_guard lock(mutex_);
+  fault_point(Fault::load);
+  device_->prepare_executor(protocol);
 }
 
 std::optional<bool> Gpu::reaches(const Peer &peer, uint16_t generation) {

@@ -17,6 +17,8 @@ class Gpu {
 public:
   /// Follows the ArenaControl.
   static constexpr size_t arena_data_bytes = size_t{48} << 20;
+  /// With the executor's Mailroom and lines, which follow the data.
+  static constexpr size_t arena_bytes = size_t{56} << 20;
 
   /// `launches` outlives a reset, so that tickets go on growing.
   Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
@@ -39,6 +41,11 @@ public:
 
   /// Allocated and exported at first use. Needs the lease.
   char *arena();
+  /// The same, for when no peer needs to map it.
+  char *unexported_arena();
+  /// For the arena and the window: the era of the generations in its Mailroom and lines, if they
+  /// have ever been cleared. Needs the lease.
+  std::array<std::optional<uint64_t>, 2> &mailroom_eras() { return mailroom_eras_; }
   /// Above every generation in the arena. Needs the lease.
   uint64_t &arena_epoch() { return arena_epoch_; }
   /// Where kernels reach the peer's host window.
@@ -48,6 +55,7 @@ public:
   std::shared_ptr<const Allocation> table(uint64_t id, const void *data, size_t bytes);
 
   void prepare(Reduction reduction);
+  void prepare_executor(Protocol protocol);
   /// Returns a ticket for Peer::finished().
   template <class Work>
   uint64_t launch(Queue queue, Reduction reduction, const Work &work, bool writes_locally = false) {
@@ -85,6 +93,7 @@ private:
   std::mutex mutex_;
   std::optional<Allocation> arena_;
   uint64_t arena_epoch_ = 0;
+  std::array<std::optional<uint64_t>, 2> mailroom_eras_;
   struct Table {
     uint64_t id;
     size_t bytes;

@@ -13,6 +13,9 @@ public:
   /// Host memory that buffers pass through when no GPU can map them.
   static constexpr size_t window_bytes = size_t{8} << 20;
 
+  /// With the executor's Mailroom and lines, which follow it.
+  static constexpr size_t pinned_bytes = window_bytes + (size_t{1} << 20);
+
   struct Page {
     /// Peers read these too, and so hear of a kernel's end as soon as its launcher does.
     std::array<Tickets, queues> tickets;
@@ -21,13 +24,13 @@ public:
     ExportTable exports;
   };
 
-  Peer() : segment_("gpuccl-process", window_bytes + sizeof(Page)) {}
+  Peer() : segment_("gpuccl-process", pinned_bytes + sizeof(Page)) {}
   explicit Peer(const SegmentAddress &address) : segment_(address) {}
 
   [[nodiscard]] const SegmentAddress &address() const { return segment_.address(); }
   [[nodiscard]] char *window() const { return segment_.data(); }
   [[nodiscard]] Page &page() const {
-    return *reinterpret_cast<Page *>(segment_.data() + window_bytes);
+    return *reinterpret_cast<Page *>(segment_.data() + pinned_bytes);
   }
   /// Ticket zero always is.
   [[nodiscard]] bool finished(uint64_t ticket) const {

@@ -1,5 +1,6 @@
 #include "device/cpu/cpu_runtime.hpp"
 
+#include "device/cpu/cpu_executor.hpp"
 #include "device/cpu/cpu_kernels.hpp"
 #include "device/cpu/guarded_memory.hpp"
 #include "kernels/signal.hpp"
@@ -96,6 +97,14 @@ private:
   Clock::time_point made_ = Clock::now();
 };
 
+class CpuCopies final : public CopyEngine {
+public:
+  void copy(const char *from, char *to, size_t bytes) override {
+    instance().copy_now({from, to, bytes});
+  }
+  void write_after(uint64_t *word, uint64_t value) override { release(word, value); }
+};
+
 class CpuDevice final : public Device {
 public:
   [[nodiscard]] Runtime &runtime() const override { return instance(); }
@@ -159,6 +168,15 @@ public:
     }
     release(&completion.tickets->finished, completion.ticket);
   }
+  void prepare_executor(Protocol /*protocol*/) override {}
+  void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
+    wait_in(completion.queue());
+    if (!run(unguarded(execution, memory_))) {
+      completion.tickets->stalled = completion.ticket;
+    }
+    release(&completion.tickets->finished, completion.ticket);
+  }
+  CopyEngine &copy_engine() override { return copies_; }
   void check_health() override {}
 
 private:
@@ -169,6 +187,7 @@ private:
   }
 
   GuardedMemory &memory_ = instance().memory;
+  CpuCopies copies_;
   DeviceFacts facts_{
       .name = "CPU back end", .identity = 1, .memory_bytes = size_t{8} << 30, .relay_blocks = 64};
 };

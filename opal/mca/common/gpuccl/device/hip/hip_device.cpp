@@ -1,10 +1,12 @@
 #include "device/hip/hip_device.hpp"
 
+#include "device/hip/stream_copies.hpp"
 #include "kernels/entries.hpp"
 #include "kernels/solo_plan.hpp"
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 namespace gpuccl::hip {
@@ -81,6 +83,7 @@ public:
       give_back([&] { return hipEventDestroy(event); });
     }
     give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
+    give_back([&] { return copies_ ? hipStreamDestroy(copies_->stream()) : hipSuccess; });
     give_back([&] { return hipHostFree(anchor_); });
   }
 
@@ -211,6 +214,17 @@ public:
     return enqueue(completion, kernels_.at(reduction.index()).relay, relay.blocks, relay_threads,
                    &relay, true);
   }
+  void prepare_executor(Protocol protocol) override {
+    if (void *&kernel = executors_.at(static_cast<size_t>(protocol)); kernel == nullptr) {
+      const Scope scope(place_);
+      kernel = vendor::load_kernel(entry_for(protocol));
+    }
+  }
+  void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
+    return enqueue(completion, executors_.at(static_cast<size_t>(execution.protocol)),
+                   execution.lanes, execution.threads, &execution, true);
+  }
+  CopyEngine &copy_engine() override { return copies_ ? *copies_ : copies_.emplace(place_); }
   void check_health() override {
     const Scope scope(place_);
     is_done(hipStreamQuery(stream_), "a kernel");
@@ -252,6 +266,8 @@ private:
   hipStream_t stream_ = nullptr;
   SpareEvents spare_;
   std::array<Kernels, reduction_indices> kernels_{};
+  std::array<void *, protocols> executors_{};
+  std::optional<StreamCopies> copies_;
 };
 
 } // namespace

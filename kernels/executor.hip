@@ -1,0 +1,35 @@
+#include "kernels/entries.hpp"
+
+#include "kernels/block.hpp"
+#include "kernels/executor.hpp"
+
+namespace gpuccl {
+
+/// Where the kernel's first argument lies. hipcc would give each thread a copy in memory.
+__device__ inline const Execution &in_place([[maybe_unused]] const Execution &first) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  return *(const Execution *)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  return first;
+#endif
+}
+
+template <Protocol Which>
+__global__ void __launch_bounds__(executor_threads, 1)
+    executor_entry(const GPUCCL_IN_PLACE_ARGUMENT Execution argument, Completion completion) {
+  const Execution &execution = in_place(argument);
+  __shared__ LaneTasks tasks;
+  const bool finished =
+      LaneRun<WireOf<Which, GpuBlock>, GpuBlock>(execution, tasks).run(blockIdx.x);
+  report(completion, !finished, &execution.device_room->block_tally);
+}
+
+const void *entry_for(Protocol protocol) {
+  switch (protocol) {
+  case Protocol::ll: return reinterpret_cast<const void *>(&executor_entry<Protocol::ll>);
+  case Protocol::ll128: return reinterpret_cast<const void *>(&executor_entry<Protocol::ll128>);
+  default: return reinterpret_cast<const void *>(&executor_entry<Protocol::simple>);
+  }
+}
+
+} // namespace gpuccl

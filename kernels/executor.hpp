@@ -1,0 +1,111 @@
+// The executor: one thread block runs one lane, all its instructions for each slice in turn.
+#pragma once
+
+#include "kernels/line_protocol.hpp"
+#include "kernels/simple_protocol.hpp"
+#include "kernels/task_maker.hpp"
+
+namespace gpuccl {
+
+/// A block's shared memory. Its threads make these side by side, which takes the address
+/// arithmetic and the table's latency out of each hop.
+struct LaneTasks {
+  static constexpr unsigned capacity = 32;
+  LaneTask task[capacity];
+};
+
+/// A Team is the threads of one block: thread(), threads(), barrier(), and all(), which also ANDs.
+/// Its first threads wait and its last one signals, so a wait overlaps the fence of a signal.
+template <class Wire, class Team> class LaneRun {
+public:
+  GPUCCL_SHARED LaneRun(const Execution &execution, LaneTasks &tasks)
+      : execution_(execution), tasks_(tasks) {}
+
+  /// False if something was late. The next run then carries on from there.
+  [[nodiscard]] GPUCCL_SHARED bool run(unsigned lane) const {
+    LanePlace &saved = execution_.device_room->states[lane].place;
+    LanePlace place = execution_.resumes ? saved : LanePlace{};
+    const unsigned end = lane_positions(execution_);
+    bool on_time = true;
+    GPUCCL_ROLLED
+    while (on_time && place.position < end) {
+      const unsigned count = smaller(end - place.position, unsigned{LaneTasks::capacity});
+      GPUCCL_ROLLED
+      for (unsigned i = Team::thread(); i < count; i += Team::threads()) {
+        TaskMaker<Wire>(execution_, lane, place.position + i).make(tasks_.task[i]);
+      }
+      Team::barrier();
+      GPUCCL_ROLLED
+      for (unsigned i = 0; on_time && i < count; ++i) {
+        on_time = perform(tasks_.task[i], place.seat);
+        place.position += on_time ? 1 : 0;
+      }
+      // Until here the last thread may be signalling from a task, or another reading its place.
+      Team::barrier();
+      if (Team::thread() == 0) {
+        saved = place;
+      }
+    }
+    return on_time;
+  }
+
+private:
+  GPUCCL_SHARED bool perform(const LaneTask &task, uint32_t &first_seat) const {
+    const Portion portion = task.portion;
+    if (portion.flags == 0) {
+      return true;
+    }
+    if ((portion.has(Portion::waits) && !wait(task)) ||
+        !Wire::move(execution_, portion, first_seat)) {
+      return false;
+    }
+    // A thread has the same part of every chunk, so instructions need no barrier between them.
+    if (portion.has(Portion::signals)) {
+      Team::barrier();
+      if (Team::thread() == Team::threads() - 1) {
+        signal(task);
+      }
+    }
+    return true;
+  }
+
+  [[nodiscard]] GPUCCL_SHARED bool wait(const LaneTask &task) const {
+    bool here = true;
+    GPUCCL_ROLLED
+    for (unsigned i = Team::thread(); here && i < LaneTask::most_awaited; i += Team::threads()) {
+      const Notice notice = task.awaited[i];
+      GPUCCL_ROLLED
+      for (unsigned looks = 1;
+           here && notice.flag != nullptr && acquire(notice.flag) < notice.generation; ++looks) {
+        here = looks < execution_.patience;
+      }
+    }
+    return Team::all(here);
+  }
+
+  GPUCCL_SHARED static void signal(const LaneTask &task) {
+    if (task.arrival.flag != nullptr) {
+      release(task.arrival.flag, task.arrival.generation);
+    }
+    // A credit needs no fence, as the loads from that slot have given their values.
+    if (task.credit.flag != nullptr) {
+      post(task.credit.flag, task.credit.generation);
+    }
+    if (task.progress.flag != nullptr) {
+      fence_lanes();
+      post(task.progress.flag, task.progress.generation);
+    }
+  }
+
+  const Execution &execution_;
+  LaneTasks &tasks_;
+};
+
+/// A team of one thread takes `line_seats` at a time.
+template <Protocol Which, class Team,
+          unsigned Seats = Which == Protocol::ll ? ll_seats : ll128_seats>
+using WireOf = std::conditional_t<
+    Which == Protocol::simple, SimpleProtocol<Team>,
+    LineProtocol<std::conditional_t<Which == Protocol::ll, LlFormat, Ll128Format>, Team, Seats>>;
+
+} // namespace gpuccl

@@ -1,0 +1,78 @@
+// Simple: a message is plain data, and a generation that is released after it.
+#pragma once
+
+#include "kernels/combine.hpp"
+#include "kernels/task.hpp"
+
+namespace gpuccl {
+
+template <class Team> struct SimpleProtocol {
+  static constexpr bool flags_in_data = false;
+
+  GPUCCL_SHARED static unsigned wire_bytes(unsigned length) { return length; }
+
+  /// The message has arrived, so this always finishes.
+  GPUCCL_SHARED static bool move(const Execution &execution, const Portion &portion,
+                                 uint32_t & /*first_seat*/) {
+    if (!portion.has(Instruction::writes) && !portion.has(Instruction::sends)) {
+      return true;
+    }
+    // The common case has a loop of its own, where all registers go to data in flight.
+    if (is_whole_vectors(portion.first_local, portion.bytes) &&
+        is_whole_vectors(portion.target, portion.bytes)) {
+      sweep<true, executor_depth>(execution, portion);
+    } else {
+      sweep<false, executor_depth / 2>(execution, portion);
+    }
+    return true;
+  }
+
+private:
+  template <bool Whole, unsigned Depth>
+  GPUCCL_SHARED static void sweep(const Execution &execution, const Portion &portion) {
+    const unsigned stride = Team::threads() * vector_bytes;
+    GPUCCL_ROLLED
+    for (unsigned at = Team::thread() * vector_bytes; at < portion.bytes; at += Depth * stride) {
+      move_vectors<Whole, Depth>(execution, portion, [=](unsigned i) { return at + i * stride; });
+    }
+  }
+
+  template <bool Whole, unsigned Depth, class Offsets>
+  GPUCCL_SHARED static void move_vectors(const Execution &execution, const Portion &portion,
+                                         Offsets offset_of) {
+    const bool receives = portion.has(Instruction::receives);
+    const unsigned local_bytes = portion.locals > 0 ? portion.bytes : 0;
+    Vector totals[Depth];
+    Vector next[Depth] = {};
+    if (receives) {
+      load_vectors<Whole>(next, portion.first_local, local_bytes, offset_of);
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        totals[i] = offset_of(i) < portion.bytes ? SlotAccess::load(portion.incoming + offset_of(i))
+                                                 : Vector{};
+      }
+    } else {
+      load_vectors<Whole>(totals, portion.first_local, local_bytes, offset_of);
+    }
+    GPUCCL_ROLLED
+    for (unsigned local = receives ? 0 : 1; local < portion.locals; ++local) {
+      if (local > 0) {
+        load_vectors<Whole>(next, portion.target, portion.bytes, offset_of);
+      }
+      Combiners::combine(execution.combiner, totals, next);
+    }
+    if (portion.has(Instruction::sends)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        if (offset_of(i) < portion.bytes) {
+          SlotAccess::store(portion.outgoing + offset_of(i), totals[i]);
+        }
+      }
+    }
+    if (portion.has(Instruction::writes)) {
+      store_vectors<Whole>(totals, portion.target, portion.bytes, offset_of);
+    }
+  }
+};
+
+} // namespace gpuccl
