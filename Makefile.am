@@ -24,8 +24,10 @@ include ompi/mca/coll/gpuccl/schedule/Makefile.am
 include ompi/mca/coll/gpuccl/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
+include contrib/info/Makefile.am
 include test/Makefile.am
 include test/schedule/Makefile.am
+include test/executor/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:

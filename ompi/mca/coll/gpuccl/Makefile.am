@@ -20,6 +20,10 @@ libengine_a_SOURCES = \
   %D%/engine/reduce_local.hpp %D%/engine/relay_run.cpp %D%/engine/relay_run.hpp \
   %D%/engine/report.cpp %D%/engine/report.hpp %D%/engine/route.cpp %D%/engine/route.hpp \
   %D%/engine/staging.cpp %D%/engine/staging.hpp
+libengine_a_SOURCES += \
+  %D%/engine/chunk_users.hpp %D%/engine/schedule_layout.cpp %D%/engine/schedule_layout.hpp \
+  %D%/engine/schedule_program.cpp %D%/engine/schedule_program.hpp %D%/engine/schedule_run.cpp \
+  %D%/engine/schedule_run.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so

@@ -1,0 +1,57 @@
+// A whole job in one process, on the best device there is. Ranks keep their memory from test to
+// test, as processes do from call to call.
+#pragma once
+
+#include "engine/schedule_run.hpp"
+#include "test/executor/problem.hpp"
+#include "test/executor/schedules.hpp"
+
+#include <gtest/gtest.h>
+
+namespace gpuccl::test {
+
+constexpr int most_ranks = 9;
+
+Gpu &gpu_of(int rank);
+/// The data of its arena or its window, as kernels reach it.
+char *data_of(int rank, Medium medium);
+/// Between the host and any memory that the device reaches.
+void copy(const void *from, void *to, size_t bytes);
+
+struct NamedCarriage {
+  const char *name;
+  Carriage carriage;
+
+  friend void PrintTo(const NamedCarriage &named, std::ostream *out) { *out << named.name; }
+};
+
+/// Every protocol on every transport that has it.
+std::vector<NamedCarriage> carriages();
+
+class Job : public testing::Test {
+protected:
+  /// Starts the ranks, and polls them, in a random order. Throws if they do not end, or if anything
+  /// signals a rank after it has.
+  void drive(const Parts &parts, const std::vector<ScheduleCall> &calls);
+  testing::AssertionResult solves(const Parts &parts, const Problem &problem);
+  testing::AssertionResult solves(const Parts &parts, Sizes sizes);
+  /// Slices so short, and slots so few, that small calls need many slices and every credit.
+  void cramp();
+
+  std::mt19937_64 random{7};
+  Carriage carriage;
+  uint32_t patience = 2;
+  /// It looks for its messages before any other rank starts.
+  std::optional<int> first_rank;
+  /// Each rank is polled by a thread of its own.
+  bool concurrent = false;
+  /// Launches beyond each rank's first, in all calls.
+  unsigned resumptions = 0;
+};
+
+class CarriedJob : public Job, public testing::WithParamInterface<NamedCarriage> {
+protected:
+  CarriedJob() { carriage = GetParam().carriage; }
+};
+
+} // namespace gpuccl::test

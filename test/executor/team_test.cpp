@@ -1,0 +1,126 @@
+// The block code with real threads and a GPU's indexing, which a block of one thread cannot test.
+#include "kernels/executor.hpp"
+#include "test/executor/job.hpp"
+
+#include <algorithm>
+#include <barrier>
+#include <deque>
+#include <thread>
+
+namespace gpuccl::test {
+namespace {
+
+struct ThreadTeam {
+  static constexpr unsigned size = line_seats;
+
+  static unsigned thread() { return index; }
+  static unsigned threads() { return size; }
+  static void barrier() { all(true); }
+  static bool all(bool value) {
+    votes.at(index) = value;
+    meeting.arrive_and_wait();
+    return outcome;
+  }
+
+  struct Count {
+    void operator()() const noexcept { outcome = std::ranges::count(votes, true) == size; }
+  };
+  static inline thread_local unsigned index = 0;
+  static inline std::array<bool, size> votes{};
+  static inline bool outcome = false;
+  static inline std::barrier<Count> meeting{size};
+};
+
+/// One launch. Its blocks run in turn, each with all the threads.
+template <Protocol Which> bool launch(const Execution &execution) {
+  std::vector<LaneTasks> tasks(execution.lanes);
+  std::array<bool, ThreadTeam::size> finished{};
+  std::vector<std::jthread> threads;
+  for (unsigned index = 0; index < ThreadTeam::size; ++index) {
+    threads.emplace_back([&, index] {
+      ThreadTeam::index = index;
+      finished.at(index) = true;
+      for (unsigned lane = 0; lane < execution.lanes; ++lane) {
+        using Run = LaneRun<WireOf<Which, ThreadTeam>, ThreadTeam>;
+        finished.at(index) &= Run(execution, tasks[lane]).run(lane);
+      }
+    });
+  }
+  threads.clear();
+  EXPECT_EQ(std::ranges::count(finished, finished[0]), ThreadTeam::size);
+  return finished[0];
+}
+
+/// A rank whose memory is all on the host.
+struct HostRank {
+  HostRank(const Schedule &part, const Problem &problem, const Carriage &carriage)
+      : program(part), memory(problem.images[part.rank].before) {
+    const Image &image = problem.images[part.rank];
+    execution = plan_execution(
+        program, carriage,
+        {problem.reduction, &memory[image.input], &memory[image.output], problem.block_bytes});
+    execution.table = program.table.data();
+    execution.scratch = arena.data() + ScheduleLayout::scratch;
+    execution.outboxes = arena.data() + ScheduleLayout::outboxes;
+    execution.device_room = execution.inbox_room = execution.proxy_room =
+        mailroom_after(arena.data(), Medium::arena);
+    execution.epoch = 1000 * part.rank;
+    execution.patience = 2;
+  }
+
+  ScheduleProgram program;
+  Bytes memory;
+  SharedSegment arena{"gpuccl-test", Gpu::arena_bytes};
+  Execution execution;
+};
+
+template <class Which> class Team : public testing::Test {
+protected:
+  void expect_solved(const Parts &parts, Sizes sizes) {
+    const Problem problem = make_problem(parts[0].shape, sizes, random_);
+    std::deque<HostRank> ranks;
+    for (const Schedule &part : parts) {
+      ranks.emplace_back(part, problem, Carriage{Which::value, Medium::arena, false, 1280, 0});
+    }
+    std::vector<Execution *> unfinished;
+    for (HostRank &rank : ranks) {
+      std::ranges::transform(rank.program.peers, rank.execution.links, [&](int peer) {
+        return PeerLink{ranks[peer].execution.inbox_room, ranks[peer].execution.epoch};
+      });
+      unfinished.push_back(&rank.execution);
+    }
+    for (int launches = 0; !unfinished.empty(); ++launches) {
+      ASSERT_LT(launches, 10000);
+      std::ranges::shuffle(unfinished, random_);
+      Execution &execution = *unfinished.back();
+      if (launch<Which::value>(execution)) {
+        unfinished.pop_back();
+      }
+      execution.resumes = true;
+    }
+    for (const Schedule &part : parts) {
+      EXPECT_EQ(problem.fault_in(part.rank, ranks[part.rank].memory), "");
+    }
+  }
+
+private:
+  std::mt19937_64 random_{11};
+};
+
+template <Protocol Which> using Constant = std::integral_constant<Protocol, Which>;
+using Protocols =
+    testing::Types<Constant<Protocol::simple>, Constant<Protocol::ll>, Constant<Protocol::ll128>>;
+TYPED_TEST_SUITE(Team, Protocols);
+
+TYPED_TEST(Team, RunsRings) {
+  this->expect_solved(generate({.gpus = 3, .channels = 1, .in_place = true}), {6007, 4, 16});
+  this->expect_solved(generate({.gpus = 2}), {9001, 1, 1});
+}
+
+TYPED_TEST(Team, RunsLanesThatDependOnEachOther) {
+  this->expect_solved(three_operand_reduce(), {2501, 4, 4});
+  this->expect_solved(bcast_through_scratch(), {2501, 4, 1});
+}
+
+} // namespace
+} // namespace gpuccl::test
