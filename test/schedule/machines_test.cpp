@@ -10,10 +10,6 @@ namespace {
 
 constexpr size_t mib = size_t{1} << 20;
 
-std::string own_machine(const std::string &name) {
-  return GPUCCL_SOURCE_DIRECTORY "/test/topo/machines/" + name;
-}
-
 Choice choice_on(const std::string &file, gpuccl_kind kind, size_t bytes,
                  const Allowed &allowed = {}) {
   const topo::Plan plan = topo::plan_node(topo::read_machine(file), false);

@@ -5,6 +5,11 @@
 #include <fstream>
 #include <numeric>
 
+// The linter compiles this file without the build's flags, from the top of the tree.
+#ifndef GPUCCL_SOURCE_DIRECTORY
+#define GPUCCL_SOURCE_DIRECTORY "."
+#endif
+
 namespace gpuccl::planner {
 
 topo::Plan plan_of(Wiring wiring, int gpus) {
@@ -78,6 +83,10 @@ std::string describe(const Method &method, const Task &task) {
 
 std::string fixture(const std::string &name) {
   return GPUCCL_SOURCE_DIRECTORY "/test/schedule/fixtures/" + name;
+}
+
+std::string own_machine(const std::string &name) {
+  return GPUCCL_SOURCE_DIRECTORY "/test/topo/machines/" + name;
 }
 
 std::filesystem::path real_data() {

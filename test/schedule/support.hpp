@@ -34,6 +34,8 @@ std::string describe(const Method &method, const Task &task);
 
 /// In test/schedule/fixtures.
 std::string fixture(const std::string &name);
+/// In test/topo/machines.
+std::string own_machine(const std::string &name);
 /// The folder of real machines and schedules, which may not exist.
 std::filesystem::path real_data();
 constexpr const char *no_real_data = "needs ../shared/data, or a folder in GPUCCL_TEST_DATA";

@@ -16,7 +16,7 @@ int pairs_of(const Task &task) { return std::max(1, task.channels / 2); }
 
 bool are_opposite(const topo::Channel &one, const topo::Channel &other) {
   std::vector<int> turned(other.gpus.rbegin(), other.gpus.rend());
-  std::ranges::rotate(turned, std::ranges::find(turned, one.gpus.front()));
+  std::rotate(turned.begin(), std::ranges::find(turned, one.gpus.front()), turned.end());
   return turned == one.gpus;
 }
 

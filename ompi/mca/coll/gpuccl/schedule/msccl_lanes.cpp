@@ -69,11 +69,11 @@ ChunkIndex locate(ChunkIndex chunk, const Schedule &part) {
 /// Adds a lane that waits for all others, and then moves the rank's block to where MPI wants it.
 void move_result_to_front(Schedule &part) {
   Lane mover;
-  for (int16_t lane = 0; lane < std::ssize(part.lanes); ++lane) {
+  for (size_t lane = 0; lane < part.lanes.size(); ++lane) {
     if (std::vector<Step> &steps = part.lanes[lane].steps; !steps.empty()) {
       steps.back().awaited = true;
       Step &wait = mover.steps.emplace_back();
-      wait.after_lane = lane;
+      wait.after_lane = static_cast<int16_t>(lane);
       wait.after_step = steps.size() - 1;
     }
   }
