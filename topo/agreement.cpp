@@ -53,13 +53,18 @@ public:
     plan_.ring_bound = worst.rings.bandwidth;
     add_gpu_paths();
     add_nic_paths();
-    plan_.rings = channels(worst.rings);
-    plan_.trees = channels(worst.trees);
+    plan_.rings = channels(worst.rings, port_capacity());
+    // A GPU within a chain sends both ways.
+    plan_.trees = channels(worst.trees, port_capacity() / 2);
   }
 
   Plan plan() && { return std::move(plan_); }
 
 private:
+  [[nodiscard]] double port_capacity() const {
+    return std::max(worst_.rings.bandwidth, worst_.between_gpus.bandwidth);
+  }
+
   /// Returns the first of `count`.
   int add_links(int count, LinkType type, double capacity) {
     plan_.links.insert(plan_.links.end(), count, {type, capacity});
@@ -69,8 +74,7 @@ private:
   void add_gpu_paths() {
     const auto [bandwidth, latency_us] = worst_.between_gpus;
     const int gpus = plan_.gpus;
-    const int ports =
-        add_links(2 * gpus, worst_.rings.type, std::max(worst_.rings.bandwidth, bandwidth));
+    const int ports = add_links(2 * gpus, worst_.rings.type, port_capacity());
     plan_.paths.assign(gpus, std::vector<Path>(gpus));
     for (int from = 0; from < gpus; ++from) {
       for (int to = 0; to < gpus; ++to) {
@@ -105,11 +109,12 @@ private:
   }
 
   template <size_t Room>
-  [[nodiscard]] std::vector<Channel> channels(const Summary::Channels<Room> &summary) const {
+  [[nodiscard]] std::vector<Channel> channels(const Summary::Channels<Room> &summary,
+                                              double most_in_all) const {
     const bool networked = worst_.pattern != Pattern::one_node;
     const int most_on_a_nic = (summary.listed + plan_.nics - 1) / plan_.nics;
     // The orders that did not fit take their share of the bandwidth with them.
-    double bandwidth = static_cast<double>(summary.bandwidth) / summary.count;
+    double bandwidth = std::min<double>(summary.bandwidth, most_in_all) / summary.count;
     if (networked) {
       bandwidth = std::min(bandwidth, double{worst_.to_own_nics.bandwidth} / most_on_a_nic);
     }

@@ -195,6 +195,9 @@ private:
                info(child, "Port2State") != active_port;
       }
     }
+    if (!nic.gpu_direct && link_rate(object) == 0) {
+      nic.rate = usual_port_rate;
+    }
     std::vector<Nic> &ports = nic.gpu_direct ? rdma_ports_ : other_ports_;
     // Virtual functions can outnumber the limit on a sound machine, so the rest are passed over.
     if (down || ports.size() == most_nics) {

@@ -21,10 +21,9 @@ void drop_slow_nics(Machine &machine) {
 }
 
 void assume_nic(Machine &machine) {
-  constexpr double ten_gigabits = 1.25;
   const int cpu = machine.devices.empty() ? machine.cpu("0") : 0;
   const int adapter = machine.add({DeviceKind::adapter, "", cpu});
-  machine.nics.push_back({adapter, "assumed", ten_gigabits, false});
+  machine.nics.push_back({adapter, "assumed", usual_port_rate, false});
   machine.note("No NIC is known, so plans for several nodes assume one of 10 Gb/s.");
 }
 

@@ -15,6 +15,8 @@ constexpr int most_cpus = 64;
 
 /// PCIe 3 with 16 lanes.
 constexpr double usual_pcie_rate = 15.75;
+/// 10 Gb/s, for a NIC of which nothing is known.
+constexpr double usual_port_rate = 1.25;
 
 /// A `cpu` is a NUMA domain. An `adapter` has the ports of one network card.
 enum class DeviceKind : uint8_t { cpu, pcie_switch, gpu, adapter, other };

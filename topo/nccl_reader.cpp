@@ -120,9 +120,10 @@ private:
         check_room(net, machine_.nics.size(), most_nics, "NICs");
         // Drivers that do not know the speed give 0 or -1.
         const int64_t megabits = net.integer_or("speed", -1, INT_MAX, 0);
-        machine_.nics.push_back({device, std::string(net.find("name").value_or("net")),
-                                 static_cast<double>(megabits > 0 ? megabits : 10000) / 8000,
-                                 net.integer_or("gdr", 0, 1, 0) == 1});
+        machine_.nics.push_back(
+            {device, std::string(net.find("name").value_or("net")),
+             megabits > 0 ? static_cast<double>(megabits) / 8000 : usual_port_rate,
+             net.integer_or("gdr", 0, 1, 0) == 1});
       }
     }
   }
@@ -150,7 +151,8 @@ private:
       } else if (pci_class(*pci, "class") >> 8 == 0x02) {
         check_room(*pci, machine_.nics.size(), most_nics, "NICs");
         device.kind = DeviceKind::adapter;
-        machine_.nics.push_back({index, device.id, device.uplink_rate});
+        machine_.nics.push_back(
+            {index, "nic" + std::to_string(machine_.nics.size()), device.uplink_rate});
       }
     }
   }

@@ -14,14 +14,20 @@ constexpr int64_t history_price = 300;
 /// History fades, or it would come to outweigh the links that are overfull now.
 constexpr int64_t history_span = 16;
 constexpr int64_t noise = 100;
+/// Early tours can rule out a solution, so after laying this many it starts afresh.
+constexpr int patience = 200;
 
 } // namespace
 
 Negotiation::Negotiation(const Course &course, std::vector<int> slots)
     : course_(course), slots_(std::move(slots)), load_(slots_.size()), history_(slots_.size()) {}
 
+int Negotiation::draw(int below) {
+  return tours_.empty() ? 0 : static_cast<int>(random_() % below);
+}
+
 int64_t Negotiation::price(const Hop &hop) {
-  int64_t sum = static_cast<int64_t>(random_() % noise) + (hop.second_choice ? noise : 0);
+  int64_t sum = draw(noise) + (hop.second_choice ? noise : 0);
   for (const int link : hop.links) {
     if (slots_[link] == 0) {
       return HopCosts::barred;
@@ -67,8 +73,7 @@ Tour Negotiation::lay(int64_t &budget) {
       cheapest[cell] = &hop;
     }
   }
-  const std::vector<int> order =
-      cheapest_tour(costs, static_cast<int>(random_() % stops), 10 * stops, budget);
+  const std::vector<int> order = cheapest_tour(costs, draw(stops), 10 * stops, budget);
   Tour tour;
   for (size_t index = 0; index < order.size(); ++index) {
     tour.push_back(cheapest[order[index] * stops + order[(index + 1) % stops]]);
@@ -84,32 +89,51 @@ void Negotiation::count(const Tour &tour, int change) {
   }
 }
 
-int Negotiation::pick_offender() {
-  const auto overfull = [&](int link) { return load_[link] > slots_[link]; };
-  for (int link = 0; link < static_cast<int>(load_.size()); ++link) {
-    history_[link] += (overfull(link) ? history_price : 0) - history_[link] / history_span;
+bool Negotiation::crosses_overfull_link(const Tour &tour) const {
+  return std::ranges::any_of(tour, [&](const Hop *hop) {
+    return std::ranges::any_of(hop->links, [&](int link) { return load_[link] > slots_[link]; });
+  });
+}
+
+int Negotiation::pick_next() {
+  for (size_t link = 0; link < load_.size(); ++link) {
+    history_[link] +=
+        (load_[link] > slots_[link] ? history_price : 0) - history_[link] / history_span;
   }
   std::vector<int> offenders;
   for (int index = 0; index < static_cast<int>(tours_.size()); ++index) {
-    if (std::ranges::any_of(tours_[index], [&](const Hop *hop) {
-          return std::ranges::any_of(hop->links, overfull);
-        })) {
+    if (crosses_overfull_link(tours_[index])) {
       offenders.push_back(index);
     }
   }
-  return offenders.empty() ? none : offenders[random_() % offenders.size()];
+  if (offenders.empty()) {
+    return none;
+  }
+  // A tour that fits may still hold the links that the others need.
+  return random_() % 6 == 0 ? static_cast<int>(random_() % tours_.size())
+                            : offenders[random_() % offenders.size()];
 }
 
 bool Negotiation::add_tour(int64_t &budget) {
-  tours_.emplace_back();
-  for (int next = static_cast<int>(tours_.size()) - 1; next != none; next = pick_offender()) {
-    count(tours_[next], -1);
-    tours_[next] = lay(budget);
-    if (tours_[next].empty()) {
-      return false;
+  const size_t wanted = tours_.size() + 1;
+  int layings = 0;
+  while (tours_.size() < wanted) {
+    tours_.emplace_back();
+    for (int next = static_cast<int>(tours_.size()) - 1; next != none; next = pick_next()) {
+      count(tours_[next], -1);
+      tours_[next] = lay(budget);
+      if (tours_[next].empty()) {
+        return false;
+      }
+      count(tours_[next], 1);
+      budget -= static_cast<int64_t>(tours_.size()) * course_.stops;
+      if (++layings % patience == 0) {
+        tours_.clear();
+        std::ranges::fill(load_, 0);
+        std::ranges::fill(history_, 0);
+        break;
+      }
     }
-    count(tours_[next], 1);
-    budget -= static_cast<int64_t>(tours_.size()) * course_.stops;
   }
   return true;
 }

@@ -43,11 +43,14 @@ public:
   [[nodiscard]] const std::vector<Tour> &tours() const { return tours_; }
 
 private:
+  /// At random, but 0 for a tour that is laid alone: that keeps GPUs in order where all is equal.
+  int draw(int below);
   [[nodiscard]] int64_t price(const Hop &hop);
   [[nodiscard]] int cheapest_nic(const std::vector<int64_t> &prices) const;
   void count(const Tour &tour, int change);
-  /// Raises the price of overfull links, and returns a tour that crosses one, or none.
-  int pick_offender();
+  [[nodiscard]] bool crosses_overfull_link(const Tour &tour) const;
+  /// Raises the price of overfull links, and returns the tour to lay again. None if all fit.
+  int pick_next();
 
   const Course &course_;
   std::vector<int> slots_;

@@ -100,7 +100,10 @@ Packing pack(const Graph &graph, const Course &course, int64_t budget) {
   if (first.empty()) {
     return {};
   }
-  Packing best = measured({first}, capacity, most);
+  // On a switch, repeats of that one fill the links, and need no connections to further peers.
+  const double alone = measured({first}, capacity, bound).bandwidth;
+  const double repeats = std::clamp<double>(std::ceil(alone / most - rounding), 1, most_channels);
+  Packing best = measured(std::vector(static_cast<size_t>(repeats), first), capacity, most);
 
   for (const double bandwidth : bandwidths) {
     const auto worthwhile = [&, to_beat = best.total() * worthwhile_gain](double tours) {

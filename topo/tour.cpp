@@ -24,6 +24,10 @@ public:
     }
     visited_[start] = 1;
     extend(0);
+    if (best_.empty() && effort_ <= 0) {
+      any_will_do_ = true;
+      extend(0);
+    }
   }
 
   std::vector<int> best() && { return std::move(best_); }
@@ -62,6 +66,15 @@ private:
     return std::max(entering, leaving);
   }
 
+  /// Warnsdorff's rule, which seldom strands a stop of a sparse mesh.
+  [[nodiscard]] Choices fewest_ways_on_first(Choices choices) const {
+    const auto is_open = [&](const auto &choice) { return visited_[choice.second] == 0; };
+    std::ranges::stable_sort(choices, {}, [&](const auto &choice) {
+      return std::ranges::count_if(targets_[choice.second], is_open);
+    });
+    return choices;
+  }
+
   void extend(int64_t cost) {
     --effort_;
     budget_ -= hops_.stops;
@@ -74,8 +87,11 @@ private:
       return;
     }
     const int64_t rest = least_to_finish();
-    for (const auto &[hop, next] : targets_[tour_.back()]) {
-      if (rest >= best_cost_ - cost || budget_ <= 0 || (effort_ <= 0 && !best_.empty())) {
+    const Choices &by_cost = targets_[tour_.back()];
+    const Choices by_ways_on = any_will_do_ ? fewest_ways_on_first(by_cost) : Choices();
+    for (const auto &[hop, next] : any_will_do_ ? by_ways_on : by_cost) {
+      if (rest >= best_cost_ - cost || budget_ <= 0 ||
+          (any_will_do_ ? !best_.empty() : effort_ <= 0)) {
         return;
       }
       if (visited_[next] == 0) {
@@ -97,6 +113,7 @@ private:
   std::vector<int> tour_;
   std::vector<int> best_;
   int64_t best_cost_ = HopCosts::barred;
+  bool any_will_do_ = false;
 };
 
 } // namespace

@@ -16,8 +16,8 @@ struct HopCosts {
   [[nodiscard]] int64_t of(int from, int to) const { return costs[from * stops + to]; }
 };
 
-/// The cheapest cycle through all stops that was found, beginning with `start`, or nothing. It
-/// looks at `effort` partial tours, or more while it has found none, and takes its work off
+/// The cheapest cycle through all stops that was found, beginning with `start`, or nothing. After
+/// `effort` partial tours with none complete, it looks for any cycle. It takes its work off
 /// `budget`, at whose end it stops.
 std::vector<int> cheapest_tour(const HopCosts &hops, int start, int effort, int64_t &budget);
 
