@@ -26,6 +26,7 @@ include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
 include contrib/info/Makefile.am
 include test/Makefile.am
+include test/topo/Makefile.am
 include test/schedule/Makefile.am
 include test/executor/Makefile.am
 

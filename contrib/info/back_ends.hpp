@@ -1,0 +1,18 @@
+#pragma once
+
+#include "contrib/info/report.hpp"
+#include "topo/runtime_facts.hpp"
+
+namespace info {
+
+struct BackEnds {
+  std::vector<BackEnd> list;
+  /// The GPUs of the back ends that work.
+  topo::RuntimeFacts facts;
+  bool time_sliced = false;
+};
+
+/// Opens every back end, and each of its GPUs.
+BackEnds find_back_ends();
+
+} // namespace info

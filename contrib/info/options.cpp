@@ -1,0 +1,57 @@
+#include "contrib/info/options.hpp"
+
+#include <cxxopts.hpp>
+
+namespace info {
+
+Options parse_options(int argc, char **argv) {
+  constexpr int most_nodes = 65536;
+  cxxopts::Options parser(
+      "gpuccl-info", "Shows what gpuccl would do on a machine. It needs no GPU and no mpirun.");
+  auto add = parser.add_options();
+  add("t,topology", "hwloc's, NCCL's or RCCL's XML, in place of this machine",
+      cxxopts::value<std::string>(), "FILE");
+  add("n,nodes", "Plan for this many such nodes", cxxopts::value<int>()->default_value("1"), "N");
+  add("g,gpus", "Use only these GPUs of each node", cxxopts::value<std::vector<int>>(), "LIST");
+  add("r,rank", "The rank whose own part is shown", cxxopts::value<int>()->default_value("0"), "N");
+  add("json", "Print JSON");
+  add("svg", "Also draw the machine and its channels", cxxopts::value<std::string>(), "FILE");
+  add("verify", "Check an MSCCL schedule, and do nothing else", cxxopts::value<std::string>(),
+      "FILE");
+  add("h,help", "Print this");
+  const auto given = parser.parse(argc, argv);
+
+  Options options;
+  if (given.count("help") > 0) {
+    options.help = parser.help();
+    return options;
+  }
+  if (!given.unmatched().empty()) {
+    throw std::invalid_argument("\"" + given.unmatched().front() + "\" is not an option");
+  }
+  const auto file = [&](const std::string &name) {
+    std::string path = given.count(name) > 0 ? given[name].as<std::string>() : "";
+    if (given.count(name) > 1 || (given.count(name) == 1 && path.empty())) {
+      throw std::invalid_argument("--" + name + " takes one file");
+    }
+    return path;
+  };
+  options.topology = file("topology");
+  options.svg = file("svg");
+  options.verify = file("verify");
+  if (given.count("gpus") > 0) {
+    options.gpus = given["gpus"].as<std::vector<int>>();
+  }
+  options.nodes = given["nodes"].as<int>();
+  options.rank = given["rank"].as<int>();
+  options.json = given["json"].as<bool>();
+  if (options.nodes < 1 || options.nodes > most_nodes) {
+    throw std::invalid_argument("--nodes must be from 1 to " + std::to_string(most_nodes));
+  }
+  if (!options.verify.empty() && given.arguments().size() > 1 + given.count("json")) {
+    throw std::invalid_argument("--verify goes with no option but --json");
+  }
+  return options;
+}
+
+} // namespace info

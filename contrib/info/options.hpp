@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace info {
+
+struct Options {
+  /// Not empty if the user asked for it. Nothing else is then set.
+  std::string help;
+  /// Empty for this machine.
+  std::string topology;
+  /// Empty for all.
+  std::vector<int> gpus;
+  int nodes = 1;
+  int rank = 0;
+  bool json = false;
+  std::string svg;
+  std::string verify;
+};
+
+/// Throws with a message for the user.
+Options parse_options(int argc, char **argv);
+
+} // namespace info

@@ -1,0 +1,134 @@
+#include "contrib/info/report.hpp"
+
+#include "algorithms/chooser.hpp"
+#include "contrib/info/back_ends.hpp"
+#include "contrib/info/slowdowns.hpp"
+#include "schedule/buffers.hpp"
+#include "topo/discovery.hpp"
+#include "topo/planner.hpp"
+
+#include <numeric>
+
+namespace info {
+namespace {
+
+constexpr size_t least_bytes = 8;
+constexpr size_t most_bytes = size_t{1} << 30;
+
+/// The bytes that each rank must send or receive, over those of a block.
+double bus_factor(gpuccl_kind kind, int ranks) {
+  if (kind == gpuccl_allreduce) {
+    return 2.0 * (ranks - 1) / ranks;
+  }
+  return planner::has_block_for_each_rank(kind) ? ranks - 1 : 1;
+}
+
+void predict(const planner::Chooser &chooser, int ranks, Report &report) {
+  // Where there is a block for each rank, sizes end before the buffer outgrows a GPU.
+  constexpr size_t most_buffer_bytes = size_t{64} << 30;
+  for (int index = 0; index < gpuccl_kinds; ++index) {
+    const auto kind = static_cast<gpuccl_kind>(index);
+    const size_t blocks = planner::has_block_for_each_rank(kind) ? ranks : 1;
+    for (size_t bytes = least_bytes; bytes <= most_bytes && bytes * blocks <= most_buffer_bytes;
+         bytes *= 8) {
+      if (const auto choice =
+              planner::has_schedules(kind) ? chooser.choose(kind, bytes) : std::nullopt) {
+        const double moved = static_cast<double>(bytes) * bus_factor(kind, ranks);
+        report.predictions.push_back({kind, bytes, *choice, moved / choice->microseconds / 1000});
+      }
+    }
+  }
+}
+
+std::optional<RankPart> part_of(int rank, const topo::Plan &plan,
+                                const planner::Placement &placement,
+                                const planner::Chooser &chooser) {
+  const int node = placement.seat(rank).node;
+  for (const planner::Choice &choice : chooser.candidates(gpuccl_allreduce, most_bytes)) {
+    const planner::Task task{plan, placement, gpuccl_allreduce, 0, false, choice.channels};
+    if (const auto schedule = planner::generate(*choice.method, task, rank)) {
+      RankPart part{rank,
+                    node,
+                    {topo::double_tree(node, placement.nodes(), 0),
+                     topo::double_tree(node, placement.nodes(), 1)},
+                    choice,
+                    schedule->lanes.size()};
+      for (const gpuccl::Lane &lane : schedule->lanes) {
+        part.steps += lane.steps.size();
+      }
+      return part;
+    }
+  }
+  return std::nullopt;
+}
+
+void add_plan(int rank, Report &report) {
+  report.plan = topo::plan_node(report.machine, report.gpus, report.nodes > 1);
+  const auto placement = planner::Placement::regular(report.nodes, report.plan.gpus);
+  if (rank < 0 || rank >= placement.ranks()) {
+    throw std::invalid_argument("--rank must be from 0 to " +
+                                std::to_string(placement.ranks() - 1));
+  }
+  const planner::Chooser chooser(report.plan, placement);
+  predict(chooser, placement.ranks(), report);
+  report.part = part_of(rank, report.plan, placement, chooser);
+}
+
+} // namespace
+
+std::vector<int> Report::order_of(const topo::Channel &channel) const {
+  std::vector<int> order;
+  order.reserve(channel.gpus.size());
+  for (const int gpu : channel.gpus) {
+    order.push_back(gpus[gpu]);
+  }
+  return order;
+}
+
+const std::string &Report::bus_id_of(int gpu) const {
+  return machine.devices[machine.gpus[gpu].device].id;
+}
+
+const std::string &Report::cpu_above(int device) const {
+  const topo::Device &here = machine.devices[device];
+  return here.parent == topo::none ? here.id : cpu_above(here.parent);
+}
+
+Report make_report(const Options &options) {
+  Report report;
+  const bool local = options.topology.empty();
+  BackEnds found;
+  if (local) {
+    found = find_back_ends();
+    report.back_ends = found.list;
+    report.machine = topo::discover_machine({}).machine;
+    // A container may hide the PCI bus.
+    if (report.machine.gpus.empty() && !found.facts.gpus.empty()) {
+      report.machine = topo::discover_machine(found.facts).machine;
+    }
+  } else {
+    report.machine = topo::read_machine(options.topology);
+  }
+  report.nodes = options.nodes;
+  report.gpus = options.gpus;
+  if (report.gpus.empty()) {
+    report.gpus.resize(report.machine.gpus.size());
+    std::iota(report.gpus.begin(), report.gpus.end(), 0);
+  }
+  if (!report.gpus.empty()) {
+    add_plan(options.rank, report);
+  } else if (!local) {
+    report.machine.note("The file names no GPU, so there is nothing to plan. On its own machine, "
+                        "hwloc fills in what a skeleton leaves out.");
+  }
+  if (local) {
+    report.slowdowns = find_slowdowns(report, found, "/");
+  }
+  return report;
+}
+
+double total_bandwidth(const std::vector<topo::Channel> &channels) {
+  return channels.empty() ? 0 : channels.front().bandwidth * static_cast<double>(channels.size());
+}
+
+} // namespace info

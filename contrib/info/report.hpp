@@ -1,0 +1,63 @@
+// All that gpuccl-info finds out, before it becomes text, JSON or a picture.
+#pragma once
+
+#include "algorithms/choice.hpp"
+#include "contrib/info/options.hpp"
+#include "topo/double_tree.hpp"
+#include "topo/machine.hpp"
+
+namespace info {
+
+namespace planner = gpuccl::planner;
+namespace topo = gpuccl::topo;
+
+struct BackEnd {
+  std::string name;
+  /// Why it cannot be used. Empty if it can.
+  std::string problem{};
+  std::vector<std::string> devices{};
+};
+
+struct Prediction {
+  gpuccl_kind kind;
+  /// What MPI's count stands for.
+  size_t block_bytes;
+  planner::Choice choice;
+  /// In GB/s, by the rule of nccl-tests.
+  double bus_bandwidth;
+};
+
+/// One rank's share of the largest Allreduce that runs as a schedule.
+struct RankPart {
+  int rank = 0;
+  int node = 0;
+  std::array<topo::TreeNode, 2> trees;
+  planner::Choice choice;
+  size_t lanes = 0;
+  size_t steps = 0;
+};
+
+struct Report {
+  topo::Machine machine;
+  /// The machine's number for each of the plan's GPUs. If there is none, there is no plan.
+  std::vector<int> gpus;
+  int nodes = 1;
+  topo::Plan plan;
+  std::vector<Prediction> predictions;
+  std::optional<RankPart> part;
+  /// These two are only for the machine that it runs on.
+  std::vector<BackEnd> back_ends;
+  std::vector<std::string> slowdowns;
+
+  /// A channel's GPUs, as the machine numbers them.
+  [[nodiscard]] std::vector<int> order_of(const topo::Channel &channel) const;
+  [[nodiscard]] const std::string &bus_id_of(int gpu) const;
+  /// Its NUMA number.
+  [[nodiscard]] const std::string &cpu_above(int device) const;
+};
+
+Report make_report(const Options &options);
+
+double total_bandwidth(const std::vector<topo::Channel> &channels);
+
+} // namespace info
