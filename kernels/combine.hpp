@@ -37,20 +37,24 @@ template <class... Ops> struct OpList {
     return found;
   }
 
-  /// Finds the chosen one by halving.
-  template <unsigned First = 0, unsigned End = count, unsigned Count>
+  /// Finds the chosen one by halving. Skipping the vectors past `bytes` also keeps the compiler
+  /// from unpacking all of them at once, for which there are not enough registers.
+  template <unsigned First = 0, unsigned End = count, unsigned Count, class Offsets>
   GPUCCL_SHARED static void combine(unsigned chosen, Vector (&totals)[Count],
-                                    const Vector (&next)[Count]) {
+                                    const Vector (&next)[Count], unsigned bytes,
+                                    Offsets offset_of) {
     constexpr unsigned middle = (First + End) / 2;
     if constexpr (First == middle) {
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Count; ++i) {
-        totals[i] = combined<std::tuple_element_t<First, std::tuple<Ops...>>>(totals[i], next[i]);
+        if (offset_of(i) < bytes) {
+          totals[i] = combined<std::tuple_element_t<First, std::tuple<Ops...>>>(totals[i], next[i]);
+        }
       }
     } else if (chosen < middle) {
-      combine<First, middle>(chosen, totals, next);
+      combine<First, middle>(chosen, totals, next, bytes, offset_of);
     } else {
-      combine<middle, End>(chosen, totals, next);
+      combine<middle, End>(chosen, totals, next, bytes, offset_of);
     }
   }
 };

@@ -63,7 +63,7 @@ private:
       if (local > 0) {
         load_vectors(next, portion_.target, portion_.bytes, offset_of);
       }
-      Combiners::combine(execution.combiner, totals, next);
+      Combiners::combine(execution.combiner, totals, next, portion_.bytes, offset_of);
     }
     if (portion_.has(Instruction::sends)) {
       send(totals);

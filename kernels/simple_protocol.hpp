@@ -59,7 +59,7 @@ private:
       if (local > 0) {
         load_vectors<Whole>(next, portion.target, portion.bytes, offset_of);
       }
-      Combiners::combine(execution.combiner, totals, next);
+      Combiners::combine(execution.combiner, totals, next, portion.bytes, offset_of);
     }
     if (portion.has(Instruction::sends)) {
       GPUCCL_UNROLL
