@@ -8,6 +8,10 @@
 #include <filesystem>
 #include <set>
 
+#ifndef GPUCCL_SOURCE_DIRECTORY
+#define GPUCCL_SOURCE_DIRECTORY "."
+#endif
+
 namespace gpuccl::test {
 namespace {
 

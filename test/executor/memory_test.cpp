@@ -44,7 +44,7 @@ TEST_P(CarriedJob, IgnoresFlagsOfAnEarlierEra) {
   const Parts parts = generate({.gpus = 3});
   first_rank = 1;
   for (int call = 0; call < 3; ++call) {
-    set_epochs(fresh_era());
+    set_epochs(fresh_era() + era - 1); // The next flag would be zero, as cleared memory is.
     ASSERT_TRUE(solves(parts, {.count = 1000}));
   }
 }
@@ -161,6 +161,19 @@ TEST(Layout, StaysWithinItsRoomForAnyShapeAndSize) {
     laid_out += layout.slices > 1 ? 1 : 0;
   }
   EXPECT_GT(laid_out, 1000);
+}
+
+TEST(Layout, GivesLlAndLl128LinesOfTheirOwn) {
+  for (const Medium medium : {Medium::arena, Medium::window}) {
+    const Extent ll = lines_of(medium, Protocol::ll);
+    const Extent ll128 = lines_of(medium, Protocol::ll128);
+    EXPECT_GE(ll.offset, data_bytes(medium) + sizeof(Mailroom));
+    EXPECT_GE(ll128.offset, ll.offset + ll.bytes);
+    EXPECT_LE(ll128.offset + ll128.bytes, medium == Medium::arena
+                                              ? Gpu::arena_bytes - sizeof(ArenaControl)
+                                              : Peer::pinned_bytes);
+    EXPECT_EQ((sizeof(ArenaControl) | ll.offset | ll128.offset) % wire_line_bytes, 0U);
+  }
 }
 
 TEST(Layout, RefusesWhatDoesNotFit) {

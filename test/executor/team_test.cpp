@@ -93,7 +93,7 @@ protected:
       ASSERT_LT(launches, 10000);
       std::ranges::shuffle(unfinished, random_);
       Execution &execution = *unfinished.back();
-      if (launch<Which::value>(execution)) {
+      if (launch_with_a_late_line(execution)) {
         unfinished.pop_back();
       }
       execution.resumes = true;
@@ -103,7 +103,23 @@ protected:
     }
   }
 
+  /// Launches that the first lane left in the middle of a step.
+  int stops_in_steps = 0;
+
 private:
+  /// Part of a message in LL or LL128 may arrive after the rest.
+  bool launch_with_a_late_line(const Execution &execution) {
+    const unsigned inbox_lines = execution.slots * execution.slot_bytes / wire_line_bytes;
+    char *line =
+        inbox_of(execution, execution.inbox_room, 0) + random_() % inbox_lines * wire_line_bytes;
+    Bytes held(Which::value == Protocol::simple ? 0 : wire_line_bytes);
+    std::ranges::swap_ranges(held, std::span(line, held.size()));
+    const bool finished = launch<Which::value>(execution);
+    std::ranges::swap_ranges(held, std::span(line, held.size()));
+    stops_in_steps += execution.device_room->states[0].place.seat > 0 ? 1 : 0;
+    return finished;
+  }
+
   std::mt19937_64 random_{11};
 };
 
@@ -115,6 +131,7 @@ TYPED_TEST_SUITE(Team, Protocols);
 TYPED_TEST(Team, RunsRings) {
   this->expect_solved(generate({.gpus = 3, .channels = 1, .in_place = true}), {6007, 4, 16});
   this->expect_solved(generate({.gpus = 2}), {9001, 1, 1});
+  EXPECT_EQ(this->stops_in_steps > 0, TypeParam::value != Protocol::simple);
 }
 
 TYPED_TEST(Team, RunsLanesThatDependOnEachOther) {
