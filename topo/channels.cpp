@@ -113,7 +113,7 @@ private:
     std::vector<Channel> channels;
     for (Tour tour : packing.tours) {
       const int first = static_cast<int>(tour.size()) > plan_.gpus ? outside_ : 0;
-      std::ranges::rotate(tour, std::ranges::find(tour, first, &Hop::from));
+      std::rotate(tour.begin(), std::ranges::find(tour, first, &Hop::from), tour.end());
       Channel &channel = channels.emplace_back();
       channel.bandwidth = packing.bandwidth;
       channel.entry_nic = tour.front()->nic;

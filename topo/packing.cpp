@@ -54,7 +54,7 @@ std::vector<double> bandwidths_to_try(const std::vector<double> &capacity, doubl
   }
   std::ranges::sort(bandwidths, std::greater());
   const auto alike = [](double one, double other) { return one - other < rounding; };
-  bandwidths.erase(std::ranges::unique(bandwidths, alike).begin(), bandwidths.end());
+  bandwidths.erase(std::unique(bandwidths.begin(), bandwidths.end(), alike), bandwidths.end());
   return bandwidths;
 }
 

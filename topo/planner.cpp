@@ -65,9 +65,9 @@ std::vector<int> nearest_nics(const Graph &graph, int gpu, int nics) {
 /// place among all such GPUs, so that communicators of other GPUs get other NICs.
 void spread_nics(const Machine &machine, const Graph &graph, const std::vector<int> &gpus,
                  Plan &plan) {
-  std::vector<std::vector<int>> nearest;
+  std::vector<std::vector<int>> nearest(machine.gpus.size());
   for (int gpu = 0; gpu < static_cast<int>(machine.gpus.size()); ++gpu) {
-    nearest.push_back(nearest_nics(graph, gpu, plan.nics));
+    nearest[gpu] = nearest_nics(graph, gpu, plan.nics);
   }
   std::map<std::vector<int>, std::vector<int>> sharers;
   for (int index = 0; index < plan.gpus; ++index) {

@@ -71,7 +71,9 @@ void add_plan(int rank, Report &report) {
   }
   const planner::Chooser chooser(report.plan, placement);
   predict(chooser, placement.ranks(), report);
-  report.part = part_of(rank, report.plan, placement, chooser);
+  if (placement.ranks() > 1) {
+    report.part = part_of(rank, report.plan, placement, chooser);
+  }
 }
 
 } // namespace

@@ -9,7 +9,7 @@ Plan settled(const std::vector<Plan> &plans) {
   std::ranges::transform(plans, all.begin(), summarise);
   Plan first = settle(plans.front(), all);
   for (const Plan &own : plans) {
-    std::ranges::rotate(all, all.begin() + 1);
+    std::rotate(all.begin(), all.begin() + 1, all.end());
     EXPECT_TRUE(settle(own, all) == first);
   }
   return first;
