@@ -19,13 +19,20 @@ CLEANFILES =
 EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy
 
 include kernels/Makefile.am
+include topo/Makefile.am
 include opal/mca/common/gpuccl/Makefile.am
+include ompi/mca/coll/gpuccl/schedule/Makefile.am
+include ompi/mca/coll/gpuccl/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
+include contrib/info/Makefile.am
 include test/Makefile.am
+include test/topo/Makefile.am
+include test/schedule/Makefile.am
+include test/executor/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:
-	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl -Iompi/mca/coll/gpuccl/api \
-	  $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
-	  $(HWLOC_CFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins
+	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
+	  $(HWLOC_CFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins \
+	  -Iompi/mca/coll/gpuccl/api '-DGPUCCL_SOURCE_DIRECTORY="."' '-DGPUCCL_INFO="gpuccl-info"'
