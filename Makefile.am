@@ -3,6 +3,7 @@
 
 AM_CPPFLAGS = -I$(srcdir) -I$(srcdir)/opal/mca/common/gpuccl -I$(srcdir)/ompi/mca/coll/gpuccl
 warnings = -Wall -Wextra $(WERROR)
+ARFLAGS = cr
 AM_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(warnings) -Wno-unused-parameter
 # Kernels read any buffer as vectors, and must round alike on every back end.
 AM_CXXFLAGS = -std=c++20 -fPIC -pthread -fno-strict-aliasing -ffp-contract=off \

@@ -16,10 +16,10 @@ bin_PROGRAMS = bin/gpuccl-bench
 bin_gpuccl_bench_SOURCES = \
   %D%/bench/ccl.cpp %D%/bench/ccl.hpp \
   %D%/bench/main.cpp %D%/bench/measure.cpp %D%/bench/measure.hpp %D%/bench/options.cpp \
-  %D%/bench/options.hpp
+  %D%/bench/options.hpp %D%/bench/tune.cpp %D%/bench/tune.hpp
 bin_gpuccl_bench_CPPFLAGS = $(mpi_program_flags)
 bin_gpuccl_bench_LDFLAGS = $(private_rpath) $(api_rpath)
-bin_gpuccl_bench_LDADD = $(harness_libraries) -ldl
-bin_gpuccl_bench_DEPENDENCIES = libharness.a $(common_library) $(api_library)
+bin_gpuccl_bench_LDADD = libschedule.a $(topo_libraries) $(harness_libraries) -ldl
+bin_gpuccl_bench_DEPENDENCIES = libschedule.a libtopo.a libharness.a $(common_library) $(api_library)
 
 EXTRA_DIST += %D%/examples %D%/check %D%/quickstart %D%/setup.sh

@@ -3,7 +3,7 @@ EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.su
 
 if WITH_TESTS
 # Optimised, the tests take longer to compile than they would save. The large ones loop over GiB.
-%D%/mpi/%.o %D%/job/%.o: override CXXFLAGS += $(if $(findstring large_test,$@),,-O0)
+%D%/mpi/%.o %D%/job/%.o %D%/topo/%.o: override CXXFLAGS += $(if $(findstring large_test,$@),,-O0)
 
 check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so
 
@@ -12,11 +12,11 @@ bin_unit_tests_SOURCES = \
   %D%/unit/kernels_test.cpp   %D%/unit/memory_test.cpp %D%/unit/relay_test.cpp
 bin_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_unit_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)
-bin_unit_tests_LDADD = libengine.a libharness.a $(common_library) -lgtest_main $(GTEST_LIBS)
-bin_unit_tests_DEPENDENCIES = libengine.a libharness.a $(common_library)
+bin_unit_tests_LDADD = libengine.a libschedule.a $(topo_libraries) libharness.a $(common_library) -lgtest_main $(GTEST_LIBS)
+bin_unit_tests_DEPENDENCIES = libengine.a libschedule.a libtopo.a libharness.a $(common_library)
 
 bin_mpi_tests_SOURCES = \
-  %D%/mpi/arithmetic_test.cpp %D%/mpi/large_test.cpp \
+  %D%/mpi/arithmetic_test.cpp %D%/mpi/large_test.cpp %D%/mpi/schedule_test.cpp \
   %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
   %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
@@ -29,7 +29,7 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/language_test.cpp %D%/job/scenario_test.cpp
+  %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 

@@ -109,17 +109,20 @@ Machine read_machine(const std::string &path) {
   return parse_machine(xml::read_text(path, topology_limits), path);
 }
 
-LocalMachine discover_machine(const RuntimeFacts &facts, const std::string &path) {
-  LocalMachine local;
+Machine find_machine(const std::string &path) {
   if (path.empty()) {
-    local.machine = ask_hwloc();
-  } else {
-    const xml::Element root = xml::read(path, topology_limits);
-    local.machine = read_either(root);
-    if (root.name == "system" && !local.machine.bonds_counted) {
-      fill_in(local.machine, ask_hwloc());
-    }
+    return ask_hwloc();
   }
+  const xml::Element root = xml::read(path, topology_limits);
+  Machine machine = read_either(root);
+  if (root.name == "system" && !machine.bonds_counted) {
+    fill_in(machine, ask_hwloc());
+  }
+  return machine;
+}
+
+LocalMachine complete_machine(Machine found, const RuntimeFacts &facts) {
+  LocalMachine local{std::move(found), {}};
   local.gpus = add_runtime_facts(local.machine, facts);
   finish(local.machine);
   return local;

@@ -20,6 +20,12 @@ struct LocalMachine {
 
 /// This node, from hwloc, or from the file if `path` is not empty. hwloc then supplies only the
 /// GPUs and NICs that a PCI skeleton leaves out. Throws FileError.
-LocalMachine discover_machine(const RuntimeFacts &facts, const std::string &path = "");
+Machine find_machine(const std::string &path);
+/// Follows that, which is slow, for each set of GPUs.
+LocalMachine complete_machine(Machine found, const RuntimeFacts &facts);
+
+inline LocalMachine discover_machine(const RuntimeFacts &facts, const std::string &path = "") {
+  return complete_machine(find_machine(path), facts);
+}
 
 } // namespace gpuccl::topo

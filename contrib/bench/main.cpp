@@ -1,5 +1,6 @@
 #include "contrib/bench/measure.hpp"
 #include "contrib/bench/options.hpp"
+#include "contrib/bench/tune.hpp"
 
 #include <cmath>
 #include <cstdio>
@@ -29,7 +30,8 @@ public:
 private:
   void transpose() {
     const size_t edge = options_.transpose;
-    harness::Spec even = spec_for(gpuccl_alltoall, &harness::element_named("c_double_complex"));
+    harness::Spec even =
+        spec_for(options_, gpuccl_alltoall, &harness::element_named("c_double_complex"));
     even.count = edge * edge * edge / size_ / size_;
     const size_t bytes = even.count * even.element->extent();
     print_heading("transpose", even, "default");
@@ -45,7 +47,8 @@ private:
         MPI_Comm comm = make_communicator(kind, algorithm);
         const harness::Ranks ranks(comm);
         for (const harness::Element *type : options_.types) {
-          sweep_sizes(spec_for(kind, type), ranks, algorithm.empty() ? "default" : algorithm);
+          sweep_sizes(spec_for(options_, kind, type), ranks,
+                      algorithm.empty() ? "default" : algorithm);
         }
         MPI_Comm_free(&comm);
       }
@@ -84,23 +87,6 @@ private:
       MPI_Comm_dup(MPI_COMM_WORLD, &comm);
     }
     return comm;
-  }
-
-  [[nodiscard]] harness::Spec spec_for(gpuccl_kind kind, const harness::Element *type) const {
-    // Whole pages, as OSU's buffers are: the canaries must not change how peers map them.
-    const auto allocate = [memory = options_.memory](size_t bytes) {
-      constexpr size_t page = 2 << 20;
-      return harness::Region::allocate(memory, bytes < page ? bytes : gpuccl::round_up(bytes, page))
-          .part(0, bytes);
-    };
-    const harness::Side side{allocate, options_.offset * (rank_ + 1) * type->extent()};
-    return {.kind = kind,
-            .element = type,
-            .op = options_.op,
-            .form = options_.form,
-            .in_place = options_.in_place,
-            .send = side,
-            .recv = side};
   }
 
   void sweep_sizes(harness::Spec spec, const harness::Ranks &ranks, const std::string &algorithm) {
@@ -175,6 +161,10 @@ int run(int argc, char **argv) {
     options = parse_options(argc, argv);
     if (!options->help.empty()) {
       std::fputs(rank == 0 ? options->help.c_str() : "", stdout);
+      return 0;
+    }
+    if (!options->tune.empty()) {
+      tune(*options);
       return 0;
     }
     return Sweep(*options).run() ? 0 : 1;

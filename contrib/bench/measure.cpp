@@ -121,6 +121,25 @@ bool on_all_ranks(bool value) { return over_ranks(static_cast<int>(value), MPI_I
 
 } // namespace
 
+harness::Spec spec_for(const Options &options, gpuccl_kind kind, const harness::Element *type) {
+  // Whole pages, as OSU's buffers are: the canaries must not change how peers map them.
+  const auto allocate = [memory = options.memory](size_t bytes) {
+    constexpr size_t page = 2 << 20;
+    return harness::Region::allocate(memory, bytes < page ? bytes : gpuccl::round_up(bytes, page))
+        .part(0, bytes);
+  };
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  const harness::Side side{allocate, options.offset * (rank + 1) * type->extent()};
+  return {.kind = kind,
+          .element = type,
+          .op = options.op,
+          .form = options.form,
+          .in_place = options.in_place,
+          .send = side,
+          .recv = side};
+}
+
 Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls, const Ccl *peer) {
   const size_t bytes = spec.count * spec.element->extent();

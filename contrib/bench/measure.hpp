@@ -21,6 +21,8 @@ struct Measurement {
   std::string path;
 };
 
+harness::Spec spec_for(const Options &options, gpuccl_kind kind, const harness::Element *type);
+
 /// OSU's method: a barrier, then one timed call. The first call and one after the last are checked.
 Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls, const Ccl *peer);

@@ -1,5 +1,7 @@
 #include "contrib/bench/options.hpp"
 
+#include "schedule/buffers.hpp"
+
 #include <algorithm>
 #include <charconv>
 #include <climits>
@@ -64,6 +66,12 @@ void check_limits(const Options &options) {
   if (options.transpose < 0 || options.transpose > 1024) {
     throw std::invalid_argument("--transpose must be from 1 to 1024");
   }
+  for (const gpuccl_kind kind : options.collectives) {
+    if (!options.tune.empty() && !gpuccl::planner::has_schedules(kind)) {
+      throw std::invalid_argument("--tune has nothing to choose for " +
+                                  std::string(harness::kind_names.at(kind)));
+    }
+  }
   if (!options.peer.empty() &&
       (options.in_place || options.form != harness::Form::blocking || options.transpose > 0)) {
     throw std::invalid_argument("--peer makes only blocking calls, not in place, and no transpose");
@@ -118,6 +126,8 @@ Options parse_options(int argc, char **argv) {
       cxxopts::value<int>()->default_value("0"), "N");
   add("peer", "Measure this NCCL or RCCL library, such as libnccl.so.2, in place of MPI", word(""),
       "FILE");
+  add("tune", "Find the quickest choice at each size, and add it to a file for coll_gpuccl_tuning",
+      word(""), "FILE");
   add("copy-rate", "Also give each row's share of the device's own copy rate");
   add("csv", "Print comma-separated values");
   add("h,help", "Print this");
@@ -158,6 +168,7 @@ Options parse_options(int argc, char **argv) {
   options.time_limit = given["time-limit"].as<double>();
   options.transpose = given["transpose"].as<int>();
   options.peer = given["peer"].as<std::string>();
+  options.tune = given["tune"].as<std::string>();
   check_limits(options);
   check_types(options);
   return options;

@@ -26,6 +26,8 @@ struct Options {
   int transpose = 0;
   /// A library to measure in place of MPI.
   std::string peer;
+  /// A tuning file to add to, in place of the table.
+  std::string tune;
   bool csv = false;
   bool copy_rate = false;
   /// If set, print it and do nothing else.

@@ -23,18 +23,12 @@ template <class Use> bool with_variable(const std::string &name, Use use) {
 
 Controls::Controls() {
   int level = MPI_THREAD_SINGLE;
-  int index = 0;
   MPI_Query_thread(&level);
   MPI_T_init_thread(level, &level);
   MPI_T_pvar_session_create(&session_);
-  if (MPI_T_pvar_get_index("coll_gpuccl_last_path", MPI_T_PVAR_CLASS_GENERIC, &index) ==
-      MPI_SUCCESS) {
-    MPI_T_pvar_handle_alloc(session_, index, nullptr, &path_, &path_capacity_);
-  }
-  if (int count = 0; MPI_T_pvar_get_index("coll_gpuccl_launches", MPI_T_PVAR_CLASS_GENERIC,
-                                          &index) == MPI_SUCCESS) {
-    MPI_T_pvar_handle_alloc(session_, index, nullptr, &launches_, &count);
-  }
+  path_ = find("coll_gpuccl_last_path");
+  plan_ = find("coll_gpuccl_last_plan");
+  launches_ = find("coll_gpuccl_launches");
 }
 
 Controls::~Controls() {
@@ -42,18 +36,26 @@ Controls::~Controls() {
   MPI_T_finalize();
 }
 
-std::string Controls::last_path() const {
-  std::vector<char> text(path_capacity_ + 1);
-  if (path_ != MPI_T_PVAR_HANDLE_NULL) {
-    MPI_T_pvar_read(session_, path_, text.data());
+Controls::Reading Controls::find(const char *name) const {
+  Reading reading;
+  if (int index = 0; MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_GENERIC, &index) == MPI_SUCCESS) {
+    MPI_T_pvar_handle_alloc(session_, index, nullptr, &reading.handle, &reading.count);
+  }
+  return reading;
+}
+
+std::string Controls::text_of(const Reading &reading) const {
+  std::vector<char> text(reading.count + 1);
+  if (active()) {
+    MPI_T_pvar_read(session_, reading.handle, text.data());
   }
   return text.data();
 }
 
 unsigned long long Controls::launches() const {
   unsigned long long count = 0;
-  if (launches_ != MPI_T_PVAR_HANDLE_NULL) {
-    MPI_T_pvar_read(session_, launches_, &count);
+  if (active()) {
+    MPI_T_pvar_read(session_, launches_.handle, &count);
   }
   return count;
 }

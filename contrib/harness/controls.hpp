@@ -15,9 +15,11 @@ public:
   Controls &operator=(const Controls &) = delete;
   ~Controls();
 
-  [[nodiscard]] bool active() const { return path_ != MPI_T_PVAR_HANDLE_NULL; }
+  [[nodiscard]] bool active() const { return path_.handle != MPI_T_PVAR_HANDLE_NULL; }
   /// Such as "fused device=cuda transports=zero-copy". Empty where gpuccl is not active.
-  [[nodiscard]] std::string last_path() const;
+  [[nodiscard]] std::string last_path() const { return text_of(path_); }
+  /// Such as "machine 0f3a96c1d2e4b587 rings 6 ll128 0".
+  [[nodiscard]] std::string last_plan() const { return text_of(plan_); }
 
   /// Kernels that this process has launched.
   [[nodiscard]] unsigned long long launches() const;
@@ -28,10 +30,18 @@ public:
   static void set(const std::string &name, const std::string &value);
 
 private:
+  struct Reading {
+    MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
+    int count = 0;
+  };
+
+  Reading find(const char *name) const;
+  [[nodiscard]] std::string text_of(const Reading &reading) const;
+
   MPI_T_pvar_session session_{};
-  MPI_T_pvar_handle path_ = MPI_T_PVAR_HANDLE_NULL;
-  MPI_T_pvar_handle launches_ = MPI_T_PVAR_HANDLE_NULL;
-  int path_capacity_ = 0;
+  Reading path_;
+  Reading plan_;
+  Reading launches_;
 };
 
 } // namespace harness

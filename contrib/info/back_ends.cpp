@@ -1,6 +1,7 @@
 #include "contrib/info/back_ends.hpp"
 
 #include "device/runtimes.hpp"
+#include "engine/wiring_facts.hpp"
 
 namespace info {
 
@@ -15,12 +16,16 @@ BackEnds find_back_ends() {
       if (gpus == 0 && backend != Backend::cpu) {
         entry.problem = "it loads, but finds no GPU";
       }
+      std::vector<gpuccl::Wiring> wirings;
       for (int ordinal = 0; ordinal < gpus; ++ordinal) {
         const gpuccl::DeviceFacts facts = runtime.open(ordinal, nullptr)->facts();
         entry.devices.push_back(facts.name + " (" + std::to_string(facts.memory_bytes >> 30) +
                                 " GiB)");
-        found.facts.gpus.emplace_back();
+        wirings.push_back(runtime.wiring(ordinal));
         found.time_sliced = found.time_sliced || facts.time_sliced;
+      }
+      if (found.facts.gpus.empty()) {
+        found.facts = facts_of(wirings, backend);
       }
     } catch (const gpuccl::DeviceError &error) {
       entry.problem = error.what();

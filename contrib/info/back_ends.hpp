@@ -7,7 +7,7 @@ namespace info {
 
 struct BackEnds {
   std::vector<BackEnd> list;
-  /// The GPUs of the back ends that work.
+  /// The GPUs of the first back end that has any.
   topo::RuntimeFacts facts;
   bool time_sliced = false;
 };

@@ -103,16 +103,14 @@ Report make_report(const Options &options) {
   if (local) {
     found = find_back_ends();
     report.back_ends = found.list;
-    report.machine = topo::discover_machine({}).machine;
-    // A container may hide the PCI bus.
-    if (report.machine.gpus.empty() && !found.facts.gpus.empty()) {
-      report.machine = topo::discover_machine(found.facts).machine;
-    }
+    topo::LocalMachine here = topo::discover_machine(found.facts);
+    report.machine = std::move(here.machine);
+    report.gpus = std::move(here.gpus);
   } else {
     report.machine = topo::read_machine(options.topology);
   }
   report.nodes = options.nodes;
-  report.gpus = options.gpus;
+  report.gpus = options.gpus.empty() ? report.gpus : options.gpus;
   if (report.gpus.empty()) {
     report.gpus.resize(report.machine.gpus.size());
     std::iota(report.gpus.begin(), report.gpus.end(), 0);

@@ -20,8 +20,8 @@ Outcome shell(const std::string &command) {
 }
 
 std::string mpirun(int ranks, const std::string &arguments) {
-  return "timeout -k 5 400 \"$MPIRUN\" --oversubscribe -np " + std::to_string(ranks) + " " +
-         arguments;
+  return "timeout -k 5 ${TEST_TIME_LIMIT:-400} \"$MPIRUN\" --oversubscribe -np " +
+         std::to_string(ranks) + " " + arguments;
 }
 
 std::string with_gpuccl(const std::string &parameters) {

@@ -117,7 +117,7 @@ TEST(Engine, RunsTenThousandSmallCallsOnASharedGpu) {
 
 TEST(Engine, SharesItsArenaAmongCommunicatorsOfOtherRanks) {
   NEEDS(world_size() > 2, "needs three ranks");
-  const Parameters relay{{"layout", "1x64"}, {"zero_copy", "0"}};
+  const Parameters relay = hand_fused({{"layout", "1x64"}, {"zero_copy", "0"}});
   const Group all(relay);
   for (int round = 0; round < 6; ++round) {
     MPI_Comm half = MPI_COMM_NULL;

@@ -93,6 +93,9 @@ TEST(Mistakes, ABadOrDifferingParameterOnOneRankIsAnErrorOnAll) {
     for (int call = 0; call < 2; ++call) {
       EXPECT_EQ(Trial({}, group.ranks).run(), MPI_ERR_ARG) << name;
     }
+    MPI_Comm copy = MPI_COMM_NULL;
+    EXPECT_EQ(MPI_Comm_dup(group.ranks.comm, &copy), MPI_SUCCESS);
+    MPI_Comm_free(&copy);
   }
 }
 

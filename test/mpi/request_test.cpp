@@ -205,18 +205,9 @@ TEST(Requests, FollowTheDefaultStreamAsItWasAtTheirStart) {
     const Group group(way.parameters);
     group.expect(spec_of(gpuccl_allreduce, 50000));
     Trial trial(in_form(Form::persistent, spec_of(gpuccl_allreduce, 50000)), group.ranks);
-    const Region &send = trial.send().region();
-    const Region input = Region::allocate(Memory::device, send.bytes);
-    program().use_gpu_of(input.start.get());
     for (int late = 0; late < std::min(world_size(), 2); ++late) {
-      std::vector<char> bytes(send.bytes);
       trial.refill();
-      if (world_rank() == late) {
-        send.download(bytes.data());
-        input.upload(bytes.data());
-        send.upload(std::vector<char>(send.bytes).data());
-        program().slow_copy(input.start.get(), send.start.get(), send.bytes, 20);
-      }
+      const Region input = world_rank() == late ? delay_input(trial) : Region();
       Group::expect(trial, way.path);
     }
   }

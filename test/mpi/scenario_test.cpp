@@ -92,8 +92,7 @@ TEST(Scenario, ManyCommunicators) {
   MPI_Barrier(MPI_COMM_WORLD);
   const int64_t before = device_bytes_in_use();
   MPI_Barrier(MPI_COMM_WORLD);
-  Controls::set("zero_copy", "0");
-  Controls::set("layout", "1x64");
+  const Group settings(hand_fused({{"layout", "1x64"}, {"zero_copy", "0"}}));
   std::list<Group> groups;
   for (int i = 0; i < 1000; ++i) {
     Spec spec = spec_of(main_kinds.at(i % 2), 100);
@@ -206,6 +205,9 @@ TEST(Scenario, ErrorOnAllRanks) {
   }
   EXPECT_EQ(result, MPI_ERR_OTHER);
   EXPECT_EQ(Trial({}, group.ranks).run(), MPI_ERR_OTHER);
+  MPI_Comm copy = MPI_COMM_NULL;
+  EXPECT_EQ(MPI_Comm_dup(group.ranks.comm, &copy), MPI_SUCCESS);
+  MPI_Comm_free(&copy);
 }
 
 TEST(Scenario, KilledInMidRun) {

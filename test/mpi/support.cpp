@@ -156,6 +156,23 @@ void Group::expect(Trial &trial, const std::string &expected_path) {
   EXPECT_EQ(trial.check(), "");
 }
 
+Region delay_input(Trial &trial) {
+  const Region &send = trial.send().region();
+  Region input = Region::allocate(Memory::device, send.bytes);
+  std::vector<char> bytes(send.bytes);
+  send.download(bytes.data());
+  input.upload(bytes.data());
+  send.upload(std::vector<char>(send.bytes).data());
+  program().use_gpu_of(input.start.get());
+  program().slow_copy(input.start.get(), send.start.get(), send.bytes, 20);
+  return input;
+}
+
+Parameters hand_fused(Parameters parameters) {
+  parameters["allreduce_algorithm"] = parameters["alltoall_algorithm"] = "fused+direct";
+  return parameters;
+}
+
 std::vector<Way> ways() {
   const int size = world_size();
   std::vector<Way> all;
@@ -166,7 +183,7 @@ std::vector<Way> ways() {
       all.push_back({layout, {{"layout", layout}}, path(algorithm, "zero-copy")});
       if (size > 1) {
         all.push_back({layout + " through the arena",
-                       {{"layout", layout}, {"zero_copy", "0"}},
+                       hand_fused({{"layout", layout}, {"zero_copy", "0"}}),
                        path(algorithm, "arena")});
       }
     }

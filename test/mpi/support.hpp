@@ -58,6 +58,9 @@ private:
   Parameters before_;
 };
 
+/// Leaves the input to a slow kernel on the default stream, which copies it from the result.
+Region delay_input(Trial &trial);
+
 inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::device) {
   static thread_local uint64_t seed = 0;
   return {.kind = kind,
@@ -66,6 +69,9 @@ inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::devi
           .send = {allocator(memory)},
           .recv = {allocator(memory)}};
 }
+
+/// Adds what keeps the cost model from making schedules of Allreduce and Alltoall.
+Parameters hand_fused(Parameters parameters);
 
 /// The ways through the engine, and the parameters that lead device buffers there.
 struct Way {

@@ -12,7 +12,9 @@ libengine_a_SOURCES = \
   %D%/engine/description.cpp %D%/engine/description.hpp %D%/engine/error.hpp \
   %D%/engine/graph.cpp %D%/engine/graph.hpp %D%/engine/messages.cpp %D%/engine/messages.hpp \
   %D%/engine/ordered_reduction.cpp %D%/engine/ordered_reduction.hpp \
-  %D%/engine/kept_call.cpp %D%/engine/kept_call.hpp %D%/engine/launcher.hpp \
+  %D%/engine/atlas.cpp %D%/engine/atlas.hpp %D%/engine/planning.cpp %D%/engine/planning.hpp \
+  %D%/engine/route_to_schedule.cpp %D%/engine/survey.cpp %D%/engine/survey.hpp \
+  %D%/engine/wiring_facts.hpp %D%/engine/kept_call.cpp %D%/engine/kept_call.hpp %D%/engine/launcher.hpp \
   %D%/engine/layout.cpp %D%/engine/layout.hpp %D%/engine/meeting.cpp %D%/engine/meeting.hpp \
   %D%/engine/node.cpp %D%/engine/node.hpp %D%/engine/offer.cpp %D%/engine/offer.hpp \
   %D%/engine/operation.cpp %D%/engine/operation.hpp %D%/engine/outline.cpp \
@@ -34,10 +36,11 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
-lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a $(common_library) $(OMPI_LIBS) -lopen-rte -lopen-pal
+lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a libschedule.a $(topo_libraries) $(common_library) \
+  $(OMPI_LIBS) -lopen-rte -lopen-pal
 lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(LTO_FLAGS) $(CXXFLAGS) $(LDFLAGS) \
   $(shared_object) -Wl,-z,defs,--exclude-libs,ALL,-soname,mca_coll_gpuccl.so $(private_rpath) -o $@
-EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = $(common_library)
+EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = libtopo.a $(common_library)
 
 api_library = lib/libgpuccl.so.0
 apidir = $(libdir)

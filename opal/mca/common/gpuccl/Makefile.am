@@ -1,7 +1,8 @@
 common_library = lib/gpuccl/libmca_common_gpuccl.so
 private_PROGRAMS += lib/gpuccl/libmca_common_gpuccl.so
 lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
-  %D%/device/allocation.hpp %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp \
+  %D%/device/allocation.hpp %D%/device/wiring.hpp \
+  %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp \
   %D%/device/runtimes.cpp %D%/device/runtimes.hpp %D%/device/shared_segment.cpp \
   %D%/device/shared_segment.hpp %D%/device/cpu/cpu_kernels.cpp %D%/device/cpu/cpu_kernels.hpp \
   %D%/device/cpu/cpu_runtime.cpp %D%/device/cpu/cpu_runtime.hpp \
@@ -22,7 +23,8 @@ plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
 
 if WITH_CUDA
 private_PROGRAMS += lib/gpuccl/gpuccl_cuda.so
-lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp
+lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp \
+  %D%/device/hip/nvlinks.cpp %D%/device/hip/nvlinks.hpp
 lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(CUDA_LDFLAGS)

@@ -19,10 +19,10 @@ Servers choose_servers(Algorithm wanted, std::span<const uint64_t> gpus) {
     }
     servers.of_rank[rank] = static_cast<uint8_t>(server);
   }
-  servers.algorithm = wanted != Algorithm::automatic ? wanted
-                      : servers.count == 1           ? Algorithm::fused
-                      : servers.count == able        ? Algorithm::direct
-                                                     : Algorithm::fused_direct;
+  servers.algorithm = wanted == Algorithm::fused || wanted == Algorithm::direct ? wanted
+                      : servers.count == 1                                      ? Algorithm::fused
+                      : servers.count == able                                   ? Algorithm::direct
+                                              : Algorithm::fused_direct;
   return servers;
 }
 

@@ -1,34 +1,13 @@
 // Which ranks launch kernels, and for whom. This is all that tells `fused` from `direct`.
 #pragma once
 
+#include "algorithms/algorithm.hpp"
 #include "schedule/transfer.hpp"
 
 #include <array>
 #include <span>
-#include <string_view>
 
 namespace gpuccl {
-
-enum class Algorithm : uint8_t {
-  automatic,
-  /// One rank launches for everyone.
-  fused,
-  /// Every rank launches for itself.
-  direct,
-  /// Open MPI's own component, on host copies of any device buffers.
-  stock,
-  /// One rank on each GPU launches for those that share it.
-  fused_direct,
-  /// Small host buffers travel with the vote, and every rank works out its own result.
-  with_vote,
-  /// A reduction on the host, over Open MPI's point-to-point, with the bits that the kernels give.
-  ordered,
-};
-
-constexpr std::array<std::string_view, 7> algorithm_names{
-    "auto", "fused", "direct", "stock", "fused+direct", "inline", "ordered"};
-/// A user may ask for this many, from the first.
-constexpr size_t selectable_algorithms = 4;
 
 struct Servers {
   int count = 0;

@@ -5,7 +5,7 @@
 namespace gpuccl {
 
 Binding::Binding(Node &node, Job job) : node_(node), job_(job) {
-  bool passes = relays(job);
+  bool passes = way_of(job) != Route::Way::pipeline;
   for (const Agreed *agreed : job) {
     passes |= agreed->route.passes_through(node.rank);
     gpu_ = agreed->own().gpu() != nullptr ? agreed->own().gpu() : gpu_;
@@ -34,7 +34,9 @@ bool Binding::try_bind() {
   const auto answer =
       lease_id_ ? node_.process.station.lease().request(*lease_id_) : Lease::Answer::granted;
   for (Agreed *agreed : answer == Lease::Answer::granted ? job_ : Job()) {
-    if (load_kernels(*agreed)) {
+    if (way_of(job_) == Route::Way::schedule) {
+      bind_schedule(*agreed);
+    } else if (load_kernels(*agreed)) {
       bind(*agreed);
     }
   }
@@ -76,16 +78,13 @@ void Binding::bind(Agreed &agreed) {
   const Route &route = agreed.route;
   const int me = node_.rank;
   agreed.bases.resize(node_.ranks());
-  if (relays(job_)) {
+  if (way_of(job_) == Route::Way::relay) {
     // Its own first: peers can map it only once it is there.
     for (int ahead = 0; ahead < node_.ranks(); ++ahead) {
       const int rank = (me + ahead) % node_.ranks();
       agreed.bases[rank][send_side] = reach_arena(rank);
     }
-    const auto sharers = std::ranges::count_if(route.offers, [&](const PostedOffer &other) {
-      return other.offer.gpu == route.offer(me).gpu;
-    });
-    confirmation_.relay_blocks = gpu_->device().facts().relay_blocks / sharers;
+    confirmation_.relay_blocks = gpu_->device().facts().relay_blocks / route.sharers_of(me);
     confirmation_.arena_epoch = gpu_->arena_epoch();
     return;
   }
@@ -99,6 +98,44 @@ void Binding::bind(Agreed &agreed) {
   for (int rank = 0; route.servers.includes(me) && rank < node_.ranks(); ++rank) {
     agreed.bases[rank] = {reach(agreed, rank, send_side), reach(agreed, rank, recv_side)};
   }
+}
+
+void Binding::bind_schedule(Agreed &agreed) {
+  const Route &route = agreed.route;
+  const Description &description = agreed.own().description();
+  const ScheduleProgram &program = *route.scheduled.program;
+  const int me = node_.rank;
+  const bool in_arenas = route.carriage.medium == Medium::arena;
+  agreed.bases.resize(node_.ranks());
+  // Its own first: peers can map it only once it is there.
+  in_arenas ? reach_arena(me) : reach_window(me, true);
+  for (const int rank : program.peers) {
+    agreed.bases[rank][send_side] = in_arenas ? reach_arena(rank) : reach_window(rank, true);
+  }
+  ScheduleCall call{description.reduction, description.buffers[send_side].first,
+                    description.buffers[recv_side].first, description.signature.block_bytes,
+                    route.sharers_of(me)};
+  if (call.output == nullptr && me == program.shape.root && program.shape.in_place) {
+    // The root of a Bcast or a Scatter, whose result is where its input is.
+    const size_t block = program.shape.kind == gpuccl_scatter ? me : 0;
+    call.output = description.buffers[send_side].first + block * call.block_bytes;
+  }
+  if (confirmation_.lost == 0) {
+    attempt(executor, [&] {
+      confirmation_.arena_epoch =
+          schedule_run_.emplace(*gpu_, program, route.carriage, call).epoch();
+    });
+  }
+}
+
+ScheduleRun &Binding::start_schedule(Queue queue) {
+  std::array<PeerEnd, max_node_ranks> ends;
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    ends[rank] = {job_.front()->bases[rank][send_side],
+                  node_.board->ballot<Confirmation>(rank).arena_epoch, &node_.peer(rank)};
+  }
+  schedule_run_->start(ends, queue);
+  return *schedule_run_;
 }
 
 char *Binding::reach(const Agreed &agreed, int rank, Side side) {

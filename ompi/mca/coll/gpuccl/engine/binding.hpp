@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/call.hpp"
+#include "engine/schedule_run.hpp"
 
 namespace gpuccl {
 
@@ -20,9 +21,9 @@ struct Confirmation {
 /// Either one call, or several that take one round together.
 using Job = std::span<Agreed *const>;
 
-/// A relay takes one call. Several are quicker in the pipeline's shared launches.
-inline bool relays(Job job) {
-  return job.size() == 1 && job.front()->route.way == Route::Way::relay;
+/// The other ways take one call. Several are quicker in the pipeline's shared launches.
+inline Route::Way way_of(Job job) {
+  return job.size() == 1 ? job.front()->route.way : Route::Way::pipeline;
 }
 
 class Binding {
@@ -42,11 +43,14 @@ public:
   /// Those that are for this job only.
   [[nodiscard]] bool has_mappings_to_close() const { return !one_call_mappings_.empty(); }
   void close_mappings();
+  /// Reads the confirmations from the board. The run lasts as long as this does.
+  ScheduleRun &start_schedule(Queue queue);
 
 private:
   template <class Step> void attempt(Transport transport, Step step);
   bool load_kernels(const Agreed &agreed);
   void bind(Agreed &agreed);
+  void bind_schedule(Agreed &agreed);
   char *reach(const Agreed &agreed, int rank, Side side);
   char *reach_arena(int rank);
   char *reach_window(int rank, bool from_gpu);
@@ -58,6 +62,7 @@ private:
   std::optional<Reduction> loaded_;
   Confirmation confirmation_;
   std::string cause_;
+  std::optional<ScheduleRun> schedule_run_;
   std::vector<std::pair<int, ExportSlot>> one_call_mappings_;
 };
 

@@ -34,7 +34,10 @@ Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
   Introduction mine{};
   mine.host = host_id();
   try {
-    mine.settings = node.settings = Settings::read();
+    node.settings = Settings::read();
+    node.settings.schedules_digest = node.process.atlas.schedules_digest();
+    node.settings.tuning_digest = node.process.atlas.tuning_digest();
+    mine.settings = node.settings;
     mine.settings_valid = true;
   } catch (const Error &error) {
     error_ = error;

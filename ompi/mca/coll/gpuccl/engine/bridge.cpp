@@ -101,6 +101,11 @@ void gpuccl_last_path(char text[gpuccl_path_capacity]) {
   text[path.copy(text, gpuccl_path_capacity - 1)] = '\0';
 }
 
+void gpuccl_last_plan(char text[gpuccl_path_capacity]) {
+  const std::string plan = engine != nullptr ? engine->process.report.last_plan() : "";
+  text[plan.copy(text, gpuccl_path_capacity - 1)] = '\0';
+}
+
 unsigned long long gpuccl_launches() {
   return engine != nullptr ? engine->process.station.launches() : 0;
 }

@@ -155,6 +155,8 @@ void gpuccl_close(void);
 enum { gpuccl_path_capacity = 96 };
 /* Describes the way that this process's last collective took. */
 void gpuccl_last_path(char text[gpuccl_path_capacity]);
+/* And the machine that its last plan was made for. */
+void gpuccl_last_plan(char text[gpuccl_path_capacity]);
 
 unsigned long long gpuccl_launches(void);
 

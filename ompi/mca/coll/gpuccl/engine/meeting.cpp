@@ -10,6 +10,17 @@ namespace gpuccl {
 
 using Outcome = Call::Outcome;
 
+namespace {
+
+/// Open MPI makes such calls for a new communicator, and repeats them without end if they fail.
+bool may_be_open_mpis_own(const Call &call) {
+  const gpuccl_call &given = call.collective.call;
+  return given.kind == gpuccl_allreduce && given.form == gpuccl_nonblocking &&
+         given.recv.count == 1 && call.description.reduction.element == GPUCCL_ELEMENT_I32;
+}
+
+} // namespace
+
 Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
     : communicator_(communicator),
       on_one_node_(!process.host.guest && communicator.size <= max_node_ranks &&
@@ -70,6 +81,7 @@ void Meeting::advance() {
   }
   if (error_ || failure_) {
     clear_job();
+    agenda_.finish_if(Outcome::for_stock, may_be_open_mpis_own);
     agenda_.finish_if(Outcome::failed, [&](Call &call) {
       call.error = error_ ? error_ : failure_;
       return true;
@@ -83,6 +95,7 @@ Meeting::Stage Meeting::step() {
   case Stage::offer: return offer();
   case Stage::choose: return node_.board->everyone_posted() ? choose() : stage_;
   case Stage::probe: return probe_->advance() ? (clear_job(), Stage::offer) : stage_;
+  case Stage::survey: return survey_->advance() ? (clear_job(), Stage::offer) : stage_;
   case Stage::order: return !exposed() || announce_order() ? Stage::bind : stage_;
   case Stage::bind:
     return replay_.state == Replay::State::ready || binding_->try_bind() ? post_confirmation()
@@ -91,9 +104,7 @@ Meeting::Stage Meeting::step() {
     return may_run_unconfirmed() ? start() : node_.board->everyone_posted() ? confirm() : stage_;
   default:
     // A rank that ran unconfirmed must still see that vote end before it posts in the next.
-    return node_.board->everyone_posted() && (relay_ ? relay_->advance() : pipeline_->advance())
-               ? finish_job(Outcome::done)
-               : stage_;
+    return node_.board->everyone_posted() && advance_run() ? finish_job(Outcome::done) : stage_;
   }
 }
 
@@ -147,12 +158,16 @@ Meeting::Stage Meeting::choose() {
     probe_ = std::make_unique<Probe>(node_, first.own().gpu(), first.route.offers);
     return Stage::probe;
   }
+  if (const Agreed &first = *job_.front(); first.route.way == Route::Way::survey) {
+    survey_ = std::make_unique<Survey>(node_, *first.own().gpu(), first.route.offers);
+    return Stage::survey;
+  }
   exposed_ranks_ = 0;
   alone_ = true;
   bool repeatable = as_before && job_.size() == posted;
   for (const Agreed *agreed : job_) {
     const Route &route = agreed->route;
-    exposed_ranks_ |= relays(job_) ? 0 : route.exposed_ranks;
+    exposed_ranks_ |= way_of(job_) == Route::Way::pipeline ? route.exposed_ranks : 0;
     repeatable &= route.all_mapped() && route.on_gpu;
     alone_ &= route.all_mapped() && route.servers.count == 1 && route.servers.includes(node_.rank);
   }
@@ -259,12 +274,19 @@ Meeting::Stage Meeting::start() {
   if (binding_->has_mappings_to_close()) {
     replay_ = {};
   }
-  if (relays(job_)) {
+  if (way_of(job_) == Route::Way::schedule) {
+    first.call->path = first.route.scheduled_path;
+    schedule_run_ = &binding_->start_schedule(queue);
+  } else if (way_of(job_) == Route::Way::relay) {
     relay_.emplace(node_, first, binding_->confirmation(), queue);
   } else {
     pipeline_.emplace(node_, job_, *binding_, queue, replay_).advance();
   }
   return Stage::run;
+}
+
+bool Meeting::advance_run() {
+  return pipeline_ ? pipeline_->advance() : relay_ ? relay_->advance() : schedule_run_->advance();
 }
 
 Meeting::Stage Meeting::finish_job(Outcome outcome) {
@@ -280,6 +302,8 @@ Meeting::Stage Meeting::finish_job(Outcome outcome) {
 
 void Meeting::clear_job() {
   probe_.reset();
+  survey_.reset();
+  schedule_run_ = nullptr;
   relay_.reset();
   pipeline_.reset();
   binding_.reset();

@@ -8,6 +8,7 @@
 #include "engine/pipeline.hpp"
 #include "engine/probe.hpp"
 #include "engine/relay_run.hpp"
+#include "engine/survey.hpp"
 
 namespace gpuccl {
 
@@ -28,7 +29,7 @@ public:
   void advance();
 
 private:
-  enum class Stage : uint8_t { set_up, offer, choose, probe, order, bind, confirm, run };
+  enum class Stage : uint8_t { set_up, offer, choose, probe, survey, order, bind, confirm, run };
 
   /// Each returns the next stage, or its own while it has to wait.
   Stage step();
@@ -48,6 +49,7 @@ private:
   bool announce_order();
   [[nodiscard]] bool may_run_unconfirmed() const;
   [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
+  bool advance_run();
   void clear_job();
 
   gpuccl_communicator &communicator_;
@@ -71,10 +73,12 @@ private:
   bool alone_ = false;
   std::unique_ptr<Bootstrap> bootstrap_;
   std::unique_ptr<Probe> probe_;
+  std::unique_ptr<Survey> survey_;
   Replay replay_;
   std::optional<Binding> binding_;
   std::optional<Pipeline> pipeline_;
   std::optional<RelayRun> relay_;
+  ScheduleRun *schedule_run_ = nullptr;
 };
 
 } // namespace gpuccl

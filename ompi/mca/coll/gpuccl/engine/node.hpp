@@ -18,6 +18,8 @@ struct Member {
   int layout_gpu = 0;
   /// The generation of its GPU that has been probed, or zero.
   uint16_t probed = 0;
+  /// As bits: the ranks whose GPUs do not take its writes.
+  uint64_t unreached = 0;
   /// This process's mappings of it, once there are any. It saves a lock and a search in each call.
   const Imports *imports = nullptr;
 };
@@ -33,6 +35,15 @@ struct Node {
     return runs_host_in_kernels(kind) || (settings.reproducible && reduces(kind)) ||
            !facts_of(reduction).pairwise;
   }
+  /// Whether the user has asked for schedules, even where the cost model would not think of them.
+  [[nodiscard]] bool wants_schedules(gpuccl_kind kind) const {
+    const Algorithm algorithm = settings.algorithms[kind];
+    return ranks() > 1 && planner::has_schedules(kind) &&
+           (algorithm >= Algorithm::first_method ||
+            (algorithm == Algorithm::automatic &&
+             (process.atlas.speaks_of(kind, ranks()) ||
+              (settings.cpu_device && process.atlas.has_topology()))));
+  }
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
 
@@ -40,8 +51,11 @@ struct Node {
   int rank;
   uint64_t id = 0;
   Settings settings{};
-  unsigned transports = zero_copy | arena | shm;
-  /// To `transports` and to what has been probed.
+  unsigned transports = zero_copy | arena | shm | executor;
+  /// No rank has any that it does not reach. Otherwise only schedules can use peers' memory.
+  bool meshed = true;
+  std::shared_ptr<Planning> planning{};
+  /// To `transports`, to what has been probed, and to the plan.
   uint64_t changes = 0;
   std::vector<Member> members{};
   std::optional<Board> board{};

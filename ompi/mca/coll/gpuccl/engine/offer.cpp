@@ -41,14 +41,20 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
   offer_.key = key;
   offer_.in_place = collective.in_place;
   offer_.blocking = collective.call.form == gpuccl_blocking;
+  // Schedules need a device. Where the CPU is it, host buffers are device memory that has no
+  // export.
+  if (!collective.on_device() && node.wants_schedules(collective.call.kind)) {
+    gpu = node.process.cpu_as_gpu();
+  }
+  const bool adopts_host = gpu != nullptr && !collective.on_device();
   size_t after = 0;
   bool in_pieces = false;
   for (const Side side : {send_side, recv_side}) {
     const OwnBuffer &buffer = description.buffers[side];
     BufferOffer &offered = offer_.buffers[side];
-    offered.placement = buffer.bytes == 0            ? Placement::empty
-                        : location(side).on_device() ? Placement::device
-                                                     : Placement::host;
+    offered.placement = buffer.bytes == 0                           ? Placement::empty
+                        : location(side).on_device() || adopts_host ? Placement::device
+                                                                    : Placement::host;
     offered.tabled = !buffer.table.empty();
     offered.must_pass = buffer.must_pass;
     offer_.blocks[side] = static_cast<uint16_t>(buffer.blocks);
@@ -56,7 +62,7 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
     in_pieces |= buffer.in_pieces;
     // Pieces in several allocations may be of several kinds.
     offer_.declines |= buffer.blocks > max_blocks ||
-                       (on_device(side) &&
+                       (location(side).on_device() &&
                         (buffer.in_pieces ||
                          (side == send_side ? collective.send : collective.recv).from_bottom()) &&
                         !location(side).covers(buffer.low, buffer.high - buffer.low));

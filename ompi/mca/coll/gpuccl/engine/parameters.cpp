@@ -1,5 +1,6 @@
 #include "engine/parameters.hpp"
 
+#include "algorithms/choice.hpp"
 #include "engine/error.hpp"
 
 #include <algorithm>
@@ -12,8 +13,9 @@ namespace gpuccl {
 namespace {
 
 constexpr const char *algorithm_help =
-    "auto, fused (one rank launches for all), direct (every rank launches its part), or stock "
-    "(Open MPI's own, through host memory)";
+    "auto, fused (one rank launches for all), direct (every rank launches its part), fused+direct "
+    "(one rank on each GPU does), stock "
+    "(Open MPI's own, through host memory), or a schedule such as ring, tree, pairwise or pivot";
 
 #define ALGORITHM_OF(name) {#name "_algorithm", "auto", 5, algorithm_help, nullptr},
 
@@ -26,6 +28,15 @@ auto table = std::to_array<gpuccl_parameter>({
      nullptr},
     {"reproducible", "0", 2,
      "1 makes a reduction give the same bits whatever its size, form, algorithm or memory",
+     nullptr},
+    {"topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node",
+     nullptr},
+    {"schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits", nullptr},
+    {"tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model",
+     nullptr},
+    {"protocol", "auto", 5, "For schedules: auto, simple, ll or ll128", nullptr},
+    {"channels", "auto", 5, "For schedules: auto, or 1 to 64. Each takes a thread block", nullptr},
+    {"copy_engine", "0", 5, "1 makes the GPU's copy engines carry the messages of schedules",
      nullptr},
     {"zero_copy", "1", 5, "0 keeps peers from mapping the program's buffers, and uses the arena",
      nullptr},
@@ -56,6 +67,8 @@ public:
   }
 
   [[nodiscard]] bool exists() const { return exists_; }
+  [[nodiscard]] const std::string &text() const { return text_; }
+  [[nodiscard]] bool is_auto() const { return strcasecmp(text_.c_str(), "auto") == 0; }
   [[nodiscard]] bool empty() const { return text_.empty(); }
 
   [[nodiscard]] std::vector<std::string> split(char separator) const {
@@ -124,22 +137,34 @@ Layout read_layout() {
   return {value.number(parts[0], 1, 32768, form), value.number(parts[1], 1, 32768, form)};
 }
 
+std::optional<Protocol> read_protocol() {
+  std::vector<std::string_view> names(planner::protocol_names.begin(),
+                                      planner::protocol_names.end());
+  names.emplace_back("auto");
+  const size_t index = Value("protocol").choice(names);
+  return index + 1 < names.size() ? std::optional(static_cast<Protocol>(index)) : std::nullopt;
+}
+
+int read_channels() {
+  const Value value("channels");
+  return value.is_auto()
+             ? 0
+             : value.number(value.text(), 1, planner::most_channels, "auto, or 1 to 64");
+}
+
 std::string algorithm_parameter(size_t kind) {
   return std::string(name_of(static_cast<gpuccl_kind>(kind))) + "_algorithm";
 }
 
 } // namespace
 
-std::string_view name_of(gpuccl_kind kind) {
-#define GPUCCL_KIND_NAME(name) #name,
-  constexpr std::array<std::string_view, gpuccl_kinds> names{
-      GPUCCL_FOR_EACH_KIND(GPUCCL_KIND_NAME) "reduce_local"};
-  return names.at(kind);
-}
-
 ProcessSettings ProcessSettings::read() {
   static_cast<void>(Value("enable").boolean());
-  ProcessSettings settings{.device = read_device(), .report = Value("report").boolean()};
+  ProcessSettings settings{.device = read_device(),
+                           .report = Value("report").boolean(),
+                           .topology = Value("topology").text(),
+                           .schedules = Value("schedules").text(),
+                           .tuning = Value("tuning").text()};
   if (const Value fault("fault"); !fault.empty()) {
     constexpr const char *form = "STEP:RANK or STEP:RANK:N";
     const auto parts = fault.split(':');
@@ -155,27 +180,35 @@ ProcessSettings ProcessSettings::read() {
 
 Settings Settings::read() {
   Settings settings{.layout = read_layout(),
+                    .protocol = read_protocol(),
+                    .channels = read_channels(),
+                    .copy_engine = Value("copy_engine").boolean(),
                     .zero_copy = Value("zero_copy").boolean(),
                     .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
+  const std::vector<Algorithm> selectable = selectable_algorithms();
+  std::vector<std::string_view> names(selectable.size());
+  std::ranges::transform(selectable, names.begin(), [](Algorithm one) { return name_of(one); });
   for (size_t kind = 0; kind < gpuccl_kinds; ++kind) {
     if (const Value value(algorithm_parameter(kind)); value.exists()) {
-      settings.algorithms.at(kind) = static_cast<Algorithm>(
-          value.choice(std::span(algorithm_names).first(selectable_algorithms)));
+      settings.algorithms.at(kind) = selectable.at(value.choice(names));
     }
   }
   return settings;
 }
 
 std::optional<std::string> Settings::conflict_with(const Settings &other) const {
-  if (layout != other.layout) {
-    return "layout";
-  }
-  if (reproducible != other.reproducible) {
-    return "reproducible";
-  }
-  if (cpu_device != other.cpu_device) {
-    return "device";
+  for (const auto &[name, same] : {std::pair{"layout", layout == other.layout},
+                                   {"reproducible", reproducible == other.reproducible},
+                                   {"device", cpu_device == other.cpu_device},
+                                   {"protocol", protocol == other.protocol},
+                                   {"channels", channels == other.channels},
+                                   {"copy_engine", copy_engine == other.copy_engine},
+                                   {"schedules", schedules_digest == other.schedules_digest},
+                                   {"tuning", tuning_digest == other.tuning_digest}}) {
+    if (!same) {
+      return name;
+    }
   }
   const auto differing = std::ranges::mismatch(algorithms, other.algorithms).in1;
   if (differing != algorithms.end()) {

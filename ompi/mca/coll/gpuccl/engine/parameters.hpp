@@ -1,10 +1,11 @@
 // The MCA parameters. A bad value is an Error that names the parameter and what it takes.
 #pragma once
 
-#include "algorithms/servers.hpp"
+#include "algorithms/algorithm.hpp"
 #include "device/device.hpp"
 #include "device/faults.hpp"
-#include "schedule/kinds.h"
+#include "kernels/step.hpp"
+#include "schedule/buffers.hpp"
 
 #include <optional>
 
@@ -17,6 +18,10 @@ struct ProcessSettings {
   Fault fault = Fault::none;
   int fault_rank = 0;
   int fault_spared = 0;
+  /// Paths, or empty.
+  std::string topology{};
+  std::string schedules{};
+  std::string tuning{};
 
   static ProcessSettings read();
 };
@@ -37,6 +42,13 @@ struct Layout {
 struct Settings {
   Layout layout;
   std::array<Algorithm, gpuccl_kinds> algorithms{};
+  /// For schedules. The cost model chooses what is not given.
+  std::optional<Protocol> protocol{};
+  int channels = 0;
+  bool copy_engine = false;
+  /// Of what the MSCCL schedules and the tuning file say.
+  uint64_t schedules_digest = 0;
+  uint64_t tuning_digest = 0;
   bool zero_copy = true;
   bool reproducible = false;
   /// Host buffers go through the kernels too.
@@ -47,6 +59,6 @@ struct Settings {
   [[nodiscard]] std::optional<std::string> conflict_with(const Settings &other) const;
 };
 
-std::string_view name_of(gpuccl_kind kind);
+using planner::name_of;
 
 } // namespace gpuccl

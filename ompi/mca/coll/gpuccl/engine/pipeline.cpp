@@ -36,10 +36,7 @@ Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &r
 }
 
 bool Pipeline::has_room(Job job, const Route &route) {
-  const auto shares = [](const Route &one) {
-    return one.way >= Route::Way::pipeline && one.on_gpu && !one.offer(0).blocking;
-  };
-  return shares(job.front()->route) && shares(route) &&
+  return job.front()->route.may_share() && route.may_share() &&
          job.back()->passage_end() + route.passage_bytes <= slot_bytes(false);
 }
 

@@ -1,5 +1,7 @@
 #include "engine/probe.hpp"
 
+#include <bit>
+
 namespace gpuccl {
 
 Probe::Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers) : node_(node), gpu_(gpu) {
@@ -41,6 +43,7 @@ bool Probe::advance() {
       attempt([&] { inspect(); });
     } else if (!anyone(&Ballot::failed)) {
       remember();
+      all_mapped_ = refusal_.empty();
       recall();
     }
   }
@@ -88,6 +91,7 @@ void Probe::recall() {
       cause_ = "this GPU runtime does not give back memory that was exported";
     }
   }
+  uint64_t reached = 0;
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     if (!is_other_gpu(rank)) {
       continue;
@@ -97,12 +101,19 @@ void Probe::recall() {
     }
     const auto reaches = gpu_->reaches(node_.peer(rank), offers_[rank].generation);
     ballot_.wants_probe |= !reaches.has_value();
-    if (!reaches.value_or(true)) {
-      ballot_.lost |= zero_copy | arena;
-      cause_ = "writes to the GPU memory of rank " + std::to_string(rank) +
-               " do not arrive (an IOMMU or ACS can cause this)";
-    }
+    (reaches.value_or(true) ? reached : ballot_.unreached) |= uint64_t{1} << rank;
   }
+  if (ballot_.unreached != 0 && reached == 0) {
+    ballot_.lost |= zero_copy | arena;
+    cause_ = why_unreached();
+  }
+}
+
+std::string Probe::why_unreached() const {
+  return !refusal_.empty() ? refusal_
+                           : "writes to the GPU memory of rank " +
+                                 std::to_string(std::countr_zero(ballot_.unreached)) +
+                                 " do not arrive (an IOMMU or ACS can cause this)";
 }
 
 void Probe::offer_target() {
@@ -124,9 +135,14 @@ void Probe::write() {
   Launcher launcher(gpu_, {}, Queue::aside);
   const size_t offset = node_.rank * sizeof(uint64_t);
   for (int rank = 0; rank < node_.ranks(); ++rank) {
-    if (is_other_gpu(rank)) {
-      const ExportSlot slot = node_.board->ballot<Ballot>(rank).target;
-      char *target = gpu_->acquire_import(node_.peer(rank), slot);
+    const ExportSlot slot = node_.board->ballot<Ballot>(rank).target;
+    char *target = nullptr;
+    try {
+      target = is_other_gpu(rank) ? gpu_->acquire_import(node_.peer(rank), slot) : nullptr;
+    } catch (const DeviceError &error) {
+      refusal_ = error.what();
+    }
+    if (target != nullptr) {
       mapped_.emplace_back(rank, slot);
       if (!fault_strikes(Fault::peer_write)) {
         launcher.copy(target_->get() + offset, target + offset, sizeof(uint64_t));
@@ -165,8 +181,14 @@ void Probe::remember() {
 }
 
 void Probe::settle() {
+  node_.planning.reset();
+  if (all_mapped_ && ballot_.unreached != 0 && ballot_.lost == 0) {
+    node_.process.warn("Collectives will be slower, without some pairs of GPUs", why_unreached());
+  }
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     node_.lose(node_.board->ballot<Ballot>(rank).lost, rank == node_.rank, cause_);
+    node_.members[rank].unreached |= node_.board->ballot<Ballot>(rank).unreached;
+    node_.meshed &= node_.members[rank].unreached == 0;
     node_.members[rank].imports = nullptr; // A reset of this GPU has closed them.
     if (offers_[rank].generation != 0) {
       node_.members[rank].probed = offers_[rank].generation;

@@ -1,6 +1,6 @@
 // Finds out whether the ranks' GPUs really take each other's writes, and give exported memory back.
-// Runtimes claim both where neither holds. Two processes probe each other once, and all ranks step
-// down together.
+// Runtimes claim both where neither holds. Two processes probe each other once. If some pairs work,
+// schedules can go round the others. If a rank reaches no one, all step down together.
 #pragma once
 
 #include "engine/launcher.hpp"
@@ -27,6 +27,8 @@ private:
   struct Ballot {
     /// The ranks whose writes arrived.
     uint64_t writers = 0;
+    /// Those whose GPUs do not take this rank's.
+    uint64_t unreached = 0;
     ExportSlot target = 0;
     uint8_t lost = 0;
     bool wants_probe = false;
@@ -39,6 +41,7 @@ private:
   [[nodiscard]] bool first_on_gpu() const;
   [[nodiscard]] uint64_t signature_of(int rank) const { return (node_.id + rank) | 1; }
 
+  [[nodiscard]] std::string why_unreached() const;
   void recall();
   void offer_target();
   void write();
@@ -54,6 +57,10 @@ private:
   Ballot ballot_;
   bool posted_ = false;
   std::string cause_;
+  /// Of those that could not even be mapped, which is how a runtime refuses a pair.
+  std::string refusal_;
+  /// It has written to every peer just now, so any that it does not reach dropped the write.
+  bool all_mapped_ = false;
   std::optional<Allocation> target_;
   bool exported_ = false;
   std::vector<std::pair<int, ExportSlot>> mapped_;

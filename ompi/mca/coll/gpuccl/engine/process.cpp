@@ -22,12 +22,22 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
       report(settings.report && services.world_rank == 0),
       runtimes([this](const std::string &cause) {
         warn("This program's GPU buffers cannot be used in collectives", cause);
-      }) {
+      }),
+      atlas(settings) {
   if (settings.device) {
     require_backend(*settings.device);
   }
   if (settings.fault_rank == host.world_rank) {
     arm_fault(settings.fault, settings.fault_spared);
+  }
+}
+
+Gpu *Process::cpu_as_gpu() {
+  static const bool has_gpu = !cpu_device && best_runtime().backend() != Backend::cpu;
+  try {
+    return has_gpu ? nullptr : station.gpu_for({.runtime = &load_runtime(Backend::cpu)});
+  } catch (const DeviceError &) {
+    return nullptr; // The host's own way works without it.
   }
 }
 

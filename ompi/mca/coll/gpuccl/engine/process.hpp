@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/runtimes.hpp"
-#include "engine/parameters.hpp"
+#include "engine/atlas.hpp"
 #include "engine/report.hpp"
 #include "transport/station.hpp"
 
@@ -19,12 +19,16 @@ public:
   /// Says each `loss` once, with the first cause.
   void warn(const std::string &loss, const std::string &cause);
 
+  /// The CPU back end's, if that is the only device that this process can come to have.
+  Gpu *cpu_as_gpu();
+
   const gpuccl_host host;
   const bool reproducible;
   const bool cpu_device;
   Report report;
   Runtimes runtimes;
   Station station;
+  Atlas atlas;
 
 private:
   std::mutex mutex_;

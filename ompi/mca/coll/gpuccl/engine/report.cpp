@@ -1,5 +1,6 @@
 #include "engine/report.hpp"
 
+#include "algorithms/choice.hpp"
 #include "engine/parameters.hpp"
 
 #include <bit>
@@ -10,21 +11,23 @@ namespace {
 
 struct PaddedPath {
   Path path;
-  bool taken;
+  uint16_t taken;
 };
 
 std::string describe(Path path) {
-  return std::string(algorithm_names.at(static_cast<size_t>(path.algorithm)))
-      .append(" device=")
-      .append(name_of(path.backend))
-      .append(" transports=")
-      .append(transport_names(path.transports));
+  std::string text(name_of(path.algorithm));
+  text.append(" device=").append(name_of(path.backend));
+  if (path.channels > 0) {
+    text.append(" protocol=").append(planner::name_of(path.protocol));
+    text.append(" channels=").append(std::to_string(path.channels));
+  }
+  return text.append(" transports=").append(transport_names(path.transports));
 }
 
 } // namespace
 
 std::string transport_names(unsigned transports) {
-  constexpr std::array names{"zero-copy", "arena", "shm", "staged"};
+  constexpr std::array names{"zero-copy", "arena", "shm", "staged", "copy-engine", "schedules"};
   std::string text;
   for (size_t bit = 0; bit < names.size(); ++bit) {
     if ((transports >> bit & 1) != 0) {
@@ -35,7 +38,7 @@ std::string transport_names(unsigned transports) {
 }
 
 void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
-  last_.store(same_bits<uint32_t>(PaddedPath{path, true}), std::memory_order_relaxed);
+  last_.store(same_bits<uint64_t>(PaddedPath{path, 1}), std::memory_order_relaxed);
   if (counting_) {
     const std::lock_guard lock(mutex_);
     Totals &totals = totals_[same_bits<PackedKey>(
@@ -47,7 +50,17 @@ void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
 
 std::string Report::last_path() const {
   const auto last = std::bit_cast<PaddedPath>(last_.load(std::memory_order_relaxed));
-  return last.taken ? describe(last.path) : "";
+  return last.taken != 0 ? describe(last.path) : "";
+}
+
+void Report::note_plan(std::string text) {
+  const std::lock_guard lock(mutex_);
+  last_plan_ = std::move(text);
+}
+
+std::string Report::last_plan() {
+  const std::lock_guard lock(mutex_);
+  return last_plan_;
 }
 
 void Report::print(std::FILE *file) {

@@ -1,7 +1,7 @@
 // Which way each collective took.
 #pragma once
 
-#include "algorithms/servers.hpp"
+#include "algorithms/algorithm.hpp"
 #include "device/device.hpp"
 #include "engine/bridge.h"
 
@@ -21,6 +21,10 @@ enum Transport : uint8_t {
   shm = 4,
   /// A host copy that the stock component works on.
   staged = 8,
+  /// It carries a schedule's messages, to an arena or to shared memory.
+  copy_engine = 16,
+  /// No transport, but it can fail as they do.
+  executor = 32,
 };
 
 std::string transport_names(unsigned transports);
@@ -29,6 +33,9 @@ struct Path {
   Algorithm algorithm = Algorithm::stock;
   Backend backend = Backend::cpu;
   uint8_t transports = 0;
+  /// Only a schedule has these.
+  Protocol protocol = Protocol::simple;
+  uint16_t channels = 0;
 };
 
 class Report {
@@ -38,6 +45,9 @@ public:
   [[nodiscard]] bool counting() const { return counting_; }
   void note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes);
   [[nodiscard]] std::string last_path() const;
+  /// For a tuner: the machine that the last plan was made for.
+  void note_plan(std::string text);
+  [[nodiscard]] std::string last_plan();
   void print(std::FILE *file);
 
 private:
@@ -53,7 +63,8 @@ private:
   using PackedKey = std::array<uint8_t, sizeof(Key)>;
 
   bool counting_;
-  std::atomic<uint32_t> last_ = 0;
+  std::atomic<uint64_t> last_ = 0;
+  std::string last_plan_;
   std::mutex mutex_;
   std::map<PackedKey, Totals> totals_;
 };

@@ -67,7 +67,7 @@ void Route::choose_anew(const Node &node) {
   bool in_place = false;
   int odd_rank = 0;
   on_gpu = false;
-  within_one_gpu = (node.transports & zero_copy) != 0;
+  within_one_gpu = node.meshed && (node.transports & zero_copy) != 0;
   path = {Algorithm::with_vote, Backend::cpu, shm};
   for (int rank = 0; rank < node.ranks(); ++rank) {
     const Offer &theirs = offer(rank);
@@ -106,6 +106,9 @@ void Route::choose_anew(const Node &node) {
   } else {
     assign_servers(node);
     way = assign_access(node);
+    if (way != Way::stock && may_schedule(node)) {
+      weigh_schedules(node);
+    }
   }
 }
 
@@ -134,7 +137,8 @@ void Route::assign_servers(const Node &node) {
                                                         : offer(rank).gpu;
     gpus[rank] = offer(rank).generation != 0 || !on_gpu ? gpu : no_gpu;
   }
-  servers = choose_servers(node.settings.algorithms[kind_of(offer(0))],
+  const Algorithm wanted = node.settings.algorithms[kind_of(offer(0))];
+  servers = choose_servers(wanted < Algorithm::first_method ? wanted : Algorithm::automatic,
                            std::span(gpus).first(offers.size()));
 }
 
@@ -144,6 +148,17 @@ bool Route::may_relay() const {
   return (signature.kind == gpuccl_allreduce || signature.kind == gpuccl_alltoall) &&
          static_cast<size_t>(servers.count) == offers.size() && offers.size() <= max_relay_ranks &&
          std::ranges::all_of(offers, even) && facts_of(signature.reduction()).relays;
+}
+
+unsigned Route::sharers_of(int rank) const {
+  return std::ranges::count_if(
+      offers, [&](const PostedOffer &other) { return other.offer.gpu == offer(rank).gpu; });
+}
+
+bool Route::may_share() const {
+  const bool small = scheduled.predicted && !cost::sharing_out_pays(longest_bytes);
+  return on_gpu && !offer(0).blocking &&
+         (way == Way::pipeline || way == Way::relay || (way == Way::schedule && small));
 }
 
 void Route::sum_up_access() {
@@ -164,11 +179,12 @@ void Route::sum_up_access() {
 }
 
 Route::Way Route::assign_access(const Node &node) {
+  const unsigned usable = node.transports & (node.meshed ? ~0U : unsigned{shm});
   unsigned transports = 0;
   for (int rank = 0; rank < node.ranks(); ++rank) {
     const bool alone = servers.count == 1 && servers.includes(rank);
     for (const Side side : {send_side, recv_side}) {
-      const auto found = access_to(offer(rank).buffers[side], alone, on_gpu, node.transports);
+      const auto found = access_to(offer(rank).buffers[side], alone, on_gpu, usable);
       if (!found) {
         return Way::stock;
       }
@@ -180,7 +196,7 @@ Route::Way Route::assign_access(const Node &node) {
     }
   }
   if (transports == zero_copy && servers.count > 1 &&
-      node.settings.algorithms[kind_of(offer(0))] == Algorithm::automatic &&
+      node.settings.algorithms[kind_of(offer(0))] != Algorithm::direct &&
       !cost::sharing_out_pays(mean_traffic(transfers, offers.size()))) {
     servers.keep_first();
     std::ranges::replace(access[servers.ranks[0]], Access::mapped, Access::own);

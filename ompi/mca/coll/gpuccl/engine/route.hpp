@@ -1,7 +1,9 @@
 // The choice that every rank makes alike from the offers of one call.
 #pragma once
 
+#include "algorithms/servers.hpp"
 #include "engine/offer.hpp"
+#include "engine/schedule_layout.hpp"
 
 namespace gpuccl {
 
@@ -28,10 +30,14 @@ struct Route {
     with_vote,
     /// Some GPU is new to this communicator. Vote again after a probe.
     probe,
+    /// The cost model needs a plan. Vote again after a survey.
+    survey,
     /// Servers launch moves, and the hosts pace the rounds.
     pipeline,
     /// Every rank launches one relay kernel.
     relay,
+    /// Every rank launches the executor.
+    schedule,
   };
 
   /// Follow with choose() once all ranks' are in.
@@ -56,6 +62,11 @@ struct Route {
     return way == Way::pipeline && path.transports == zero_copy;
   }
 
+  /// The ranks on that one's real GPU.
+  [[nodiscard]] unsigned sharers_of(int rank) const;
+  /// Whether it may go through the pipeline with other calls, whatever its way would be alone.
+  [[nodiscard]] bool may_share() const;
+
   std::vector<PostedOffer> offers;
   Way way = Way::stock;
   Path path;
@@ -72,6 +83,10 @@ struct Route {
   std::array<std::array<Access, 2>, max_node_ranks> access;
   std::vector<RankShape> shapes;
   std::vector<Transfer> transfers;
+  /// For the way `schedule`. All else stands as it would for the pipeline.
+  Scheduled scheduled;
+  Carriage carriage;
+  Path scheduled_path;
 
 private:
   void choose_anew(const Node &node);
@@ -80,6 +95,9 @@ private:
   void assign_servers(const Node &node);
   Way assign_access(const Node &node);
   void sum_up_access();
+  [[nodiscard]] bool may_schedule(const Node &node) const;
+  [[nodiscard]] std::optional<bool> schedule_in_place() const;
+  void weigh_schedules(const Node &node);
   [[nodiscard]] bool may_relay() const;
 
   bool settled_ = false;

@@ -35,17 +35,31 @@ static int read_last_path(const struct mca_base_pvar_t *variable, void *value, v
   return OMPI_SUCCESS;
 }
 
+static int read_last_plan(const struct mca_base_pvar_t *variable, void *value, void *object) {
+  gpuccl_last_plan(value);
+  return OMPI_SUCCESS;
+}
+
 static int read_launches(const struct mca_base_pvar_t *variable, void *value, void *object) {
   *(unsigned long long *)value = gpuccl_launches();
   return OMPI_SUCCESS;
 }
 
-static int size_last_path(struct mca_base_pvar_t *variable, mca_base_pvar_event_t event,
-                          void *object, int *count) {
+static int size_text(struct mca_base_pvar_t *variable, mca_base_pvar_event_t event, void *object,
+                     int *count) {
   if (event == MCA_BASE_PVAR_HANDLE_BIND) {
     *count = gpuccl_path_capacity;
   }
   return OMPI_SUCCESS;
+}
+
+static void register_reading(const char *name, const char *help, mca_base_var_type_t type,
+                             mca_base_get_value_fn_t read) {
+  mca_base_component_pvar_register(
+      &mca_coll_gpuccl_component.collm_version, name, help, OPAL_INFO_LVL_5,
+      MCA_BASE_PVAR_CLASS_GENERIC, type, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
+      MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read, NULL,
+      type == MCA_BASE_VAR_TYPE_STRING ? size_text : NULL, NULL);
 }
 
 /* All are strings, because Open MPI would answer a bad number or word by dropping the component. */
@@ -59,16 +73,12 @@ static int register_variables(void) {
                                     OPAL_INFO_LVL_1 + parameter->level - 1,
                                     MCA_BASE_VAR_SCOPE_ALL_EQ, &parameter->value);
   }
-  mca_base_component_pvar_register(
-      component, "last_path", "The path that this process's last collective took", OPAL_INFO_LVL_5,
-      MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_STRING, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
-      MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_last_path, NULL,
-      size_last_path, NULL);
-  mca_base_component_pvar_register(
-      component, "launches", "Kernels that this process has launched on its GPU", OPAL_INFO_LVL_5,
-      MCA_BASE_PVAR_CLASS_GENERIC, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
-      MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS,
-      read_launches, NULL, NULL, NULL);
+  register_reading("last_path", "The path that this process's last collective took",
+                   MCA_BASE_VAR_TYPE_STRING, read_last_path);
+  register_reading("last_plan", "The machine that this process's last plan was made for",
+                   MCA_BASE_VAR_TYPE_STRING, read_last_plan);
+  register_reading("launches", "Kernels that this process has launched on its GPU",
+                   MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, read_launches);
   return OMPI_SUCCESS;
 }
 

@@ -32,6 +32,10 @@ size_t slice_bytes(size_t bytes, int servers) {
 
 bool sharing_out_pays(size_t bytes_per_rank) { return bytes_per_rank > least_link_bytes; }
 
+bool rounding_once_pays(double in_order_us, double quickest_us) {
+  return in_order_us <= 2 * quickest_us;
+}
+
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced) {
   constexpr double mib = kib * kib;
   constexpr double arena_round_mib = 12;

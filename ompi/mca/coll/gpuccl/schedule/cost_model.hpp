@@ -17,6 +17,10 @@ size_t slice_bytes(size_t bytes, int servers);
 /// Whether a call on mapped buffers is worth more than one launch.
 bool sharing_out_pays(size_t bytes_per_rank);
 
+/// For narrow floats: whether to keep rank order, where a schedule that rounds at each hop is
+/// quicker.
+bool rounding_once_pays(double in_order_us, double quickest_us);
+
 /// For an allocation that may not stay mapped: whether mapping it beats the arena.
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced);
 

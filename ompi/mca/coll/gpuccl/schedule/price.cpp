@@ -38,9 +38,10 @@ struct ProtocolTraits {
   double lane_gbps;
 };
 
+/// Fitted to the ring Allreduce of docs/performance.md.
 constexpr ProtocolTraits traits_of(Protocol protocol) {
   constexpr std::array<ProtocolTraits, 3> traits{
-      {{2.8, 1, 20}, {0, 0.5, 5}, {1.3, 120.0 / 128, 15}}};
+      {{1.4, 1, 18}, {0.3, 0.5, 7.5}, {1.1, 120.0 / 128, 13}}};
   return traits.at(static_cast<size_t>(protocol));
 }
 

@@ -2,6 +2,7 @@
 // current device as they found it.
 #pragma once
 
+#include "device/wiring.hpp"
 #include "kernels/execution.hpp"
 
 #include <array>
@@ -48,6 +49,7 @@ struct Location {
 
 struct DeviceFacts {
   std::string name;
+  int ordinal = 0;
   /// From the UUID, so equal in all processes whatever devices each of them sees.
   uint64_t identity = 0;
   size_t memory_bytes = 0;
@@ -145,6 +147,7 @@ public:
 
   [[nodiscard]] virtual Backend backend() const = 0;
   virtual int device_count() = 0;
+  virtual Wiring wiring(int ordinal) = 0;
   virtual Location locate(const void *address) = 0;
   virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
   /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.

@@ -19,6 +19,7 @@ class CpuRuntime final : public Runtime {
 public:
   [[nodiscard]] Backend backend() const override { return Backend::cpu; }
   int device_count() override { return 1; }
+  Wiring wiring(int /*ordinal*/) override { return {}; }
   std::unique_ptr<Device> open(int ordinal, void *context) override;
   void enter_helper_thread() override {}
 

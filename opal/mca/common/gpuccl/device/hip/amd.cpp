@@ -90,6 +90,23 @@ bool is_plain_allocation(const Location &location) {
          Attributes(location.base).managed == 0;
 }
 
+void describe_link(int from, int to, Wiring::Neighbour &neighbour) {
+  const bool had_error = hipPeekAtLastError() != hipSuccess;
+  uint32_t type = 0;
+  uint32_t hops = 1;
+  neighbour.linked = hipExtGetLinkTypeAndHopCount(from, to, &type, &hops) == hipSuccess &&
+                     type == HSA_AMD_LINK_INFO_TYPE_XGMI;
+  neighbour.hops = static_cast<uint8_t>(hops);
+  forget_own_error(had_error);
+}
+
+void complete(int ordinal, Wiring &wiring) {
+  hipDeviceProp_t properties{};
+  GPUCCL_HIP(hipGetDeviceProperties, &properties, ordinal);
+  const std::string_view name = properties.gcnArchName; // Features follow it, after colons.
+  name.substr(0, name.find(':')).copy(wiring.architecture.data(), wiring.architecture.size() - 1);
+}
+
 // With the bus id, since cards without a serial number all have one UUID.
 uint64_t identity(int ordinal) {
   std::array<char, 32> bus{};

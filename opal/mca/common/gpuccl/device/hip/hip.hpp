@@ -9,6 +9,8 @@
 
 #include <cuda_runtime_api.h>
 
+#define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
+#define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
 #define hipErrorNotReady cudaErrorNotReady
 #define hipError_t cudaError_t

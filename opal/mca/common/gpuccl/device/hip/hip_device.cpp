@@ -84,6 +84,7 @@ public:
     hipDeviceProp_t properties{};
     GPUCCL_HIP(hipGetDeviceProperties, &properties, place_.ordinal);
     facts_ = {.name = properties.name,
+              .ordinal = place_.ordinal,
               .identity = vendor::identity(place_.ordinal),
               .memory_bytes = properties.totalGlobalMem,
               .relay_blocks =

@@ -1,8 +1,18 @@
 // The entry point of the GPU plug-in.
 #include "device/hip/hip_device.hpp"
 
+#include <algorithm>
+#include <cctype>
+
 namespace gpuccl::hip {
 namespace {
+
+BusId bus_id_of(int ordinal) {
+  BusId id{};
+  GPUCCL_HIP(hipDeviceGetPCIBusId, id.data(), id.size() - 1, ordinal);
+  std::ranges::transform(id, id.begin(), [](char letter) { return std::toupper(letter); });
+  return id;
+}
 
 class HipRuntime final : public Runtime {
 public:
@@ -11,6 +21,21 @@ public:
   int device_count() override {
     int count = 0;
     return hipGetDeviceCount(&count) == hipSuccess ? count : 0;
+  }
+
+  Wiring wiring(int ordinal) override {
+    Wiring wiring;
+    wiring.bus_id = bus_id_of(ordinal);
+    for (int other = 0, count = device_count(); other < count; ++other) {
+      if (auto *neighbour = other != ordinal ? wiring.neighbour(bus_id_of(other)) : nullptr) {
+        int access = 0;
+        GPUCCL_HIP(hipDeviceCanAccessPeer, &access, ordinal, other);
+        neighbour->peer_access = access != 0;
+        vendor::describe_link(ordinal, other, *neighbour);
+      }
+    }
+    vendor::complete(ordinal, wiring);
+    return wiring;
   }
 
   Location locate(const void *address) override {

@@ -1,4 +1,5 @@
 // The plug-in links its own copy of the CUDA runtime, so the program's last error is out of reach.
+#include "device/hip/nvlinks.hpp"
 #include "device/hip/vendor.hpp"
 
 #include <cuda.h>
@@ -74,6 +75,23 @@ bool is_plain_allocation(const Location &location) {
   return cuPointerGetAttribute(&capable, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE,
                                reinterpret_cast<CUdeviceptr>(location.base)) == CUDA_SUCCESS &&
          capable != 0;
+}
+
+// CUDA does not name the link, but of those between GPUs only NVLink carries atomics.
+void describe_link(int from, int to, Wiring::Neighbour &neighbour) {
+  int atomics = 0;
+  GPUCCL_HIP(cudaDeviceGetP2PAttribute, &atomics, cudaDevP2PAttrNativeAtomicSupported, from, to);
+  neighbour.linked = atomics != 0;
+}
+
+void complete(int ordinal, Wiring &wiring) {
+  int major = 0;
+  int minor = 0;
+  GPUCCL_HIP(cudaDeviceGetAttribute, &major, cudaDevAttrComputeCapabilityMajor, ordinal);
+  GPUCCL_HIP(cudaDeviceGetAttribute, &minor, cudaDevAttrComputeCapabilityMinor, ordinal);
+  ("sm_" + std::to_string(10 * major + minor))
+      .copy(wiring.architecture.data(), wiring.architecture.size() - 1);
+  count_nvlinks(wiring);
 }
 
 uint64_t identity(int ordinal) {

@@ -39,6 +39,9 @@ struct Pointer {
 /// Never creates a context.
 Pointer describe(const void *address);
 bool is_plain_allocation(const Location &location);
+void describe_link(int from, int to, Wiring::Neighbour &neighbour);
+/// Adds the architecture, and what else the vendor knows.
+void complete(int ordinal, Wiring &wiring);
 
 /// The rest need a Scope.
 uint64_t identity(int ordinal);

@@ -1,0 +1,123 @@
+#include "engine/atlas.hpp"
+
+#include "engine/error.hpp"
+#include "engine/wiring_facts.hpp"
+#include "schedule/digest.hpp"
+#include "topo/discovery.hpp"
+#include "topo/planner.hpp"
+
+#include <algorithm>
+
+namespace gpuccl {
+namespace {
+
+constexpr size_t most_recent = 16;
+
+template <class Read>
+void read_if_given(const char *parameter, const std::string &path, Read read) {
+  try {
+    if (!path.empty()) {
+      read();
+    }
+  } catch (const FileError &error) {
+    throw Error(gpuccl_bad_parameter,
+                std::string("coll_gpuccl_") + parameter + ": " + error.what());
+  }
+}
+
+/// For coll_gpuccl_layout without a file: GPUs that a switch joins, as in an 8 x H100 node.
+topo::LocalMachine switched_machine(int gpus) {
+  return topo::complete_machine({}, {std::vector<topo::GpuFacts>(gpus, {"", "sm_90", 18})});
+}
+
+} // namespace
+
+Atlas::Atlas(const ProcessSettings &settings) : topology_(settings.topology) {
+  read_if_given("topology", topology_, [&] { described_ = topo::read_machine(topology_); });
+  read_if_given("schedules", settings.schedules, [&] { scheduler_.emplace(settings.schedules); });
+  read_if_given("tuning", settings.tuning, [&] { tuned_ = planner::read_tuning(settings.tuning); });
+  planner::Digest digest;
+  for (const auto &[machine, kind, ranks, least_bytes, most_bytes, choice] : tuned_) {
+    digest.add(std::hash<std::string>{}(machine), kind, ranks, least_bytes, most_bytes,
+               algorithm_of(*choice.method), choice.protocol, choice.channels);
+  }
+  tuning_digest_ = digest.value();
+}
+
+bool Atlas::speaks_of(gpuccl_kind kind, int ranks) const {
+  const auto fits = [&](const auto &entry) { return entry.kind == kind && entry.ranks == ranks; };
+  return std::ranges::any_of(tuned_, fits) ||
+         (scheduler_ && std::ranges::any_of(scheduler_->programs(), fits, &msccl::Program::shape));
+}
+
+Wiring Atlas::wiring_of(Device &device) {
+  const std::lock_guard lock(mutex_);
+  const DeviceFacts &facts = device.facts();
+  if (!wirings_.contains(facts.identity)) {
+    wirings_.emplace(facts.identity, device.runtime().wiring(facts.ordinal));
+  }
+  return wirings_.at(facts.identity);
+}
+
+topo::Plan Atlas::plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                           Backend backend) {
+  const planner::Placement placement = arrangement.placement();
+  std::vector<Wiring> of_gpus;
+  topo::LocalMachine local;
+  for (int gpu = 0; gpu < placement.gpus(); ++gpu) {
+    const int rank = placement.on_gpu(0, gpu).front();
+    of_gpus.push_back(wirings[rank]);
+    local.gpus.push_back(static_cast<int>(arrangement.gpus[rank]));
+  }
+  if (arrangement.pretended && described_) {
+    local.machine = *described_;
+    if (std::ranges::max(local.gpus) >= std::ssize(local.machine.gpus)) {
+      throw std::invalid_argument(topology_ + " has fewer GPUs than coll_gpuccl_layout");
+    }
+  } else if (arrangement.pretended || backend == Backend::cpu) {
+    local = switched_machine(placement.gpus());
+  } else {
+    found_ = found_ ? std::move(found_) : topo::find_machine(topology_);
+    local = topo::complete_machine(*found_, facts_of(of_gpus, backend));
+  }
+
+  // The probe outranks the runtime, which claims access where an IOMMU drops the writes.
+  for (int from = 0; from < placement.ranks(); ++from) {
+    for (int to = 0; to < placement.ranks(); ++to) {
+      const std::pair pair{local.gpus[placement.seat(from).gpu],
+                           local.gpus[placement.seat(to).gpu]};
+      if (((arrangement.unreached[from] >> to | arrangement.unreached[to] >> from) & 1) != 0) {
+        local.machine.no_peer_access.insert(pair);
+      } else if (!arrangement.pretended) {
+        local.machine.no_peer_access.erase(pair);
+        local.machine.peer_access.insert(pair);
+      }
+    }
+  }
+  return topo::plan_node(local.machine, local.gpus, false);
+}
+
+std::shared_ptr<Planning> Atlas::planning_for(const Arrangement &arrangement, int rank,
+                                              std::span<const Wiring> wirings, Backend backend) {
+  const std::lock_guard lock(mutex_);
+  const auto known = std::ranges::find_if(recent_, [&](const auto &planning) {
+    return planning->rank == rank && planning->arrangement == arrangement;
+  });
+  if (known != recent_.end()) {
+    recent_.splice(recent_.begin(), recent_, known);
+  } else {
+    recent_.push_front(
+        make_planning(plan_for(arrangement, wirings, backend), arrangement, rank, wirings));
+    recent_.resize(std::min(recent_.size(), most_recent));
+  }
+  return recent_.front();
+}
+
+std::shared_ptr<Planning> Atlas::make_planning(topo::Plan plan, const Arrangement &arrangement,
+                                               int rank, std::span<const Wiring> wirings) const {
+  return std::make_shared<Planning>(std::move(plan), arrangement, rank,
+                                    wirings[0].architecture.data(),
+                                    scheduler_ ? &*scheduler_ : nullptr, tuned_);
+}
+
+} // namespace gpuccl

@@ -1,0 +1,51 @@
+// What this process knows of its machine: the user's files, hwloc's view, and recent plans.
+// Thread-safe.
+#pragma once
+
+#include "engine/planning.hpp"
+#include "topo/machine.hpp"
+
+#include <list>
+
+namespace gpuccl {
+
+class Atlas {
+public:
+  /// Reads the files, and throws an Error if one is bad.
+  explicit Atlas(const ProcessSettings &settings);
+
+  [[nodiscard]] uint64_t schedules_digest() const {
+    return scheduler_ ? scheduler_->fingerprint() : 0;
+  }
+  [[nodiscard]] uint64_t tuning_digest() const { return tuning_digest_; }
+  [[nodiscard]] bool has_topology() const { return described_.has_value(); }
+  /// Whether an MSCCL schedule or a measurement may have a say in such a call.
+  [[nodiscard]] bool speaks_of(gpuccl_kind kind, int ranks) const;
+
+  Wiring wiring_of(Device &device);
+  /// `wirings` has each rank's. Throws if the machine cannot be made out.
+  std::shared_ptr<Planning> planning_for(const Arrangement &arrangement, int rank,
+                                         std::span<const Wiring> wirings, Backend backend);
+  /// With a plan that the ranks have settled on.
+  [[nodiscard]] std::shared_ptr<Planning> make_planning(topo::Plan plan,
+                                                        const Arrangement &arrangement, int rank,
+                                                        std::span<const Wiring> wirings) const;
+
+private:
+  topo::Plan plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                      Backend backend);
+
+  std::string topology_;
+  std::optional<topo::Machine> described_;
+  std::optional<msccl::Scheduler> scheduler_;
+  std::vector<planner::Tuned> tuned_;
+  uint64_t tuning_digest_ = 0;
+
+  std::mutex mutex_;
+  std::optional<topo::Machine> found_;
+  std::map<uint64_t, Wiring> wirings_;
+  /// The newest is first.
+  std::list<std::shared_ptr<Planning>> recent_;
+};
+
+} // namespace gpuccl

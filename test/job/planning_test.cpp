@@ -1,0 +1,136 @@
+// Topology files, MSCCL schedules and tuning files in whole jobs.
+#include "test/job/job.hpp"
+
+#include <filesystem>
+#include <fstream>
+#include <nlohmann/json.hpp>
+
+namespace {
+
+namespace fs = std::filesystem;
+
+fs::path in_source(const std::string &path) { return fs::path(environment("SOURCE")) / path; }
+
+fs::path public_data() {
+  const std::string given = environment("GPUCCL_TEST_DATA");
+  return given.empty() ? in_source("../shared/data") : fs::path(given);
+}
+
+fs::path empty_folder(const std::string &name) {
+  fs::path folder = fs::path(environment("BUILD")) / "test-logs" / name;
+  fs::remove_all(folder);
+  fs::create_directories(folder);
+  return folder;
+}
+
+Outcome run(int ranks, const std::string &parameters, const std::string &options) {
+  Outcome job = shell(mpirun(ranks, with_gpuccl(parameters) + bench("-i 1 --csv " + options)));
+  EXPECT_SUCCEEDS(job);
+  return job;
+}
+
+TEST(Planning, ASwitchGetsDirectAndACubeMeshGetsRings) {
+  const std::string machines = "layout=1x8 topology=" + in_source("test/topo/machines/").string();
+  const char *large = "-c allreduce -m 8M";
+  EXPECT_THAT(run(8, machines + "8xh100.xml", large).output, HasSubstr("Pass,direct "));
+  EXPECT_THAT(run(8, machines + "dgx1.xml", large).output,
+              ContainsRegex("Pass,ring .*transports=arena\n"));
+}
+
+TEST(Planning, ALargeAlltoallOnAPartialMeshPivots) {
+  const fs::path machine = public_data() / "rccl/topo/topo_16p1h.xml";
+  if (!fs::exists(machine)) {
+    GTEST_SKIP() << "needs " << machine;
+  }
+  EXPECT_THAT(
+      run(16, "device=cpu layout=1x16 topology=" + machine.string(), "-c alltoall -m 2M").output,
+      HasSubstr("Pass,pivot "));
+}
+
+TEST(Planning, RingsGoRoundAPairOfGpusThatDropsWrites) {
+  const Outcome job = run(4, "layout=1x4 fault=peer-write:0:2", "-c allreduce,alltoallv -m 4M");
+  EXPECT_THAT(job.output, ContainsRegex("\nallreduce,[^\n]*Pass,ring [^\n]*transports=arena\n"));
+  EXPECT_THAT(job.output, ContainsRegex("\nalltoallv,[^\n]*Pass,direct [^\n]*transports=shm\n"));
+  EXPECT_THAT(job.output, HasSubstr("writes to the GPU memory of rank 3 do not arrive"));
+}
+
+TEST(Planning, SchedulesUseHostMemoryWhereGpusCannotMapEachOther) {
+  for (const std::string copied : {"0", "1"}) {
+    const Outcome job =
+        run(3, "layout=1x3 fault=import:1 allreduce_algorithm=ring copy_engine=" + copied,
+            "-c allreduce -m 8,3M");
+    EXPECT_EQ(occurrences(job.output, "Pass,ring "), 2U) << job.output;
+    EXPECT_EQ(occurrences(job.output, copied == "1" ? "=shm+copy-engine\n" : "=shm\n"), 2U)
+        << job.output;
+  }
+}
+
+TEST(Planning, AnExecutorThatDoesNotLoadOnOneRankLeavesTheOtherKernels) {
+  const Outcome job =
+      run(3, "layout=1x3 fault=load:2:1 allreduce_algorithm=ring", "-c allreduce -m 8");
+  EXPECT_THAT(job.output, HasSubstr("without schedules: injected fault: load"));
+  EXPECT_THAT(job.output, HasSubstr("Pass,direct "));
+}
+
+TEST(Planning, HostBuffersRunSchedulesOnTheCpuDevice) {
+  const Outcome job =
+      run(3, "device=cpu report=1 allreduce_algorithm=tree", "-c allreduce -m 1M -d host");
+  EXPECT_THAT(job.output, HasSubstr("gpuccl: allreduce tree device=cpu protocol="));
+}
+
+TEST(Planning, AnMscclScheduleRunsWhereItFits) {
+  const fs::path folder = empty_folder("schedules");
+  fs::copy(in_source("test/schedule/fixtures/allreduce-rccl.xml"), folder);
+  const std::string parameters = "report=1 schedules=" + folder.string();
+  const Outcome job = run(2, parameters, "-c allreduce,bcast -m 4K --in-place");
+  EXPECT_THAT(job.output, HasSubstr("gpuccl: allreduce msccl "));
+  EXPECT_THAT(job.output, Not(HasSubstr("gpuccl: bcast msccl")));
+  EXPECT_THAT(run(3, parameters, "-c allreduce -m 4K --in-place").output, Not(HasSubstr("msccl")));
+}
+
+TEST(Planning, ABadFileStopsTheJobAndIsNamed) {
+  const fs::path file = empty_folder("bad") / "cut.xml";
+  std::ofstream(file) << "<system version=\"1\">\n<cpu";
+  for (const std::string &setting : {"topology=" + file.string(), "tuning=" + file.string(),
+                                     "schedules=" + file.parent_path().string()}) {
+    const Outcome job = shell(mpirun(2, with_gpuccl(setting) + bench("-m 8")));
+    EXPECT_FAILS(job);
+    EXPECT_THAT(job.output, ContainsRegex("coll_gpuccl_[a-z]+: [^\n]*cut.xml:[12]: "));
+  }
+}
+
+TEST(Planning, RanksWithOtherSchedulesGetAnError) {
+  const Outcome job = shell(
+      mpirun(1, with_gpuccl() + bench("-m 8") + " : -np 1 env OMPI_MCA_coll_gpuccl_schedules=" +
+                    in_source("test/schedule/fixtures").string() + bench("-m 8")));
+  EXPECT_FAILS(job);
+  EXPECT_THAT(job.output, HasSubstr("coll_gpuccl_schedules differs between ranks 0 and 1"));
+}
+
+TEST(Planning, RanksWithOtherTopologiesSettleOnOnePlan) {
+  const auto on = [](const std::string &machine) {
+    return " env OMPI_MCA_coll_gpuccl_topology=" +
+           in_source("test/topo/machines/" + machine).string() +
+           bench("-c allreduce -m 1M -i 1 --csv");
+  };
+  const Outcome job = shell(mpirun(4, with_gpuccl("layout=1x8 allreduce_algorithm=ring") +
+                                          on("dgx1.xml") + " : -np 4" + on("8xh100.xml")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, HasSubstr("Pass,ring "));
+}
+
+TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
+  const fs::path file = empty_folder("tuning") / "tuned.json";
+  const Outcome tuning = run(2, "layout=1x2", "-c allreduce -m 1K --tune " + file.string());
+  EXPECT_THAT(tuning.output, HasSubstr("allreduce 512 to 2048 bytes: "));
+
+  // Whatever was quickest, this choice is one that the model would not make.
+  auto tuned = nlohmann::json::parse(std::ifstream(file));
+  tuned["choices"][0].update({{"algorithm", "tree"}, {"protocol", "ll"}, {"channels", 3}});
+  std::ofstream(file) << tuned;
+  const Outcome job = run(2, "layout=1x2 tuning=" + file.string(), "-c allreduce -m 600,4K");
+  EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,tree [^\n]*protocol=ll channels=3 "));
+  EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
+}
+
+} // namespace
