@@ -6,17 +6,20 @@
 namespace gpuccl {
 namespace {
 
-/// Other programs may allocate at the same moment, so one success in a few tries is enough.
+/// Other programs may allocate at the same moment, so one success is enough, and a try in which
+/// free memory shrank says nothing.
 bool probe_release(Device &device) {
   constexpr int64_t bytes = 4 << 20;
-  for (int attempt = 0; attempt < 3; ++attempt) {
+  for (int attempt = 0, failures = 0; attempt < 12 && failures < 3; ++attempt) {
     std::optional<Allocation> probe(std::in_place, device, bytes);
     device.export_memory(probe->get());
     const int64_t before = device.free_bytes();
     probe.reset();
-    if (device.free_bytes() - before >= bytes / 2 && !fault_strikes(Fault::release)) {
+    const int64_t gained = device.free_bytes() - before;
+    if (gained >= bytes / 2 && !fault_strikes(Fault::release)) {
       return true;
     }
+    failures += gained >= 0 ? 1 : 0;
   }
   return false;
 }
