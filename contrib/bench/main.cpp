@@ -58,6 +58,8 @@ private:
   void print_preamble() {
     const bool on_host = options_.memory == harness::Memory::host && !options_.copy_rate;
     const std::string place = on_host ? "this machine" : harness::device().facts().name;
+    // Ranks that are still opening the GPU would slow the copy that is timed below.
+    MPI_Barrier(MPI_COMM_WORLD);
     std::FILE *remarks = options_.csv ? stderr : stdout;
     if (rank_ == 0) {
       std::fprintf(remarks, "# gpuccl-bench: %d ranks, %s memory on %s\n", size_, memory_name(),

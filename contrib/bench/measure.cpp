@@ -178,7 +178,7 @@ double measure_copy_rate() {
   const auto both = harness::Region::allocate(harness::Memory::device, 2 * bytes);
   const char *from = both.start.get();
   double best = 0;
-  for (int i = 0; i < 10; ++i) {
+  for (int i = 0; i < 30; ++i) {
     const double start = MPI_Wtime();
     device.runtime().copy(device.runtime().locate(from), {from, both.start.get() + bytes, bytes});
     best = std::max(best, 2 * static_cast<double>(bytes) / (MPI_Wtime() - start) / 1e9);
