@@ -3,6 +3,7 @@
 #include "api/gpuccl.h"
 #include "contrib/harness/arithmetic.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <memory>
 #include <stdexcept>
@@ -61,6 +62,21 @@ Element narrow(const char *name, MPI_Datatype (*handle)()) {
   return made;
 }
 
+std::vector<Element> list_pairs() {
+  const std::vector pair{Op::minloc, Op::maxloc};
+  return {
+      element<Pair<float, int>>("float_int", MPI_FLOAT_INT, pair),
+      element<Pair<double, int>>("double_int", MPI_DOUBLE_INT, pair),
+      element<Pair<long, int>>("long_int", MPI_LONG_INT, pair),
+      element<Pair<int, int>>("2int", MPI_2INT, pair),
+      element<Pair<short, int>>("short_int", MPI_SHORT_INT, pair),
+      element<Pair<long double, int>>("long_double_int", MPI_LONG_DOUBLE_INT, pair),
+      element<Pair<float, float>>("2real", MPI_2REAL, pair),
+      element<Pair<double, double>>("2double_precision", MPI_2DOUBLE_PRECISION, pair),
+      element<Pair<MPI_Fint, MPI_Fint>>("2integer", MPI_2INTEGER, pair),
+  };
+}
+
 std::vector<Element> list_elements() {
   using enum Op;
   const std::vector wide_complex{sum, prod};
@@ -68,12 +84,11 @@ std::vector<Element> list_elements() {
   const std::vector wide_real{sum, prod, min, max};
   const std::vector real{sum, prod, min, max, avg};
   const std::vector logical{land, lor, lxor};
-  const std::vector pair{minloc, maxloc};
   const std::vector fortran_integer{sum, prod, min, max, avg, band, bor, bxor};
   const std::vector integer{sum, prod, min, max, avg, band, bor, bxor, land, lor, lxor};
   std::vector with_matrix = integer;
   with_matrix.push_back(matrix);
-  return {
+  std::vector elements{
       element<float>("float", MPI_FLOAT, real),
       element<double>("double", MPI_DOUBLE, real),
       narrow<uint16_t, float16_format>("float16", gpuccl_float16),
@@ -132,16 +147,9 @@ std::vector<Element> list_elements() {
       element<std::complex<double>>("double_complex", MPI_DOUBLE_COMPLEX, complex),
       element<std::complex<float>>("complex8", MPI_COMPLEX8, complex),
       element<std::complex<double>>("complex16", MPI_COMPLEX16, complex),
-      element<Pair<float, int>>("float_int", MPI_FLOAT_INT, pair),
-      element<Pair<double, int>>("double_int", MPI_DOUBLE_INT, pair),
-      element<Pair<long, int>>("long_int", MPI_LONG_INT, pair),
-      element<Pair<int, int>>("2int", MPI_2INT, pair),
-      element<Pair<short, int>>("short_int", MPI_SHORT_INT, pair),
-      element<Pair<long double, int>>("long_double_int", MPI_LONG_DOUBLE_INT, pair),
-      element<Pair<float, float>>("2real", MPI_2REAL, pair),
-      element<Pair<double, double>>("2double_precision", MPI_2DOUBLE_PRECISION, pair),
-      element<Pair<MPI_Fint, MPI_Fint>>("2integer", MPI_2INTEGER, pair),
   };
+  std::ranges::copy(list_pairs(), std::back_inserter(elements));
+  return elements;
 }
 
 } // namespace

@@ -67,8 +67,8 @@ template <int Digits, class Native> void expect_as_native() {
     const auto x = same_bits<Native>(a);
     const auto y = same_bits<Native>(b);
     const auto same = [](Wide made, Native native) {
-      return is_nan(native) ? is_nan(made)
-                            : std::memcmp(&made, &native, Digits == 64 ? 10 : 16) == 0;
+      const void *bits = &native;
+      return is_nan(native) ? is_nan(made) : std::memcmp(&made, bits, Digits == 64 ? 10 : 16) == 0;
     };
     ASSERT_TRUE(same(a + b, x + y) && same(a - b, x - y)) << "round " << round;
     ASSERT_TRUE(same(a * b, x * y)) << "round " << round;

@@ -51,7 +51,7 @@ std::shared_ptr<const Scheduled::Program> Planning::program(const Key &key, Part
   const std::vector<uint64_t> &unreached = arrangement.unreached;
   const bool meshed = std::ranges::max(unreached) == 0;
   for (int from = 0; !meshed && from < placement.ranks(); ++from) {
-    const Schedule part = part_of(from);
+    const Schedule &part = part_of(from);
     for (const Lane &lane : part.lanes) {
       // Credits go the other way.
       if (const int to = lane.to.rank; to != LaneAddress::no_rank) {
