@@ -21,8 +21,8 @@ extern "C" {
 #define GPUCCL_FLOAT8_E4M3 gpuccl_float8_e4m3()
 #define GPUCCL_FLOAT8_E5M2 gpuccl_float8_e5m2()
 
-/* Open MPI refuses its own operations on those types. These work on them in float, and round once.
- * They take MPI's numbers too. */
+/* Open MPI refuses its own operations on those types. These work on them in float, and round once
+ * (a sum that runs as a ring or tree, at each hop). They take MPI's numbers too. */
 #define GPUCCL_SUM gpuccl_sum()
 #define GPUCCL_PROD gpuccl_prod()
 #define GPUCCL_MIN gpuccl_min()
