@@ -64,10 +64,14 @@ public:
     const harness::Reference &reference = trials_.front().reference();
     const bool unread = spec_.kind == gpuccl_exscan && ranks_.me() == ranks_.local.back();
     size_t elements = spec_.kind == gpuccl_reduce_local ? spec_.count : 0;
-    for (const auto *blocks : {&reference.send, &reference.recv}) {
-      for (const harness::Content &block : *blocks) {
-        elements += block.ids.empty() || (unread && blocks == &reference.send) ? 0 : block.count;
-      }
+    const bool block_for_each_neighbor =
+        harness::needs_topology(spec_.kind) && reference.send.size() > 1;
+    for (size_t i = 0; i < reference.send.size() && !unread; ++i) {
+      const bool goes_nowhere = block_for_each_neighbor && ranks_.targets[i].id < 0;
+      elements += goes_nowhere || reference.send[i].ids.empty() ? 0 : reference.send[i].count;
+    }
+    for (const harness::Content &block : reference.recv) {
+      elements += block.ids.empty() ? 0 : block.count;
     }
     return elements * trials_.size();
   }
