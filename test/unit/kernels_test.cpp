@@ -151,6 +151,20 @@ TEST_F(Kernels, ManyMovesTakeFewLaunches) {
   EXPECT_EQ(kernel.launches, 3);
 }
 
+TEST_F(Kernels, CopiesOfOneSourceShareAMoveUntilItIsFull) {
+  constexpr size_t bytes = 37;
+  constexpr size_t copies = 600;
+  const Bytes source(bytes, 7);
+  Bytes targets(copies * bytes);
+  ThreadByThread<Copy> writer;
+  for (size_t copy = 0; copy < copies; ++copy) {
+    writer.spread(source.data(), std::array{word_of(&targets[copy * bytes])}, bytes);
+  }
+  writer.flush();
+  EXPECT_EQ(targets, Bytes(copies * bytes, 7));
+  EXPECT_EQ(writer.launches, copies / Batch::word_capacity + 1);
+}
+
 TEST(Arithmetic, PackedBytesAgreeWithPlainOnesForAllPairs) {
   for (uint32_t pair = 0; pair < 65536; ++pair) {
     const auto a = static_cast<uint8_t>(pair);

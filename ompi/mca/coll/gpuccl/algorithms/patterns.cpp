@@ -26,10 +26,18 @@ public:
         part_of(rank);
       }
     }
+    if (gathers_from_neighbors()) {
+      // Copies of one block then follow each other, and become one move that reads it once.
+      std::ranges::sort(transfers_, {}, &Transfer::owner);
+    }
     return misfit_;
   }
 
 private:
+  [[nodiscard]] bool gathers_from_neighbors() const {
+    return pattern_.kind == gpuccl_neighbor_allgather ||
+           pattern_.kind == gpuccl_neighbor_allgatherv;
+  }
   [[nodiscard]] Blocks all(int block) const { return {0, ranks_, block}; }
   [[nodiscard]] const BufferShape &shape(int rank, Side side) const {
     return pattern_.shapes[rank][side];
@@ -69,8 +77,7 @@ private:
   }
 
   void from_neighbors(int rank) {
-    const bool gathers =
-        pattern_.kind == gpuccl_neighbor_allgather || pattern_.kind == gpuccl_neighbor_allgatherv;
+    const bool gathers = gathers_from_neighbors();
     const BufferShape &recv = shape(rank, recv_side);
     for (int block = 0; block < recv.blocks; ++block) {
       const BlockEntry &wanted = recv.table[block];

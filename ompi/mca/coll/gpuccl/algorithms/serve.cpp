@@ -40,9 +40,7 @@ void spread(const Spot &source, const Blocks &targets, const Round &round, size_
     }
   }
   if (count > 0) {
-    uint64_t *words = writer.add(Shape::fan, 1, count, bytes);
-    *words = word_of(source.address);
-    std::copy_n(together.begin(), count, words + 1);
+    writer.spread(source.address, std::span(together).first(count), bytes);
   }
 }
 

@@ -6,7 +6,6 @@
 #include <array>
 #include <bit>
 #include <cstring>
-#include <span>
 
 namespace gpuccl {
 
@@ -48,6 +47,21 @@ void BatchWriter::copy(const Spot &from, const Spot &to, size_t bytes) {
   if (bytes > 0 && std::memcmp(ends.data(), &ends[1], sizeof(Scattered)) != 0) {
     std::memcpy(add(Shape::scattered, 1, 1, bytes), ends.data(), sizeof ends);
   }
+}
+
+void BatchWriter::spread(const char *from, std::span<const uint64_t> to, size_t bytes) {
+  Move *last = batch_.move_count > 0 ? &batch_.moves[batch_.move_count - 1] : nullptr;
+  if (last != nullptr && static_cast<Shape>(last->shape) == Shape::fan && last->bytes == bytes &&
+      batch_.words[last->first_word] == word_of(from) && last->targets + to.size() <= UINT8_MAX &&
+      batch_.word_count + to.size() <= Batch::word_capacity) {
+    std::ranges::copy(to, batch_.words + batch_.word_count);
+    last->targets += to.size();
+    batch_.word_count += to.size();
+    return;
+  }
+  uint64_t *words = add(Shape::fan, 1, to.size(), bytes);
+  *words = word_of(from);
+  std::ranges::copy(to, words + 1);
 }
 
 void BatchWriter::flush() {

@@ -3,6 +3,8 @@
 
 #include "kernels/strides.hpp"
 
+#include <span>
+
 namespace gpuccl {
 
 /// A place in a block: an address, or byte `start` of a block that lies in pieces from there.
@@ -23,6 +25,8 @@ public:
   uint64_t *add(Shape shape, unsigned sources, unsigned targets, size_t bytes);
   void copy(const char *from, char *to, size_t bytes);
   void copy(const Spot &from, const Spot &to, size_t bytes);
+  /// Copies to each of these addresses. If the last move had the same source, it takes them on.
+  void spread(const char *from, std::span<const uint64_t> to, size_t bytes);
   void flush();
   [[nodiscard]] Reduction reduction() const { return reduction_; }
   /// For the moves that follow.
