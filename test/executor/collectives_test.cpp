@@ -82,7 +82,7 @@ TEST_P(CarriedJob, RunsWithAllRanksAtOnce) {
 
 fs::path data_directory() {
   const char *named = std::getenv("GPUCCL_TEST_DATA");
-  return named != nullptr ? fs::path(named) : fs::path(GPUCCL_SOURCE_DIRECTORY) / "../shared/data";
+  return named != nullptr ? fs::path(named) : fs::path(GPUCCL_SOURCE_DIRECTORY) / "test/data";
 }
 
 std::vector<msccl::Program> published_programs() {

@@ -20,7 +20,7 @@ Outcome shell(const std::string &command) {
 }
 
 std::string mpirun(int ranks, const std::string &arguments) {
-  return "timeout -k 5 ${TEST_TIME_LIMIT:-400} \"$MPIRUN\" --oversubscribe -np " +
+  return "timeout -k 5 ${TEST_TIME_LIMIT:-60} \"$MPIRUN\" --oversubscribe -np " +
          std::to_string(ranks) + " " + arguments;
 }
 

@@ -13,7 +13,7 @@ fs::path in_source(const std::string &path) { return fs::path(environment("SOURC
 
 fs::path public_data() {
   const std::string given = environment("GPUCCL_TEST_DATA");
-  return given.empty() ? in_source("../shared/data") : fs::path(given);
+  return given.empty() ? in_source("test/data") : fs::path(given);
 }
 
 fs::path empty_folder(const std::string &name) {

@@ -91,7 +91,7 @@ std::string own_machine(const std::string &name) {
 
 std::filesystem::path real_data() {
   const char *named = std::getenv("GPUCCL_TEST_DATA");
-  return named != nullptr ? named : GPUCCL_SOURCE_DIRECTORY "/../shared/data";
+  return named != nullptr ? named : GPUCCL_SOURCE_DIRECTORY "/test/data";
 }
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {

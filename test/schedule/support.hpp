@@ -38,7 +38,7 @@ std::string fixture(const std::string &name);
 std::string own_machine(const std::string &name);
 /// The folder of real machines and schedules, which may not exist.
 std::filesystem::path real_data();
-constexpr const char *no_real_data = "needs ../shared/data, or a folder in GPUCCL_TEST_DATA";
+constexpr const char *no_real_data = "needs test/data, or a folder in GPUCCL_TEST_DATA";
 
 /// With the first `from` replaced, which must be there.
 std::string replaced(std::string text, std::string_view from, std::string_view to);

@@ -55,7 +55,7 @@ Machine fixture(const std::string &name) { return read_machine(fixture_path(name
 
 std::string real_data() {
   const char *given = std::getenv("GPUCCL_TEST_DATA");
-  return given != nullptr ? given : GPUCCL_SOURCE_DIRECTORY "/../shared/data";
+  return given != nullptr ? given : GPUCCL_SOURCE_DIRECTORY "/test/data";
 }
 
 std::string replaced(std::string text, const std::string &old, const std::string &with) {

@@ -19,7 +19,7 @@ Machine fixture(const std::string &name);
 std::string real_data();
 #define NEEDS_REAL_DATA()                                                                          \
   if (!std::filesystem::exists(real_data() + "/rccl/topo")) {                                      \
-    GTEST_SKIP() << "needs real machines' files in ../shared/data or $GPUCCL_TEST_DATA";           \
+    GTEST_SKIP() << "needs real machines' files in test/data or $GPUCCL_TEST_DATA";                \
   }
 
 /// `text` with every `old` replaced. There must be one.
