@@ -29,4 +29,4 @@ size_t occurrences(const std::string &text, const std::string &part);
 #define EXPECT_SUCCEEDS(outcome) EXPECT_EQ((outcome).status, 0) << (outcome).output
 /// With an error of its own, and not by the time limit.
 #define EXPECT_FAILS(outcome)                                                                      \
-  EXPECT_THAT((outcome).status, Not(testing::AnyOf(0, 124))) << (outcome).output
+  EXPECT_THAT((outcome).status, Not(testing::AnyOf(0, 124, 137))) << (outcome).output

@@ -158,6 +158,7 @@ static int start_engine(bool progress_threads, bool mpi_threads) {
   char reason[128];
   if (!gpuccl_check_job(reason, sizeof reason)) {
     gpuccl_say("error", reason);
+    gpuccl_release_other_ranks();
     stop_job();
   }
   return OMPI_SUCCESS;

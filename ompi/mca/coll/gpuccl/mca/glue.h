@@ -42,6 +42,9 @@ void gpuccl_start_if_off(void);
 void gpuccl_announce(void);
 /* False, with the reason, if the job's ranks cannot work together. */
 bool gpuccl_check_job(char *reason, size_t capacity);
+/* Joins the fence at the end of MPI_Init. mpirun can deadlock if a job aborts while ranks wait
+ * there. */
+void gpuccl_release_other_ranks(void);
 bool gpuccl_runs_in_all(ompi_group_t *group);
 
 /* module.c */

@@ -3,7 +3,9 @@
 
 #include "opal/mca/pmix/pmix.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static char key[] = "coll.gpuccl";
 
@@ -37,6 +39,16 @@ bool gpuccl_check_job(char *reason, size_t capacity) {
                             : "coll_gpuccl_reproducible differs between this rank and rank %u",
            (unsigned)next.vpid);
   return theirs == own_presence();
+}
+
+static void note_arrival(int status, void *arrived) { atomic_store((atomic_bool *)arrived, true); }
+
+void gpuccl_release_other_ranks(void) {
+  static atomic_bool arrived;
+  opal_pmix.fence_nb(NULL, 0, note_arrival, &arrived);
+  for (int milliseconds = 0; milliseconds < 5000 && !arrived; ++milliseconds) {
+    usleep(1000);
+  }
 }
 
 bool gpuccl_runs_in_all(ompi_group_t *group) {
