@@ -45,6 +45,8 @@ PKG_CHECK_MODULES([EXPAT], [expat], [],
 GPUCCL_OMPI
 GPUCCL_CUDA
 GPUCCL_HIP
+GPUCCL_NETWORK([ucx], [UCX], [ucp/api/ucp.h], [ucp_worker_set_am_recv_handler], [-lucp -lucs], [libucx-dev])
+GPUCCL_NETWORK([verbs], [VERBS], [infiniband/verbs.h], [ibv_reg_dmabuf_mr], [-libverbs], [libibverbs-dev])
 
 AC_CHECK_HEADER([cxxopts.hpp], [],
   [AC_MSG_ERROR([cxxopts is missing: install the package libcxxopts-dev])])
@@ -68,6 +70,8 @@ gpuccl $PACKAGE_VERSION
   NVIDIA GPUs   $cuda_summary
   AMD GPUs      $hip_summary
   CPU back end  yes
+  UCX           $ucx_summary
+  Verbs         $verbs_summary
   Tests         $enable_tests
   Component     $component_summary
   Tools         $prefix/bin

@@ -134,9 +134,10 @@ struct Execution {
   /// The one that goes with this rank's inboxes, and where they lie from it. Peers' lie alike.
   Mailroom *inbox_room;
   int64_t inbox_offset;
-  /// The one in which lanes meet a proxy, and the slots that they fill for it.
+  /// The one in which lanes meet a proxy, the slots that they fill for it, and those that it fills.
   Mailroom *proxy_room;
   char *outboxes;
+  char *proxy_inboxes;
 
   /// Looks at a flag before a lane saves its place and leaves.
   uint32_t patience;
@@ -146,6 +147,8 @@ struct Execution {
   Protocol protocol;
   bool resumes;
   uint8_t link_count;
+  /// Only for a run on host memory, which takes any. Others go by `combiner`.
+  Reduction reduction;
   PeerLink links[max_links];
 };
 

@@ -52,8 +52,7 @@ private:
             wire_bytes,
             instruction_.has(I::reads) ? source : target,
             target,
-            inbox_of(execution_, execution_.inbox_room, lane_) +
-                (slot_offset(execution_, received()) + in_slot),
+            own_inbox() + (slot_offset(execution_, received()) + in_slot),
             execution_.epoch + received() + 1,
             to.slots + (slot_offset(execution_, sent()) + in_slot),
             to.epoch + sent() + 1};
@@ -124,6 +123,11 @@ private:
     }
     return {&link.mailroom->signals[connection.lane],
             inbox_of(execution_, link.mailroom, connection.lane), link.epoch};
+  }
+  [[nodiscard]] GPUCCL_SHARED char *own_inbox() const {
+    return execution_.links[instruction_.from.link].mailroom == nullptr
+               ? slots_of(execution_, execution_.proxy_inboxes, lane_)
+               : inbox_of(execution_, execution_.inbox_room, lane_);
   }
   [[nodiscard]] GPUCCL_SHARED Signals &own_signals(const Connection &connection) const {
     const bool proxied = execution_.links[connection.link].mailroom == nullptr;

@@ -1,5 +1,5 @@
 EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
-  %D%/rigs/reductions.f90
+  %D%/rigs/reductions.f90 %D%/rigs/nodes %D%/rigs/rdma-vm
 
 if WITH_TESTS
 # Optimised, the tests take longer to compile than they would save. The large ones loop over GiB.
@@ -20,7 +20,9 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
   %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
-  %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp
+  %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
+  %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
+  %D%/mpi/spreads.hpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
@@ -29,7 +31,8 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp
+  %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp \
+  %D%/job/network_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 

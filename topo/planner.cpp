@@ -135,4 +135,23 @@ Plan plan_node(const Machine &machine, bool several_nodes) {
   return plan_node(machine, gpus, several_nodes);
 }
 
+NearNics near_nics(const Machine &machine, int gpu) {
+  Plan plan;
+  plan.gpus = static_cast<int>(machine.gpus.size());
+  plan.nics = static_cast<int>(machine.nics.size());
+  std::vector<int> gpus(plan.gpus);
+  std::iota(gpus.begin(), gpus.end(), 0);
+  spread_nics(machine, Graph(machine), gpus, plan);
+  NearNics near;
+  for (const int nic : plan.nics_of_gpu.at(gpu)) {
+    near.names.push_back(machine.nics[nic].name);
+  }
+  int device = machine.nics[plan.nics_of_gpu[gpu].front()].device;
+  while (machine.devices[device].parent != none) {
+    device = machine.devices[device].parent;
+  }
+  near.numa_node = machine.devices[device].id;
+  return near;
+}
+
 } // namespace gpuccl::topo

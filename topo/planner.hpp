@@ -10,4 +10,14 @@ Plan plan_node(const Machine &machine, const std::vector<int> &gpus, bool severa
 /// For all its GPUs.
 Plan plan_node(const Machine &machine, bool several_nodes);
 
+struct NearNics {
+  std::vector<std::string> names;
+  /// The NUMA number of the first one's CPU.
+  std::string numa_node;
+};
+
+/// One GPU's share of the NICs, such that all the machine's GPUs together use them evenly. It is
+/// the same whichever of them a process can see.
+NearNics near_nics(const Machine &machine, int gpu);
+
 } // namespace gpuccl::topo

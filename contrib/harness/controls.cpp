@@ -28,7 +28,6 @@ Controls::Controls() {
   MPI_T_pvar_session_create(&session_);
   path_ = find("coll_gpuccl_last_path");
   plan_ = find("coll_gpuccl_last_plan");
-  launches_ = find("coll_gpuccl_launches");
 }
 
 Controls::~Controls() {
@@ -52,10 +51,12 @@ std::string Controls::text_of(const Reading &reading) const {
   return text.data();
 }
 
-unsigned long long Controls::launches() const {
+unsigned long long Controls::count(const std::string &name) const {
   unsigned long long count = 0;
   if (active()) {
-    MPI_T_pvar_read(session_, launches_.handle, &count);
+    Reading counter = find(("coll_gpuccl_" + name).c_str());
+    MPI_T_pvar_read(session_, counter.handle, &count);
+    MPI_T_pvar_handle_free(session_, &counter.handle);
   }
   return count;
 }

@@ -21,8 +21,8 @@ public:
   /// Such as "machine 0f3a96c1d2e4b587 rings 6 ll128 0".
   [[nodiscard]] std::string last_plan() const { return text_of(plan_); }
 
-  /// Kernels that this process has launched.
-  [[nodiscard]] unsigned long long launches() const;
+  /// One of this process's counters, such as "launches".
+  [[nodiscard]] unsigned long long count(const std::string &name) const;
 
   /// Names lack the "coll_gpuccl_". Nothing if there is no such parameter.
   static std::optional<std::string> get(const std::string &name);
@@ -41,7 +41,6 @@ private:
   MPI_T_pvar_session session_{};
   Reading path_;
   Reading plan_;
-  Reading launches_;
 };
 
 } // namespace harness

@@ -32,7 +32,7 @@ class Job : public testing::Test {
 protected:
   /// Starts the ranks, and polls them, in a random order. Throws if they do not end, or if anything
   /// signals a rank after it has.
-  void drive(const Parts &parts, const std::vector<ScheduleCall> &calls);
+  virtual void drive(const Parts &parts, const std::vector<ScheduleCall> &calls);
   testing::AssertionResult solves(const Parts &parts, const Problem &problem);
   testing::AssertionResult solves(const Parts &parts, Sizes sizes);
   /// Slices so short, and slots so few, that small calls need many slices and every credit.

@@ -59,6 +59,10 @@ int main(int argc, char **argv) {
     early_region() = Region::allocate(Memory::device, mib);
   }
 
+  // The nodes of coll_gpuccl_layout meet on loopback, as those of a real network would.
+  setenv("UCX_TLS", "tcp", 0);
+  setenv("UCX_NET_DEVICES", "lo", 0);
+
   int level = 0;
   MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   controls().emplace();

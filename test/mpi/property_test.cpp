@@ -1,6 +1,6 @@
 // Random calls against the reference: collective, form, type, op, count, layout and memory kind.
 #include "test/mpi/groups.hpp"
-#include "test/mpi/support.hpp"
+#include "test/mpi/spreads.hpp"
 
 #include <algorithm>
 #include <list>
@@ -22,9 +22,12 @@ protected:
       spec.op = spec.element->ops.at(common_() % spec.element->ops.size());
     } while (reduces(kind) && spec.op == Op::matrix);
     const bool derived = !reduces(kind) && common_() % 2 == 0;
-    const size_t most_bytes = common_() % 16 == 0  ? 3 * mib / world_size()
-                              : common_() % 3 == 0 ? 100 * kib
-                                                   : 600;
+    // A large sum of narrow floats across nodes rounds at each hop, and the reference only once.
+    const bool may_be_large = net_.empty() || !spec.element->narrow || spec.op != Op::sum;
+    const size_t most_bytes = !may_be_large         ? 600
+                              : common_() % 16 == 0 ? 3 * mib / world_size()
+                              : common_() % 3 == 0  ? 100 * kib
+                                                    : 600;
     const size_t unit = derived ? group_elements : 1;
     spec.count = (1 + common_() % (1 + most_bytes / spec.element->extent() / unit)) * unit;
     spec.form = static_cast<Form>(common_() % 3);
@@ -58,8 +61,7 @@ protected:
       SCOPED_TRACE(describe(spec));
       Trial trial(spec, group.ranks);
       Group::expect(trial);
-      EXPECT_FALSE(last_path().starts_with("stock") && last_path().ends_with("staged"))
-          << last_path();
+      expect_path(spec);
       if (spec.form == Form::persistent) {
         trial.refill();
         Group::expect(trial);
@@ -67,6 +69,34 @@ protected:
     }
   }
 
+  void expect_path(const Spec &spec) const {
+    const std::string path = last_path();
+    if (net_.empty()) {
+      EXPECT_FALSE(path.starts_with("stock") && path.ends_with("staged")) << path;
+    } else if (spec.kind != gpuccl_reduce_local && !last_call_used(net_)) {
+      // All else that the manual says is staged across nodes.
+      EXPECT_TRUE((path.starts_with("ordered") && (spec.op == Op::avg || spec.element->narrow)) ||
+                  (spec.kind == gpuccl_reduce_scatter && spec.uneven))
+          << path;
+    }
+  }
+
+  void try_calls_together(const Group &group) {
+    std::list<Trial> trials;
+    for (int kind = 0; kind < gpuccl_reduce_local; ++kind) {
+      Spec spec = random_spec(static_cast<gpuccl_kind>(kind));
+      spec.form = spec.form == Form::blocking ? Form::nonblocking : spec.form;
+      trials.emplace_back(spec, group.ranks);
+    }
+    std::ranges::for_each(trials, &Trial::start);
+    for (Trial &trial : trials) {
+      EXPECT_EQ(trial.wait(), MPI_SUCCESS);
+      EXPECT_EQ(trial.check(), "");
+    }
+  }
+
+  /// Empty within a node.
+  std::string net_;
   std::mt19937_64 common_;
   std::mt19937_64 own_;
 };
@@ -81,18 +111,7 @@ TEST_F(Property, EveryCollectiveOnEveryWay) {
 TEST_F(Property, RunsOfCallsThatShareLaunches) {
   for (const Way &way : ways()) {
     SCOPED_TRACE(way.name);
-    const Group group(make_grid(), way.parameters);
-    std::list<Trial> trials;
-    for (int kind = 0; kind < gpuccl_reduce_local; ++kind) {
-      Spec spec = random_spec(static_cast<gpuccl_kind>(kind));
-      spec.form = spec.form == Form::blocking ? Form::nonblocking : spec.form;
-      trials.emplace_back(spec, group.ranks);
-    }
-    std::ranges::for_each(trials, &Trial::start);
-    for (Trial &trial : trials) {
-      EXPECT_EQ(trial.wait(), MPI_SUCCESS);
-      EXPECT_EQ(trial.check(), "");
-    }
+    try_calls_together(Group(make_grid(), way.parameters));
   }
 }
 
@@ -103,6 +122,20 @@ TEST_F(Property, NeighboursOnRandomGraphs) {
               gpuccl_neighbor_allgather, gpuccl_reduce_local, 4, true);
   }
   try_kinds(Group(make_ring_from(0)), gpuccl_neighbor_allgather, gpuccl_reduce_local, 6);
+}
+
+TEST_F(Property, EveryCollectiveAcrossNodes) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  for (const Spread &spread : spreads()) {
+    SCOPED_TRACE(spread.name);
+    net_ = spread.net;
+    const int rounds = world_size() > 4 ? 2 : 5;
+    try_kinds(Group(make_grid(), spread.parameters), 0, gpuccl_kinds, rounds);
+    try_kinds(Group(make_shuffled(), spread.parameters), 0, gpuccl_neighbor_allgather, rounds);
+    try_kinds(Group(make_graph(spread.nodes), spread.parameters), gpuccl_neighbor_allgather,
+              gpuccl_reduce_local, 2, true);
+    try_calls_together(Group(make_grid(), spread.parameters));
+  }
 }
 
 } // namespace

@@ -1,5 +1,7 @@
 // Tests that need a fresh process, or an mpirun line of their own. test/job runs each.
-#include "test/mpi/support.hpp"
+#include "test/mpi/spreads.hpp"
+
+#include "api/gpuccl.h"
 
 #include <csignal>
 #include <dlfcn.h>
@@ -103,27 +105,38 @@ TEST(Scenario, ManyCommunicators) {
   EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(64 * mib * world_size()));
 }
 
+void run_threads(const Parameters &parameters, size_t most_count) {
+  std::list<Group> groups;
+  groups.emplace_back(parameters);
+  groups.resize(4);
+  std::list<std::jthread> threads;
+  for (const Group &group : groups) {
+    threads.emplace_back([&group, thread = threads.size()] {
+      for (uint64_t round = 0; round < 25; ++round) {
+        std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
+        Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % most_count,
+                            round % 3 == 0 ? Memory::pool : Memory::device);
+        spec.seed = 100 * thread + round;
+        spec.form = round % 5 == 4 ? Form::nonblocking : Form::blocking;
+        Trial trial(spec, group.ranks);
+        EXPECT_EQ(trial.start(), MPI_SUCCESS);
+        std::jthread([&] { EXPECT_EQ(trial.wait(), MPI_SUCCESS); }).join();
+        EXPECT_EQ(trial.check(), "");
+      }
+    });
+  }
+}
+
 TEST(Scenario, ThreadsOnTheirOwnCommunicators) {
   for (const Way &way : ways()) {
-    std::list<Group> groups;
-    groups.emplace_back(way.parameters);
-    groups.resize(4);
-    std::list<std::jthread> threads;
-    for (const Group &group : groups) {
-      threads.emplace_back([&group, thread = threads.size()] {
-        for (uint64_t round = 0; round < 25; ++round) {
-          std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
-          Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % 50000,
-                              round % 3 == 0 ? Memory::pool : Memory::device);
-          spec.seed = 100 * thread + round;
-          spec.form = round % 5 == 4 ? Form::nonblocking : Form::blocking;
-          Trial trial(spec, group.ranks);
-          EXPECT_EQ(trial.start(), MPI_SUCCESS);
-          std::jthread([&] { EXPECT_EQ(trial.wait(), MPI_SUCCESS); }).join();
-          EXPECT_EQ(trial.check(), "");
-        }
-      });
-    }
+    run_threads(way.parameters, 50000);
+  }
+}
+
+TEST(Scenario, ThreadsAcrossNodes) {
+  for (const Spread &spread : spreads()) {
+    run_threads(spread.parameters, 200000);
+    EXPECT_TRUE(last_call_used(spread.net));
   }
 }
 
@@ -203,8 +216,11 @@ TEST(Scenario, ErrorOnAllRanks) {
   for (int call = 0; call < 20 && result == MPI_SUCCESS; ++call) {
     result = Trial({}, group.ranks).run();
   }
-  EXPECT_EQ(result, MPI_ERR_OTHER);
-  EXPECT_EQ(Trial({}, group.ranks).run(), MPI_ERR_OTHER);
+  const bool is_own =
+      std::string(gpuccl_last_error()).find("rank " + std::to_string(world_rank()) + " on") !=
+      std::string::npos;
+  EXPECT_EQ(result, is_own ? MPI_ERR_OTHER : GPUCCL_ERR_REMOTE);
+  EXPECT_EQ(Trial({}, group.ranks).run(), result);
   MPI_Comm copy = MPI_COMM_NULL;
   EXPECT_EQ(MPI_Comm_dup(group.ranks.comm, &copy), MPI_SUCCESS);
   MPI_Comm_free(&copy);

@@ -35,7 +35,7 @@ int64_t device_bytes_in_use();
 
 /// Calls that this process has made.
 uint64_t yields();
-inline uint64_t launches() { return controls()->launches(); }
+inline uint64_t launches() { return controls()->count("launches"); }
 uint64_t cuda_pointer_queries();
 
 /// A communicator whose first use, while this lives, sees these parameters.

@@ -83,9 +83,9 @@ TEST(Model, MovesFromLlToSimpleAndToMoreChannels) {
   }
 }
 
-TEST(Model, TakesTheTreeAcrossManyNodes) {
+TEST(Model, TakesLogarithmicStepsAcrossManyNodes) {
   const Chooser chooser(plan_of(Wiring::mesh, 8), Placement::regular(16384, 8));
-  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, 8), "tree");
+  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, 8), "doubling");
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "tree");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024), "pairwise");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "none");

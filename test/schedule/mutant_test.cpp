@@ -57,7 +57,8 @@ TEST(Mutants, AllFail) {
   int mutants = 0;
   for_random_steps([&](Parts &parts, Lane &lane, Step &step, std::mt19937 &random) {
     const size_t index = random() % mutations.size();
-    if (mutations.at(index)(lane, step)) {
+    // In those, a copy of a chunk too many into scratch may do no harm.
+    if (parts[0].shape.most_count == 1 && mutations.at(index)(lane, step)) {
       ++mutants;
       EXPECT_FALSE(is_proven(parts)) << "mutation " << index;
     }

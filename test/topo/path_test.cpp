@@ -1,5 +1,7 @@
 #include "test/topo/support.hpp"
 
+#include <map>
+
 namespace {
 
 TEST(Paths, OnTheCubeMeshRelayThroughAGpuOfTheCommunicator) {
@@ -71,6 +73,24 @@ TEST(Nics, AreDealtEvenlyToTheirNearestGpus) {
   // A communicator of other GPUs starts at another NIC.
   EXPECT_EQ(plan_node(hive, {0}, true).nics_of_gpu, (Nics{{0, 1}}));
   EXPECT_EQ(plan_node(hive, {1}, true).nics_of_gpu, (Nics{{1, 0}}));
+}
+
+// Field fault: traffic piles onto half of the NICs where each rank sees only its own GPU.
+TEST(Paths, RanksThatSeeOneGpuEachUseEveryNicOnce) {
+  for (const char *name : {"8xh100", "8xmi300x"}) {
+    const Machine whole = fixture(name);
+    std::multiset<std::string> used;
+    std::map<std::string, int> on_numa_node;
+    for (const Gpu &gpu : whole.gpus) {
+      const LocalMachine seen = complete_machine(whole, {{{whole.devices[gpu.device].id}}});
+      const NearNics near = near_nics(seen.machine, seen.gpus.at(0));
+      used.insert(near.names.begin(), near.names.end());
+      ++on_numa_node[near.numa_node];
+    }
+    EXPECT_EQ(used.size(), 8U);
+    EXPECT_EQ(std::set(used.begin(), used.end()).size(), 8U);
+    EXPECT_EQ(on_numa_node, (std::map<std::string, int>{{"0", 4}, {"1", 4}}));
+  }
 }
 
 } // namespace

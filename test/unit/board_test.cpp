@@ -26,8 +26,8 @@ TEST(Board, KeepsTheFirstFailure) {
   Board first(2);
   Board second(2, 1, first.segment().address());
   EXPECT_FALSE(first.failed());
-  second.fail("first");
-  first.fail(std::string(1000, 'x'));
+  second.fail(7, "first");
+  first.fail(8, std::string(1000, 'x'));
   EXPECT_TRUE(first.failed());
   EXPECT_EQ(first.failure(), "first");
 }

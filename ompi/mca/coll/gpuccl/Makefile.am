@@ -26,8 +26,19 @@ libengine_a_SOURCES = \
   %D%/engine/staging.cpp %D%/engine/staging.hpp %D%/engine/stream_order.cpp \
   %D%/engine/stream_order.hpp %D%/engine/chunk_users.hpp %D%/engine/schedule_layout.cpp \
   %D%/engine/schedule_layout.hpp %D%/engine/schedule_program.cpp %D%/engine/schedule_program.hpp \
-  %D%/engine/schedule_run.cpp %D%/engine/schedule_run.hpp
-libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(LTO_FLAGS) -fvisibility=hidden
+  %D%/engine/schedule_run.cpp %D%/engine/schedule_run.hpp \
+  %D%/engine/across/cluster.cpp %D%/engine/across/cluster.hpp %D%/engine/across/conversation.cpp \
+  %D%/engine/across/conversation.hpp %D%/engine/across/crossing.cpp %D%/engine/across/crossing.hpp \
+  %D%/engine/across/device_run.cpp %D%/engine/across/device_run.hpp %D%/engine/across/envelope.hpp \
+  %D%/engine/across/exchange.cpp %D%/engine/across/exchange.hpp %D%/engine/across/host_run.cpp \
+  %D%/engine/across/host_run.hpp %D%/engine/across/itinerary.cpp %D%/engine/across/itinerary.hpp \
+  %D%/engine/across/legs.cpp %D%/engine/across/legs.hpp %D%/engine/across/network.cpp \
+  %D%/engine/across/network.hpp %D%/engine/across/packed_run.cpp %D%/engine/across/packed_run.hpp \
+  %D%/engine/across/packer.cpp %D%/engine/across/packer.hpp %D%/engine/across/pml_transport.cpp \
+  %D%/engine/across/pml_transport.hpp %D%/engine/across/progress_thread.cpp \
+  %D%/engine/across/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
+  %D%/engine/vigil.cpp %D%/engine/vigil.hpp
+libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \

@@ -12,7 +12,9 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/peer.hpp %D%/transport/station.cpp \
   %D%/transport/station.hpp %D%/device/cpu/cpu_executor.cpp %D%/device/cpu/cpu_executor.hpp \
   %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/mailrooms.cpp \
-  %D%/transport/mailrooms.hpp
+  %D%/transport/mailrooms.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp \
+  %D%/transport/net/credited.cpp %D%/transport/net/credited.hpp %D%/transport/net/lane_proxy.cpp \
+  %D%/transport/net/lane_proxy.hpp %D%/transport/net/transport.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
 
@@ -38,5 +40,27 @@ lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) -Wl,-z,defs
-lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o $(HIP_LIBS)
+lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o $(HIP_LIBS) -ldl
+endif
+
+network_flags = $(shared_object) -Wl,-z,defs $(private_rpath)
+
+if WITH_UCX
+private_PROGRAMS += lib/gpuccl/gpuccl_ucx.so
+lib_gpuccl_gpuccl_ucx_so_SOURCES = %D%/transport/net/ucx.cpp
+lib_gpuccl_gpuccl_ucx_so_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
+lib_gpuccl_gpuccl_ucx_so_LDFLAGS = $(network_flags)
+lib_gpuccl_gpuccl_ucx_so_LDADD = $(common_library) $(UCX_LIBS)
+EXTRA_lib_gpuccl_gpuccl_ucx_so_DEPENDENCIES = $(common_library)
+endif
+
+if WITH_VERBS
+private_PROGRAMS += lib/gpuccl/gpuccl_verbs.so
+lib_gpuccl_gpuccl_verbs_so_SOURCES = %D%/transport/net/verbs.cpp %D%/transport/net/verbs_port.cpp \
+  %D%/transport/net/verbs_port.hpp %D%/transport/net/verbs_queue.cpp \
+  %D%/transport/net/verbs_queue.hpp
+lib_gpuccl_gpuccl_verbs_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERBS_CPPFLAGS)
+lib_gpuccl_gpuccl_verbs_so_LDFLAGS = $(network_flags)
+lib_gpuccl_gpuccl_verbs_so_LDADD = $(common_library) $(VERBS_LIBS)
+EXTRA_lib_gpuccl_gpuccl_verbs_so_DEPENDENCIES = $(common_library)
 endif

@@ -14,7 +14,7 @@ constexpr auto first_method = static_cast<size_t>(Algorithm::first_method);
 
 std::string_view name_of(Algorithm algorithm) {
   constexpr std::array<std::string_view, first_method> names{
-      "auto", "fused", "direct", "stock", "fused+direct", "inline", "ordered", "msccl"};
+      "auto", "fused", "direct", "stock", "fused+direct", "inline", "ordered", "exchange", "msccl"};
   const planner::Method *method = method_of(algorithm);
   return method != nullptr ? method->name : names.at(static_cast<size_t>(algorithm));
 }

@@ -25,6 +25,8 @@ enum class Algorithm : uint8_t {
   with_vote,
   /// A reduction on the host, over Open MPI's point-to-point, with the bits that the kernels give.
   ordered,
+  /// Across nodes: every block goes straight to its target, with no schedule.
+  exchange,
   /// A schedule from a file.
   msccl,
   /// From here on: a schedule from the method with that place in the planner's list.

@@ -8,7 +8,8 @@
 #include <string_view>
 
 /// Each has a file that defines NAME_method. Of two that are equally quick, the first is chosen.
-#define GPUCCL_FOR_EACH_METHOD(X) X(fused) X(direct) X(ring) X(tree) X(pairwise) X(pivot)
+#define GPUCCL_FOR_EACH_METHOD(X)                                                                  \
+  X(fused) X(direct) X(ring) X(tree) X(pairwise) X(pivot) X(doubling) X(rails) X(gathered)
 
 namespace gpuccl::planner {
 

@@ -91,8 +91,11 @@ void write(const Task &task, Schedule &part) {
 }
 
 Effort effort(const Task &task) {
-  return {rounds_of(task) * parts_of(task), int{task.placement.ranks() > 1},
-          int{task.placement.nodes() > 1}, has_root(task.kind) ? 1 : 2, 1.0 / parts_of(task)};
+  const Placement &placement = task.placement;
+  Effort effort{rounds_of(task) * parts_of(task), int{placement.ranks() > 1},
+                int{placement.nodes() > 1}, has_root(task.kind) ? 1 : 2, 1.0 / parts_of(task)};
+  effort.network_messages = (placement.ranks() - placement.fewest_on_a_node()) * parts_of(task);
+  return effort;
 }
 
 bool can_do(const Task &task) {

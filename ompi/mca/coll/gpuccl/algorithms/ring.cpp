@@ -154,6 +154,7 @@ Effort effort(const Task &task) {
                  : task.kind == gpuccl_exscan                      ? 2 + int{task.in_place}
                                                                    : 1;
   effort.step_blocks = 1.0 / task.channels / (rounds == 2 ? ranks : 1);
+  effort.network_messages = nodes > 1 ? task.channels * std::max(effort.steps - 1, 1) : 0;
   return effort;
 }
 

@@ -202,6 +202,7 @@ Effort effort(const Task &task) {
   effort.network_hops = 2 * height;
   effort.steps = has_block_for_each_rank(task.kind) ? placement.ranks() : 1;
   effort.step_blocks = 1.0 / task.channels;
+  effort.network_messages = task.channels * effort.steps * std::min(placement.nodes() - 1, 3);
   return effort;
 }
 

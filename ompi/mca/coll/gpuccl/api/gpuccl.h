@@ -1,6 +1,6 @@
-/* What MPI cannot say: narrow floats, and an average. The handles go into ordinary MPI calls, on
- * device or host buffers, with gpuccl on or off. They exist between MPI_Init and MPI_Finalize, and
- * the program does not free them.
+/* What MPI cannot say: narrow floats, an average, and what went wrong. The handles go into ordinary
+ * MPI calls, on device or host buffers, with gpuccl on or off. They exist between MPI_Init and
+ * MPI_Finalize, and the program does not free them.
  *
  *   MPI_Allreduce(MPI_IN_PLACE, gradients, count, GPUCCL_BFLOAT16, GPUCCL_AVG, comm);
  */
@@ -31,6 +31,13 @@ extern "C" {
  * towards zero. Floats of over 64 bits have none. */
 #define GPUCCL_AVG gpuccl_avg()
 
+/* The error code and class of a collective in which another rank, or the way to it, has failed or
+ * has timed out. */
+#define GPUCCL_ERR_REMOTE gpuccl_err_remote()
+/* The text of this process's last error in gpuccl, or "". It lasts until this thread asks again. */
+const char *gpuccl_last_error(void);
+
+int gpuccl_err_remote(void);
 MPI_Datatype gpuccl_float16(void);
 MPI_Datatype gpuccl_bfloat16(void);
 MPI_Datatype gpuccl_float8_e4m3(void);

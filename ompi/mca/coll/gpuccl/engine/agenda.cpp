@@ -131,15 +131,15 @@ void Agenda::Reader::step() {
   }
 }
 
-bool Agenda::read_up_to(uint32_t key) {
-  bool everywhere = true;
+uint64_t Agenda::read_up_to(uint32_t key) {
+  uint64_t absent = 0;
   for (Reader &reader : readers_) {
     while (!reader.ended && reader.current.offer.key < key) {
       reader.step();
     }
-    everywhere &= reader.current.offer.key == key;
+    absent |= uint64_t{reader.current.offer.key != key} << (&reader - readers_.data());
   }
-  return everywhere;
+  return absent;
 }
 
 std::span<Agreed> Agenda::agree() {
@@ -152,7 +152,8 @@ std::span<Agreed> Agenda::agree() {
   }
   size_t count = 0;
   for (Call *call : posted_) {
-    if (read_up_to(call->key)) {
+    call->absent = read_up_to(call->key);
+    if (call->absent == 0) {
       Agreed &agreed = count++ < agreed_.size() ? agreed_[count - 1] : agreed_.emplace_back();
       agreed.call = call;
       agreed.route.offers.resize(readers_.size());

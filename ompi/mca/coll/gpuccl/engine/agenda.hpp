@@ -35,7 +35,8 @@ private:
   };
 
   bool is_as_before(const Offer &first, std::span<const char> rest);
-  [[nodiscard]] bool read_up_to(uint32_t key);
+  /// Returns the ranks that lack it, as bits.
+  [[nodiscard]] uint64_t read_up_to(uint32_t key);
 
   Node &node_;
   /// By key.

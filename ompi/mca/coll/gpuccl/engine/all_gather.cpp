@@ -3,6 +3,13 @@
 #include <algorithm>
 
 namespace gpuccl {
+namespace {
+
+/// Up to here all ranks tell all at once, which also shows exactly who is missing. More ranks take
+/// logarithmic steps.
+constexpr int most_ranks_at_once = 16;
+
+} // namespace
 
 bool AllGather::advance() {
   const int ranks = communicator_.size;
@@ -10,12 +17,15 @@ bool AllGather::advance() {
     if (gathered_ == ranks) {
       return true;
     }
-    const int count = std::min(gathered_, ranks - gathered_);
-    const size_t bytes = count * record_bytes_;
-    messages_.receive((communicator_.rank + gathered_) % ranks,
-                      &records_[gathered_ * record_bytes_], bytes);
-    messages_.send((communicator_.rank - gathered_ + ranks) % ranks, records_.data(), bytes);
-    gathered_ += count;
+    const bool at_once = ranks <= most_ranks_at_once;
+    do {
+      const int count = at_once ? 1 : std::min(gathered_, ranks - gathered_);
+      const size_t bytes = count * record_bytes_;
+      messages_.receive((communicator_.rank + gathered_) % ranks,
+                        &records_[gathered_ * record_bytes_], bytes);
+      messages_.send((communicator_.rank - gathered_ + ranks) % ranks, records_.data(), bytes);
+      gathered_ += count;
+    } while (at_once && gathered_ < ranks);
   }
   return false;
 }

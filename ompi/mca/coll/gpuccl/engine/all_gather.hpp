@@ -1,4 +1,4 @@
-// Gives every rank every rank's record, over point-to-point, in logarithmic steps. Never waits.
+// Gives every rank every rank's record, over point-to-point. Never waits.
 #pragma once
 
 #include "engine/messages.hpp"
@@ -19,6 +19,8 @@ public:
 
   /// True once all records are here.
   bool advance();
+
+  Messages &messages() { return messages_; }
 
   template <class Record> [[nodiscard]] Record record(int rank) const {
     const size_t ahead = (rank - communicator_.rank + communicator_.size) % communicator_.size;

@@ -30,6 +30,20 @@ topo::LocalMachine switched_machine(int gpus) {
   return topo::complete_machine({}, {std::vector<topo::GpuFacts>(gpus, {"", "sm_90", 18})});
 }
 
+/// Ranks must choose alike before they know each other's GPUs, and their nodes may differ. So every
+/// node counts as that machine, with a NIC of 100 Gb/s for each GPU.
+topo::Machine nominal_machine(int gpus) {
+  constexpr double port_rate = 12.5;
+  topo::Machine machine = switched_machine(gpus).machine;
+  machine.nics.clear();
+  for (const topo::Gpu &gpu : machine.gpus) {
+    const int adapter =
+        machine.add({topo::DeviceKind::adapter, "", machine.devices[gpu.device].parent});
+    machine.nics.push_back({adapter, "", port_rate});
+  }
+  return machine;
+}
+
 } // namespace
 
 Atlas::Atlas(const ProcessSettings &settings) : topology_(settings.topology) {
@@ -62,6 +76,9 @@ Wiring Atlas::wiring_of(Device &device) {
 topo::Plan Atlas::plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
                            Backend backend) {
   const planner::Placement placement = arrangement.placement();
+  if (placement.nodes() > 1) {
+    return topo::plan_node(nominal_machine(placement.gpus()), true);
+  }
   std::vector<Wiring> of_gpus;
   topo::LocalMachine local;
   for (int gpu = 0; gpu < placement.gpus(); ++gpu) {
@@ -115,9 +132,25 @@ std::shared_ptr<Planning> Atlas::planning_for(const Arrangement &arrangement, in
 
 std::shared_ptr<Planning> Atlas::make_planning(topo::Plan plan, const Arrangement &arrangement,
                                                int rank, std::span<const Wiring> wirings) const {
+  const bool on_one_node = arrangement.nodes.empty();
   return std::make_shared<Planning>(std::move(plan), arrangement, rank,
-                                    wirings[0].architecture.data(),
-                                    scheduler_ ? &*scheduler_ : nullptr, tuned_);
+                                    on_one_node ? wirings[0].architecture.data() : "",
+                                    scheduler_ && on_one_node ? &*scheduler_ : nullptr, tuned_);
+}
+
+topo::NearNics Atlas::near_nics(Device *device, int local_rank) {
+  const std::vector<Wiring> own(device != nullptr ? 1 : 0,
+                                device != nullptr ? wiring_of(*device) : Wiring{});
+  const std::lock_guard lock(mutex_);
+  found_ = found_ ? std::move(found_) : topo::find_machine(topology_);
+  if (own.empty() && found_->gpus.empty()) {
+    return {};
+  }
+  const topo::LocalMachine local =
+      topo::complete_machine(*found_, device != nullptr ? facts_of(own, device->runtime().backend())
+                                                        : topo::RuntimeFacts{});
+  const int presumed = local_rank % static_cast<int>(local.machine.gpus.size());
+  return topo::near_nics(local.machine, local.gpus.empty() ? presumed : local.gpus[0]);
 }
 
 } // namespace gpuccl

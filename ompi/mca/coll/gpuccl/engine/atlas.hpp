@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/planning.hpp"
-#include "topo/machine.hpp"
+#include "topo/planner.hpp"
 
 #include <list>
 
@@ -23,13 +23,16 @@ public:
   [[nodiscard]] bool speaks_of(gpuccl_kind kind, int ranks) const;
 
   Wiring wiring_of(Device &device);
-  /// `wirings` has each rank's. Throws if the machine cannot be made out.
+  /// `wirings` has each rank's, on one node. Throws if the machine cannot be made out.
   std::shared_ptr<Planning> planning_for(const Arrangement &arrangement, int rank,
                                          std::span<const Wiring> wirings, Backend backend);
   /// With a plan that the ranks have settled on.
   [[nodiscard]] std::shared_ptr<Planning> make_planning(topo::Plan plan,
                                                         const Arrangement &arrangement, int rank,
                                                         std::span<const Wiring> wirings) const;
+
+  /// Those of this process's GPU. Before it has one, ranks are taken to use the GPUs in order.
+  topo::NearNics near_nics(Device *device, int local_rank);
 
 private:
   topo::Plan plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,

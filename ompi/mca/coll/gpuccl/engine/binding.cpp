@@ -115,11 +115,7 @@ void Binding::bind_schedule(Agreed &agreed) {
   ScheduleCall call{description.reduction, description.buffers[send_side].first,
                     description.buffers[recv_side].first, description.signature.block_bytes,
                     route.sharers_of(me)};
-  if (call.output == nullptr && me == program.shape.root && program.shape.in_place) {
-    // The root of a Bcast or a Scatter, whose result is where its input is.
-    const size_t block = program.shape.kind == gpuccl_scatter ? me : 0;
-    call.output = description.buffers[send_side].first + block * call.block_bytes;
-  }
+  call.place_roots_output(program.shape, me);
   if (confirmation_.lost == 0) {
     attempt(executor, [&] {
       confirmation_.arena_epoch =

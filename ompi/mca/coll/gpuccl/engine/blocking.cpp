@@ -27,8 +27,11 @@ int start_and_wait(Operation &operation, const gpuccl_host &host) {
       return *result;
     }
     relax();
-    if (polls % polls_per_progress == 0) {
+    if (operation.crosses_nodes() || polls % polls_per_progress == 0) {
       host.progress();
+    }
+    if (polls % polls_per_progress == 0) {
+      operation.keep_watch();
       if (polls >= polls_before_yielding) {
         sched_yield();
       }

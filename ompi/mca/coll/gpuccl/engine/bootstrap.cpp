@@ -1,24 +1,13 @@
 #include "engine/bootstrap.hpp"
 
+#include "engine/vigil.hpp"
+
 #include <array>
 #include <random>
 #include <unistd.h>
 
 namespace gpuccl {
 namespace {
-
-struct Introduction {
-  /// Rank 0's names the communicator.
-  uint64_t unique_id;
-  uint64_t host;
-  int layout_gpu;
-  Settings settings;
-  bool settings_valid;
-  bool has_shared_memory;
-  SegmentAddress page;
-  /// Rank 0's.
-  SegmentAddress board;
-};
 
 uint64_t host_id() {
   std::array<char, 256> name{};
@@ -30,65 +19,104 @@ uint64_t host_id() {
 
 Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
     : node_(node), communicator_(communicator) {
+  static const bool has_rdma_device = Network::has_rdma_device();
   const gpuccl_host &host = node.process.host;
   Introduction mine{};
-  mine.host = host_id();
-  try {
-    node.settings = Settings::read();
-    node.settings.schedules_digest = node.process.atlas.schedules_digest();
-    node.settings.tuning_digest = node.process.atlas.tuning_digest();
-    mine.settings = node.settings;
-    mine.settings_valid = true;
-  } catch (const Error &error) {
-    error_ = error;
-  }
+  mine.host = mine.real_host = host_id();
+  mine.world_rank = host.world_rank;
+  mine.has_rdma_device = has_rdma_device;
+  read_settings(mine);
   if (const Layout &layout = mine.settings.layout; layout.nodes > 0) {
     mine.layout_gpu = layout.gpu_of(host.world_rank, host.world_size);
     mine.host = mine.layout_gpu / layout.gpus;
   }
+  if (node.rank == 0) {
+    std::random_device random;
+    mine.unique_id = uint64_t{random()} << 32 | random();
+  }
   try {
     fault_point(Fault::segment);
     mine.page = node.process.station.self().address();
-    if (node.rank == 0) {
-      std::random_device random;
-      mine.unique_id = uint64_t{random()} << 32 | random();
+    if (node.rank == 0 && communicator.size <= max_node_ranks) {
       mine.board = node.board.emplace(communicator.size).segment().address();
     }
     mine.has_shared_memory = true;
   } catch (const std::exception &cause) {
     give_up(cause);
   }
-  introductions_.emplace(host, communicator, mine);
+  round_.emplace(host, communicator, mine);
+}
+
+void Bootstrap::read_settings(Introduction &mine) {
+  try {
+    node_.settings = Settings::read();
+    node_.settings.schedules_digest = node_.process.atlas.schedules_digest();
+    node_.settings.tuning_digest = node_.process.atlas.tuning_digest();
+    if (std::array<char, 256> word{};
+        node_.process.host.info_of(&communicator_, "coll_gpuccl_net", word.data(), word.size())) {
+      node_.settings.net = transport_named(word.data(), "the info key coll_gpuccl_net");
+    }
+    mine.settings = node_.settings;
+    mine.settings_valid = true;
+  } catch (const Error &error) {
+    error_ = error;
+  }
 }
 
 bool Bootstrap::advance() {
-  if (!verdicts_) {
-    if (!introductions_->advance()) {
+  while (round_->advance()) {
+    if (stage_ == Stage::verdicts) {
+      if (!std::ranges::all_of(mates_, [&](int rank) { return round_->record<bool>(rank); })) {
+        node_.board.reset();
+      }
+      if (node_.board) {
+        node_.board->segment().withdraw();
+      }
+      return true;
+    }
+    if (!(stage_ == Stage::introductions ? after_introductions() : after_attempt())) {
       return false;
     }
-    verdicts_.emplace(node_.process.host, communicator_, settings_agree() && connect());
-  }
-  if (!verdicts_->advance()) {
-    return false;
-  }
-  for (int rank = 0; rank < communicator_.size; ++rank) {
-    if (!verdicts_->record<bool>(rank)) {
-      node_.board.reset();
+    if (error_) {
+      return true;
     }
   }
-  if (node_.board) {
-    node_.board->segment().withdraw();
+  return false;
+}
+
+bool Bootstrap::after_introductions() {
+  introductions_.clear();
+  mates_.clear();
+  const uint64_t here = round_->record<Introduction>(communicator_.rank).host;
+  for (int rank = 0; rank < communicator_.size; ++rank) {
+    if (introductions_.emplace_back(round_->record<Introduction>(rank)).host == here) {
+      mates_.push_back(rank);
+    }
   }
-  return true;
+  if (!settings_agree()) {
+    return true;
+  }
+  node_.id = introductions_[0].unique_id;
+  // The network knows peers by their world ranks, so the ranks of several jobs stay staged.
+  if (std::ssize(mates_) == communicator_.size || !node_.process.host.in_one_job(&communicator_)) {
+    join_node(std::ssize(mates_) == communicator_.size ? introductions_[0].board
+                                                       : SegmentAddress{});
+    return true;
+  }
+  const Network::Turn turn(node_.process.network);
+  if (turn) {
+    form_cluster();
+    try_transport();
+  }
+  return static_cast<bool>(turn);
 }
 
 bool Bootstrap::settings_agree() {
-  const Settings first = introductions_->record<Introduction>(0).settings;
   for (int rank = 0; rank < communicator_.size && !error_; ++rank) {
-    const auto other = introductions_->record<Introduction>(rank);
+    const Introduction &other = introductions_[rank];
     if (!other.settings_valid) {
       error_.emplace(gpuccl_bad_parameter, "rank " + std::to_string(rank) + " has a bad parameter");
-    } else if (const auto name = first.conflict_with(other.settings)) {
+    } else if (const auto name = introductions_[0].settings.conflict_with(other.settings)) {
       error_.emplace(gpuccl_bad_parameter, "coll_gpuccl_" + *name +
                                                " differs between ranks 0 and " +
                                                std::to_string(rank));
@@ -97,33 +125,108 @@ bool Bootstrap::settings_agree() {
   return !error_;
 }
 
-bool Bootstrap::connect() {
-  const auto first = introductions_->record<Introduction>(0);
+void Bootstrap::form_cluster() {
+  const int me = communicator_.rank;
+  Arrangement arrangement;
+  std::unordered_map<uint64_t, int> nodes;
+  std::vector<Cluster::Member> members;
+  for (const Introduction &other : introductions_) {
+    arrangement.nodes.push_back(nodes.try_emplace(other.host, nodes.size()).first->second);
+    members.push_back({other.world_rank});
+  }
+  Process &process = node_.process;
+  cluster_ = std::make_shared<Cluster>(process, node_.id, me, std::move(members),
+                                       process.atlas.planning_for(arrangement, me, {}, {}));
   for (int rank = 0; rank < communicator_.size; ++rank) {
-    const auto other = introductions_->record<Introduction>(rank);
-    if (!other.has_shared_memory || other.host != first.host) {
-      return false;
+    const Introduction &other = introductions_[rank];
+    if (rank != me && other.real_host == introductions_[me].real_host && other.has_shared_memory &&
+        other.page.on_offer()) {
+      cluster_->in_sight.emplace_back(rank, other.page);
     }
   }
+  process.network.enlist(cluster_);
+
+  // Without RDMA, Open MPI's own transports are as quick, and the user has set those up.
+  candidates_ = {node_.settings.net.value_or(net::Kind::pml)};
+  if (!node_.settings.net && std::ranges::all_of(introductions_, &Introduction::has_rdma_device)) {
+    candidates_ = {net::Kind::ucx, net::Kind::verbs, net::Kind::pml};
+  }
+  node_.rank = static_cast<int>(std::ranges::find(mates_, me) - mates_.begin());
+  node_.board.reset();
   try {
-    fault_point(Fault::segment);
-    Station &station = node_.process.station;
-    node_.id = first.unique_id;
-    node_.members.reserve(communicator_.size);
-    for (int rank = 0; rank < communicator_.size; ++rank) {
-      const auto other = introductions_->record<Introduction>(rank);
-      node_.members.push_back(
-          {rank == node_.rank ? &station.self() : &station.connect(other.page), other.layout_gpu});
-      node_.transports &= other.settings.zero_copy ? ~0U : ~unsigned{zero_copy};
+    if (node_.rank == 0 && mates_.size() > 1 && mates_.size() <= max_node_ranks) {
+      node_.board.emplace(static_cast<int>(mates_.size()));
     }
-    if (node_.rank != 0) {
-      node_.board.emplace(communicator_.size, node_.rank, first.board);
-    }
-    return true;
   } catch (const std::exception &cause) {
     give_up(cause);
-    return false;
   }
+}
+
+void Bootstrap::try_transport() {
+  Attempt mine{node_.board ? node_.board->segment().address() : SegmentAddress{}, true};
+  try {
+    cluster_->transport = &node_.process.network.open(candidates_.front());
+  } catch (const std::exception &cause) {
+    mine.opened = false;
+    cause_ = cause.what();
+  }
+  stage_ = Stage::transport;
+  round_.emplace(node_.process.host, communicator_, mine);
+}
+
+bool Bootstrap::after_attempt() {
+  int lacking = round_->record<Attempt>(communicator_.rank).opened ? 0 : communicator_.rank;
+  while (lacking < communicator_.size && round_->record<Attempt>(lacking).opened) {
+    ++lacking;
+  }
+  if (lacking == communicator_.size) {
+    join_node(round_->record<Attempt>(mates_[0]).board);
+    return true;
+  }
+  const std::string name(net::name_of(candidates_.front()));
+  if (candidates_.size() == 1) {
+    error_.emplace(gpuccl_bad_parameter,
+                   "coll_gpuccl_net is \"" + name + "\", but " +
+                       name_of_rank(node_.process.host, &communicator_, lacking) +
+                       " cannot use that" + (lacking == communicator_.rank ? ": " + cause_ : ""));
+    return true;
+  }
+  const Network::Turn turn(node_.process.network);
+  if (turn) {
+    if (lacking == communicator_.rank) {
+      node_.process.warn("Collectives between nodes do not use " + name, cause_);
+    }
+    candidates_.erase(candidates_.begin());
+    try_transport();
+  }
+  return static_cast<bool>(turn);
+}
+
+void Bootstrap::join_node(const SegmentAddress &board) {
+  bool joined = board.bytes > 0 && std::ranges::all_of(mates_, [&](int rank) {
+                  return introductions_[rank].has_shared_memory;
+                });
+  try {
+    Station &station = node_.process.station;
+    if (joined) {
+      fault_point(Fault::segment);
+    }
+    for (const int rank : joined ? mates_ : std::vector<int>()) {
+      const Introduction &other = introductions_[rank];
+      node_.members.push_back(
+          {rank == communicator_.rank ? &station.self() : &station.connect(other.page),
+           other.layout_gpu});
+      node_.transports &= other.settings.zero_copy ? ~0U : ~unsigned{zero_copy};
+    }
+    if (joined && node_.rank != 0) {
+      node_.board.emplace(node_.ranks(), node_.rank, board);
+    }
+  } catch (const std::exception &cause) {
+    give_up(cause);
+    joined = false;
+  }
+  stage_ = Stage::verdicts;
+  round_.emplace(node_.process.host, communicator_, joined);
 }
 
 void Bootstrap::give_up(const std::exception &cause) {

@@ -1,8 +1,10 @@
-// A communicator's first use. The ranks exchange who and where they are, map each other's shared
-// memory, and agree on whether that worked. GPUs are named later, in each call's vote, because a
-// program may choose its GPU at any time.
+// A communicator's first use. The ranks exchange who and where they are. If they span nodes, they
+// settle on a transport. The ranks of each node then map each other's shared memory, and all hear
+// whether that worked. GPUs are named later, in each call's vote, because a program may choose its
+// GPU at any time.
 #pragma once
 
+#include "engine/across/cluster.hpp"
 #include "engine/all_gather.hpp"
 #include "engine/error.hpp"
 #include "engine/node.hpp"
@@ -13,21 +15,62 @@ class Bootstrap {
 public:
   Bootstrap(Node &node, gpuccl_communicator &communicator);
 
-  /// True when over. The node then has a board on all ranks, or on none.
+  /// True when over. A node then has a board on all its ranks, or on none.
   bool advance();
   /// The same on all ranks, if their parameters are bad or differ.
   [[nodiscard]] const std::optional<Error> &error() const { return error_; }
+  /// Null unless the ranks span nodes. Its owner must take it off the network's list.
+  [[nodiscard]] const std::shared_ptr<Cluster> &cluster() const { return cluster_; }
+  /// Those that it is waiting for.
+  Messages &messages() { return round_->messages(); }
 
 private:
-  /// Whether this rank has mapped everything.
-  bool connect();
+  enum class Stage : uint8_t { introductions, transport, verdicts };
+
+  struct Introduction {
+    /// Rank 0's names the communicator.
+    uint64_t unique_id;
+    uint64_t real_host;
+    /// As coll_gpuccl_layout may pretend.
+    uint64_t host;
+    int layout_gpu;
+    int world_rank;
+    Settings settings;
+    bool settings_valid;
+    bool has_shared_memory;
+    bool has_rdma_device;
+    SegmentAddress page;
+    /// Rank 0's, should all be on one node.
+    SegmentAddress board;
+  };
+  struct Attempt {
+    /// Of a node's first rank.
+    SegmentAddress board;
+    bool opened;
+  };
+
+  void read_settings(Introduction &mine);
   bool settings_agree();
+  /// Each starts the next round, or returns false if it must be called again.
+  bool after_introductions();
+  bool after_attempt();
+  void form_cluster();
+  void try_transport();
+  void join_node(const SegmentAddress &board);
   void give_up(const std::exception &cause);
 
   Node &node_;
   gpuccl_communicator &communicator_;
-  std::optional<AllGather> introductions_;
-  std::optional<AllGather> verdicts_;
+  Stage stage_ = Stage::introductions;
+  std::optional<AllGather> round_;
+  std::vector<Introduction> introductions_;
+  /// The ranks on this node.
+  std::vector<int> mates_;
+  std::shared_ptr<Cluster> cluster_;
+  /// The transports that are left to try, of which the first is being tried, and why it failed
+  /// here.
+  std::vector<net::Kind> candidates_;
+  std::string cause_;
   std::optional<Error> error_;
 };
 

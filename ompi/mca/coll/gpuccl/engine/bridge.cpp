@@ -1,6 +1,7 @@
 #include "engine/bridge.h"
 
 #include "device/cpu/cpu_kernels.hpp"
+#include "engine/across/progress_thread.hpp"
 #include "engine/blocking.hpp"
 #include "engine/kept_call.hpp"
 #include "engine/reduce_local.hpp"
@@ -26,7 +27,11 @@ namespace gpuccl {
 namespace {
 
 struct Engine {
-  explicit Engine(const gpuccl_host &host) : process(host, ProcessSettings::read()) {}
+  Engine(const gpuccl_host &host, const ProcessSettings &settings) : process(host, settings) {
+    if (settings.progress_thread && !host.guest) {
+      thread.emplace(process, pending);
+    }
+  }
 
   Process process;
   std::atomic<size_t> pending = 0;
@@ -35,24 +40,30 @@ struct Engine {
   /// Guards `active`.
   std::atomic_flag progressing;
   std::vector<gpuccl_operation *> active;
+  std::optional<ProgressThread> thread;
 };
 
 // Not a smart pointer: a program may finalize in an exit handler, after static destructors.
 Engine *engine = nullptr;
+
+int report_error(const gpuccl_host &host, gpuccl_error kind, const char *text) {
+  host.say("error", text);
+  if (engine != nullptr) {
+    engine->process.report.note_error(text);
+  }
+  return host.error_code(kind);
+}
 
 /// Turns an exception into a message and an error code.
 template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
   try {
     return body();
   } catch (const Error &error) {
-    host.say("error", error.what());
-    return host.error_codes[error.kind()];
+    return report_error(host, error.kind(), error.what());
   } catch (const std::bad_alloc &) {
-    host.say("error", "out of host memory");
-    return host.error_codes[gpuccl_no_memory];
+    return report_error(host, gpuccl_no_memory, "out of host memory");
   } catch (const std::exception &error) {
-    host.say("error", error.what());
-    return host.error_codes[gpuccl_failure];
+    return report_error(host, gpuccl_failure, error.what());
   }
 }
 
@@ -61,6 +72,9 @@ std::optional<int> advance(gpuccl_operation &operation, const Meeting *&advanced
   std::optional<int> result;
   const int error = guarded(engine->process.host, [&] {
     result = operation.operation.advance(advanced);
+    if (!result) {
+      operation.operation.keep_watch();
+    }
     return 0;
   });
   return error != 0 ? error : result;
@@ -84,9 +98,16 @@ const char *gpuccl_help_directory() {
 
 int gpuccl_open(const gpuccl_host *host) {
   return guarded(*host, [&] {
-    engine = new Engine(*host);
+    engine = new Engine(*host, ProcessSettings::read());
     return 0;
   });
+}
+
+void gpuccl_hang_up() {
+  if (engine != nullptr) {
+    engine->thread.reset();
+    engine->process.network.close();
+  }
 }
 
 void gpuccl_close() {
@@ -106,8 +127,17 @@ void gpuccl_last_plan(char text[gpuccl_path_capacity]) {
   text[plan.copy(text, gpuccl_path_capacity - 1)] = '\0';
 }
 
-unsigned long long gpuccl_launches() {
-  return engine != nullptr ? engine->process.station.launches() : 0;
+const char *gpuccl_error_text() {
+  thread_local std::string text;
+  text = engine != nullptr ? engine->process.report.last_error() : "";
+  return text.c_str();
+}
+
+unsigned long long gpuccl_count(gpuccl_counter counter) {
+  return engine == nullptr                 ? 0
+         : counter == gpuccl_launches      ? engine->process.station.launches()
+         : counter == gpuccl_network_bytes ? engine->process.network.bytes_sent()
+                                           : engine->process.network.connections();
 }
 
 bool gpuccl_combine(gpuccl_element element, gpuccl_operator op, const void *left, void *right,
@@ -180,6 +210,9 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
     engine->started.insert(engine->started.end(), operations, operations + left);
     engine->pending += left;
   }
+  if (left > 0 && engine->thread) {
+    engine->thread->wake();
+  }
 }
 
 void gpuccl_discard(gpuccl_operation *operation) {
@@ -188,6 +221,11 @@ void gpuccl_discard(gpuccl_operation *operation) {
 }
 
 int gpuccl_progress() {
+  guarded(engine->process.host, [] {
+    engine->process.network.attend();
+    Operation::watch_stock_call();
+    return 0;
+  });
   // The flag also keeps out this thread, should the stock component call progress from in here.
   if (engine->pending == 0 || engine->progressing.test_and_set(std::memory_order_acquire)) {
     return 0;

@@ -38,6 +38,8 @@ struct gpuccl_call {
   void *op;
   /* Unless it blocks: the same on all ranks, negative, and no other pending call's. */
   int tag;
+  /* Of a nonblocking call: where it returns to. */
+  void *caller;
 };
 
 struct gpuccl_communicator {
@@ -63,7 +65,8 @@ struct gpuccl_type {
 };
 
 /* Messages of gpuccl's own have a pending call's tag, or one of these. */
-enum { gpuccl_blocking_tag, gpuccl_set_up_tag };
+enum { gpuccl_blocking_tag, gpuccl_set_up_tag, gpuccl_packet_tag, gpuccl_bulk_tag };
+enum { gpuccl_any_peer = -1 };
 
 struct gpuccl_message {
   void *data;
@@ -74,26 +77,37 @@ struct gpuccl_message {
   int tag;
 };
 
+struct gpuccl_status {
+  int result;
+  /* Of a receive. */
+  int source;
+  size_t bytes;
+};
+
 enum gpuccl_error {
   gpuccl_bad_parameter,
   gpuccl_bad_operation,
   gpuccl_mismatch,
   gpuccl_no_memory,
   gpuccl_failure,
-  gpuccl_errors
+  /* Another rank, or the way to it, has failed. */
+  gpuccl_remote
 };
 
 /* What the engine needs of Open MPI. */
 struct gpuccl_host {
   int world_rank;
   int world_size;
+  /* Among the job's ranks on this node. */
+  int local_rank;
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
   const void *in_place;
   /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
   int own_root;
-  int error_codes[gpuccl_errors];
 
+  int (*error_code)(enum gpuccl_error error);
+  void (*stop_job)(void);
   /* Shows a message of the help file. */
   void (*say)(const char *topic, const char *text);
   void (*progress)(void);
@@ -113,8 +127,16 @@ struct gpuccl_host {
   enum gpuccl_operator (*operator_of)(void *op);
   /* Whether it is one of <gpuccl.h>, whose datatype Open MPI does not check. */
   bool (*is_own_op)(void *op);
+  /* Whether that is in MPI_Iallreduce, where Open MPI's own calls do not come from. */
+  bool (*is_in_iallreduce)(void *address);
 
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
+  bool (*in_one_job)(struct gpuccl_communicator *communicator);
+  /* Here and for messages, no communicator means MPI_COMM_WORLD. */
+  const char *(*host_of)(struct gpuccl_communicator *communicator, int rank);
+  /* False if the communicator's info lacks that key. */
+  bool (*info_of)(struct gpuccl_communicator *communicator, const char *key, char *value,
+                  size_t capacity);
   void (*count_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
   /* Returns whether the topology is Cartesian. */
   bool (*list_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
@@ -126,8 +148,10 @@ struct gpuccl_host {
               void **request);
   int (*receive)(struct gpuccl_communicator *communicator, const struct gpuccl_message *message,
                  void **request);
-  bool (*request_finished)(void *request, int *result);
+  bool (*request_finished)(void *request, struct gpuccl_status *status);
   void (*free_request)(void *request);
+  /* And frees it. */
+  void (*cancel_request)(void *request);
   /* Completes the request that the program holds. */
   void (*complete)(void *request, int result);
 };
@@ -150,6 +174,8 @@ bool gpuccl_parameter_is_on(const char *name);
 const char *gpuccl_help_directory(void);
 
 int gpuccl_open(const struct gpuccl_host *host);
+/* Comes first, while Open MPI's point-to-point still works. */
+void gpuccl_hang_up(void);
 void gpuccl_close(void);
 
 enum { gpuccl_path_capacity = 96 };
@@ -158,7 +184,11 @@ void gpuccl_last_path(char text[gpuccl_path_capacity]);
 /* And the machine that its last plan was made for. */
 void gpuccl_last_plan(char text[gpuccl_path_capacity]);
 
-unsigned long long gpuccl_launches(void);
+/* The text of its last error. It lasts until this thread asks again. */
+const char *gpuccl_error_text(void);
+
+enum gpuccl_counter { gpuccl_launches, gpuccl_network_bytes, gpuccl_network_peers };
+unsigned long long gpuccl_count(enum gpuccl_counter counter);
 
 /* What an MPI_User_function does, on host memory. False if the pair has no such arithmetic. */
 bool gpuccl_combine(enum gpuccl_element element, enum gpuccl_operator op, const void *left,

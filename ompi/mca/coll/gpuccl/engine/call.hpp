@@ -9,7 +9,7 @@ namespace gpuccl {
 
 class Call {
 public:
-  enum class Outcome : uint8_t { pending, done, for_stock, failed };
+  enum class Outcome : uint8_t { pending, done, for_stock, for_cluster, failed };
 
   /// Blocking calls have key zero, since a communicator has one at a time.
   Call(const Collective &collective, Description &description, uint32_t key)
@@ -19,12 +19,22 @@ public:
   /// Whether the default stream has done the work from before the call.
   [[nodiscard]] bool ordered() const { return gpu == nullptr || order->passed(gpu->device()); }
 
+  /// Open MPI makes such calls for a new communicator, and repeats them without end if they fail.
+  [[nodiscard]] bool may_be_open_mpis_own() const {
+    const gpuccl_call &given = collective.call;
+    return given.kind == gpuccl_allreduce && given.form == gpuccl_nonblocking &&
+           given.recv.count == 1 && description.reduction.element == GPUCCL_ELEMENT_I32 &&
+           !collective.host.is_in_iallreduce(given.caller);
+  }
+
   /// After this the node must not touch the call, which its owner may destroy or start again.
   void finish(Outcome result) {
     if (offer && !offer->let_go()) {
       offer.reset();
     }
-    order.reset();
+    if (result != Outcome::for_cluster) {
+      order.reset();
+    }
     outcome.store(result, std::memory_order_release);
   }
 
@@ -36,6 +46,9 @@ public:
   std::shared_ptr<StreamOrder> order;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnOffer> offer;
+
+  /// As bits: the ranks that did not offer it in the last vote.
+  uint64_t absent = 0;
 
   std::atomic<Outcome> outcome = Outcome::pending;
   Path path;

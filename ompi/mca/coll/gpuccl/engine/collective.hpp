@@ -4,6 +4,7 @@
 #include "engine/outline.hpp"
 #include "engine/process.hpp"
 #include "kernels/reductions.hpp"
+#include "schedule/blocks.hpp"
 
 namespace gpuccl {
 
@@ -13,6 +14,9 @@ struct Collective : Outline {
 
   [[nodiscard]] bool on_device() const {
     return send_location.on_device() || recv_location.on_device();
+  }
+  [[nodiscard]] const Location &location(Side side) const {
+    return side == send_side ? send_location : recv_location;
   }
   /// Returns whether either buffer is in other memory than it was.
   bool locate(Locator &locator);

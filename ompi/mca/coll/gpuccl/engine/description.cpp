@@ -1,6 +1,7 @@
 #include "engine/description.hpp"
 
 #include "algorithms/patterns.hpp"
+#include "algorithms/serve.hpp"
 
 #include <algorithm>
 
@@ -14,8 +15,10 @@ bool has_even_blocks(const gpuccl_call &call) {
   return !counts && !goes_to_neighbors(call.kind);
 }
 
-/// On a grid, what goes up a dimension arrives from below. Other edges between two ranks pair up in
-/// order.
+} // namespace
+
+// On a grid, what goes up a dimension arrives from below. Other edges between two ranks pair up in
+// order.
 uint32_t edge_of(const Neighbors &neighbors, Side side, int block) {
   const std::vector<int> &ranks = side == send_side ? neighbors.targets : neighbors.sources;
   if (neighbors.on_grid) {
@@ -23,8 +26,6 @@ uint32_t edge_of(const Neighbors &neighbors, Side side, int block) {
   }
   return std::count(ranks.begin(), ranks.begin() + block, ranks[block]);
 }
-
-} // namespace
 
 bool Description::fits(const Collective &collective) {
   return collective.reduction && collective.communicator.remote_size == 0 &&
@@ -58,6 +59,40 @@ Description::Description(const Collective &collective)
   } else if (send.blocks > 1 && send.in_pieces) {
     send.must_pass = recv.must_pass = true; // There is no kernel that swaps pieces.
   }
+}
+
+bool Description::is_of_one_kind(const Collective &collective, Side side) const {
+  const OwnBuffer &buffer = buffers[side];
+  const Location &location = collective.location(side);
+  const bool scattered =
+      buffer.in_pieces || (side == send_side ? collective.send : collective.recv).from_bottom();
+  return !location.on_device() || !scattered ||
+         location.covers(buffer.low, buffer.high - buffer.low);
+}
+
+std::vector<std::shared_ptr<const Allocation>> Description::place_tables(Gpu &gpu) {
+  std::vector<std::shared_ptr<const Allocation>> tables;
+  for (size_t i = 0; i < layouts.size(); ++i) {
+    const TypeLayout &layout = *layouts[i];
+    if (!layout.table.empty()) {
+      tables.push_back(
+          gpu.table(layout.id, layout.table.data(), layout.table.size() * sizeof(Piece)));
+      strides[i].table = reinterpret_cast<const Piece *>(tables.back()->get());
+    }
+  }
+  return tables;
+}
+
+// The CPU reads the datatype's own table, and the GPU a copy.
+Spot Description::spot(Side side, int block, size_t offset, Strides *copy_for_cpu) const {
+  const BufferShape whole = shape(side);
+  Spot spot = View::in_place(buffers[side].first, whole, offset).spot(block);
+  if (spot.strides != nullptr && copy_for_cpu != nullptr) {
+    *copy_for_cpu = *spot.strides;
+    copy_for_cpu->table = layouts[whole.table[block].layout]->table.data();
+    spot.strides = copy_for_cpu;
+  }
+  return spot;
 }
 
 // A reduction takes whole extents, and its kernel leaves the holes alone.

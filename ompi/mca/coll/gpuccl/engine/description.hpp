@@ -3,26 +3,13 @@
 
 #include "engine/collective.hpp"
 #include "engine/layout.hpp"
+#include "engine/signature.hpp"
+#include "schedule/batch_writer.hpp"
 #include "schedule/blocks.hpp"
 
 #include <optional>
 
 namespace gpuccl {
-
-/// MPI makes these equal on all ranks.
-struct Signature {
-  /// Zero where the blocks may differ.
-  uint64_t block_bytes : 43;
-  uint64_t kind : 5;
-  uint64_t root : 6;
-  uint64_t element : 6;
-  uint64_t op : 4;
-
-  [[nodiscard]] Reduction reduction() const {
-    return {static_cast<gpuccl_element>(element), static_cast<gpuccl_operator>(op)};
-  }
-  bool operator==(const Signature &) const = default;
-};
 
 struct OwnBuffer {
   char *first = nullptr;
@@ -38,6 +25,9 @@ struct OwnBuffer {
   bool in_pieces = false;
 };
 
+/// Names an edge among those between two ranks, alike at both ends.
+uint32_t edge_of(const Neighbors &neighbors, Side side, int block);
+
 class Description {
 public:
   /// Whether the kernels do that call. Looks only at what MPI makes equal on all ranks.
@@ -50,6 +40,14 @@ public:
     return {buffer.blocks, signature.block_bytes,
             buffer.table.empty() ? nullptr : buffer.table.data(), strides.data()};
   }
+
+  /// Whether kernels can work on that buffer. Pieces in several allocations may be of several
+  /// kinds.
+  [[nodiscard]] bool is_of_one_kind(const Collective &collective, Side side) const;
+  /// Puts the irregular datatypes' tables on the GPU, for as long as the result is kept.
+  std::vector<std::shared_ptr<const Allocation>> place_tables(Gpu &gpu);
+  /// That byte of a block. For the CPU, the result may point to `copy_for_cpu`.
+  [[nodiscard]] Spot spot(Side side, int block, size_t offset, Strides *copy_for_cpu) const;
 
   Reduction reduction;
   ReductionFacts facts;

@@ -1,6 +1,7 @@
 #include "engine/meeting.hpp"
 
 #include "engine/graph.hpp"
+#include "engine/vigil.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -12,23 +13,26 @@ using Outcome = Call::Outcome;
 
 namespace {
 
-/// Open MPI makes such calls for a new communicator, and repeats them without end if they fail.
-bool may_be_open_mpis_own(const Call &call) {
-  const gpuccl_call &given = call.collective.call;
-  return given.kind == gpuccl_allreduce && given.form == gpuccl_nonblocking &&
-         given.recv.count == 1 && call.description.reduction.element == GPUCCL_ELEMENT_I32;
+bool can_meet(const gpuccl_host &host, gpuccl_communicator &communicator) {
+  return !host.guest && communicator.remote_size == 0 &&
+         (host.on_one_node(&communicator) ? communicator.size <= max_node_ranks
+                                          : host.in_one_job(&communicator));
 }
 
 } // namespace
 
 Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
     : communicator_(communicator),
-      on_one_node_(!process.host.guest && communicator.size <= max_node_ranks &&
-                   process.host.on_one_node(&communicator)),
-      node_{process, communicator.rank} {
-  if (!on_one_node_) {
+      meets_(can_meet(process.host, communicator)), node_{process, communicator.rank} {
+  if (!meets_) {
     stage_ = Stage::offer;
     settled_ = true;
+  }
+}
+
+Meeting::~Meeting() {
+  if (const auto &cluster = bootstrap_ != nullptr ? bootstrap_->cluster() : cluster_) {
+    node_.process.network.leave(cluster->id);
   }
 }
 
@@ -41,7 +45,8 @@ bool Meeting::draws_everyone(const Collective &collective) {
     return true;
   }
   if (!graph_connected_) {
-    graph_connected_ = on_one_node_ && graph_is_connected(collective);
+    graph_connected_ =
+        meets_ && communicator_.size <= max_node_ranks && graph_is_connected(collective);
   }
   return *graph_connected_;
 }
@@ -50,6 +55,8 @@ void Meeting::add(Call &call) {
   const std::lock_guard lock(mutex_);
   if (leaves_to_stock(call.collective.call.kind)) {
     call.finish(Outcome::for_stock);
+  } else if (cluster_ != nullptr && !error_) {
+    call.finish(Outcome::for_cluster);
   } else {
     agenda_.add(call);
   }
@@ -60,8 +67,8 @@ void Meeting::advance() {
   if (!lock || agenda_.empty()) {
     return;
   }
-  if (!failure_ && node_.board && node_.board->failed()) {
-    failure_.emplace(gpuccl_failure, node_.board->failure());
+  if (!failure_) {
+    failure_ = node_.failure();
   }
   try {
     while (!error_ && !failure_ && !agenda_.empty()) {
@@ -74,19 +81,53 @@ void Meeting::advance() {
       }
     }
   } catch (const std::exception &error) {
-    failure_.emplace(gpuccl_failure, "on rank " + std::to_string(node_.rank) + ", " + error.what());
-    if (node_.board) {
-      node_.board->fail(failure_->what());
-    }
+    fail(failure_of(node_.process.host, communicator_, error));
   }
   if (error_ || failure_) {
     clear_job();
-    agenda_.finish_if(Outcome::for_stock, may_be_open_mpis_own);
+    agenda_.finish_if(Outcome::for_stock, &Call::may_be_open_mpis_own);
     agenda_.finish_if(Outcome::failed, [&](Call &call) {
-      call.error = error_ ? error_ : failure_;
+      call.error = in_call(call.collective.call.kind, error_ ? *error_ : *failure_);
       return true;
     });
   }
+}
+
+void Meeting::fail(const Error &error) {
+  failure_ = failure_.value_or(error);
+  node_.post_failure(error);
+  if (bootstrap_ != nullptr) {
+    bootstrap_->messages().abandon();
+  }
+}
+
+void Meeting::give_up(const Error &error) {
+  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
+    fail(error);
+  }
+}
+
+std::vector<int> Meeting::look_around(const Call &call) {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  if (!lock || failure_ || cluster_ != nullptr || (bootstrap_ == nullptr && !node_.board)) {
+    return {};
+  }
+  if (bootstrap_ != nullptr) {
+    return bootstrap_->messages().awaited();
+  }
+  std::vector<int> awaited;
+  const bool in_vote = !node_.board->everyone_posted();
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    if (!node_.peer(rank).address().on_offer()) {
+      fail({gpuccl_remote, name_of_rank(node_.process.host, &communicator_, rank) +
+                               " is lost (shm: " + process_ended + ")"});
+    }
+    if (call.absent != 0 ? (call.absent >> rank & 1) != 0
+                         : in_vote && !node_.board->has_posted(rank)) {
+      awaited.push_back(rank);
+    }
+  }
+  return awaited;
 }
 
 Meeting::Stage Meeting::step() {
@@ -116,10 +157,13 @@ Meeting::Stage Meeting::set_up() {
     return Stage::set_up;
   }
   error_ = bootstrap_->error();
+  cluster_ = bootstrap_->cluster();
   bootstrap_.reset();
   settled_.store(true, std::memory_order_release);
   agenda_.finish_if(Outcome::for_stock,
                     [&](const Call &call) { return leaves_to_stock(call.collective.call.kind); });
+  agenda_.finish_if(Outcome::for_cluster,
+                    [&](const Call &) { return cluster_ != nullptr && !error_; });
   return Stage::offer;
 }
 

@@ -15,11 +15,15 @@ namespace gpuccl {
 class Meeting {
 public:
   Meeting(Process &process, gpuccl_communicator &communicator);
+  Meeting(const Meeting &) = delete;
+  Meeting &operator=(const Meeting &) = delete;
+  ~Meeting();
 
   /// Whether set-up has shown that the stock component must do this kind of call.
   [[nodiscard]] bool leaves_to_stock(gpuccl_kind kind) const {
     return settled_.load(std::memory_order_acquire) && !error_ &&
-           (!node_.board || node_.settings.algorithms[kind] == Algorithm::stock);
+           ((!node_.board && cluster_ == nullptr) ||
+            node_.settings.algorithms[kind] == Algorithm::stock);
   }
   /// Whether all ranks are sure to come to that call. At its first use on a graph, it may wait.
   bool draws_everyone(const Collective &collective);
@@ -27,6 +31,15 @@ public:
   /// The call must stay where it is until it has an outcome.
   void add(Call &call);
   void advance();
+
+  /// For a call whose outcome is `for_cluster`.
+  [[nodiscard]] Cluster &cluster() const { return *cluster_; }
+  Node &node() { return node_; }
+
+  /// For a call that has waited long: the ranks that it waits for. Fails if one is dead.
+  std::vector<int> look_around(const Call &call);
+  /// Fails its calls, now and from now on, on all ranks.
+  void give_up(const Error &error);
 
 private:
   enum class Stage : uint8_t { set_up, offer, choose, probe, survey, order, bind, confirm, run };
@@ -50,13 +63,16 @@ private:
   [[nodiscard]] bool may_run_unconfirmed() const;
   [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
   bool advance_run();
+  void fail(const Error &error);
   void clear_job();
 
   gpuccl_communicator &communicator_;
-  const bool on_one_node_;
+  /// It takes calls at all.
+  const bool meets_;
   const bool reproducible_ = gpuccl_parameter_is_on("reproducible");
   std::optional<bool> graph_connected_;
   Node node_;
+  std::shared_ptr<Cluster> cluster_;
   std::mutex mutex_;
   std::atomic<bool> settled_ = false;
   /// Ends every call from now on.

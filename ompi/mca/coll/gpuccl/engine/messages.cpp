@@ -2,34 +2,55 @@
 
 #include "engine/error.hpp"
 
-namespace gpuccl {
-namespace {
+#include <set>
+#include <utility>
 
-void check(int result) {
+namespace gpuccl {
+
+void check_message(int result) {
   if (result != 0) {
     throw Error(gpuccl_failure, "a message failed with Open MPI error " + std::to_string(result));
   }
 }
 
-} // namespace
-
 void Messages::send(int peer, const void *data, size_t count, void *type) {
   const gpuccl_message message{const_cast<void *>(data), count, type, peer, tag_};
-  check(host_.send(&communicator_, &message, &requests_.emplace_back()));
+  void *request = nullptr;
+  check_message(host_.send(&communicator_, &message, &request));
+  requests_.emplace_back(peer, request);
 }
 
 void Messages::receive(int peer, void *data, size_t count, void *type) {
   const gpuccl_message message{data, count, type, peer, tag_};
-  check(host_.receive(&communicator_, &message, &requests_.emplace_back()));
+  void *request = nullptr;
+  check_message(host_.receive(&communicator_, &message, &request));
+  requests_.emplace_back(peer, request);
 }
 
 bool Messages::finished() {
-  for (int result = 0; !requests_.empty() && host_.request_finished(requests_.back(), &result);) {
-    host_.free_request(requests_.back());
+  for (gpuccl_status status{};
+       !requests_.empty() && host_.request_finished(requests_.back().second, &status);) {
+    host_.free_request(requests_.back().second);
     requests_.pop_back();
-    check(result);
+    check_message(status.result);
   }
   return requests_.empty();
+}
+
+std::vector<int> Messages::awaited() const {
+  std::set<int> peers;
+  for (const auto &[peer, request] : requests_) {
+    if (gpuccl_status status{}; !host_.request_finished(request, &status)) {
+      peers.insert(peer);
+    }
+  }
+  return {peers.begin(), peers.end()};
+}
+
+void Messages::abandon() {
+  for (const auto &[peer, request] : std::exchange(requests_, {})) {
+    host_.cancel_request(request);
+  }
 }
 
 } // namespace gpuccl

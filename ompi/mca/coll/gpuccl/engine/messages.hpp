@@ -7,6 +7,9 @@
 
 namespace gpuccl {
 
+/// Throws unless Open MPI's result is success.
+void check_message(int result);
+
 class Messages {
 public:
   Messages(const gpuccl_host &host, gpuccl_communicator &communicator, int tag)
@@ -17,12 +20,16 @@ public:
   void receive(int peer, void *data, size_t count, void *type = nullptr);
   /// Whether all so far are done.
   bool finished();
+  /// The peers of those that are not, in order.
+  [[nodiscard]] std::vector<int> awaited() const;
+  /// Withdraws those that it can. The others' memory must last as long as the communicator.
+  void abandon();
 
 private:
   const gpuccl_host &host_;
   gpuccl_communicator &communicator_;
   int tag_;
-  std::vector<void *> requests_;
+  std::vector<std::pair<int, void *>> requests_;
 };
 
 } // namespace gpuccl

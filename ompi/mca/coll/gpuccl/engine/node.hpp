@@ -1,8 +1,9 @@
-// A communicator whose ranks are all on this node, and have met. Ranks hold the same values,
+// The ranks of a communicator that are on this node, once they have met. They hold the same values,
 // mappings aside.
 #pragma once
 
 #include "algorithms/patterns.hpp"
+#include "engine/error.hpp"
 #include "engine/process.hpp"
 #include "kernels/reductions.hpp"
 #include "schedule/transfer.hpp"
@@ -46,6 +47,18 @@ struct Node {
   }
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
+
+  /// Tells the others that this rank cannot go on, if there is a board.
+  void post_failure(const Error &error);
+  /// What any rank has posted.
+  [[nodiscard]] std::optional<Error> failure() const {
+    return board && board->failed()
+               ? std::optional(
+                     Error(static_cast<gpuccl_error>(board->failure_code()), board->failure()))
+               : std::nullopt;
+  }
+  /// Says once that the forced algorithm cannot do some calls, if `speaker` is rank 0.
+  void warn_of_unused(gpuccl_kind kind, int speaker) const;
 
   Process &process;
   int rank;

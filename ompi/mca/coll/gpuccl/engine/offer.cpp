@@ -52,20 +52,15 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
   for (const Side side : {send_side, recv_side}) {
     const OwnBuffer &buffer = description.buffers[side];
     BufferOffer &offered = offer_.buffers[side];
-    offered.placement = buffer.bytes == 0                           ? Placement::empty
-                        : location(side).on_device() || adopts_host ? Placement::device
-                                                                    : Placement::host;
+    offered.placement = buffer.bytes == 0                                      ? Placement::empty
+                        : collective.location(side).on_device() || adopts_host ? Placement::device
+                                                                               : Placement::host;
     offered.tabled = !buffer.table.empty();
     offered.must_pass = buffer.must_pass;
     offer_.blocks[side] = static_cast<uint16_t>(buffer.blocks);
     after += buffer.table.size() * sizeof(BlockEntry);
     in_pieces |= buffer.in_pieces;
-    // Pieces in several allocations may be of several kinds.
-    offer_.declines |= buffer.blocks > max_blocks ||
-                       (location(side).on_device() &&
-                        (buffer.in_pieces ||
-                         (side == send_side ? collective.send : collective.recv).from_bottom()) &&
-                        !location(side).covers(buffer.low, buffer.high - buffer.low));
+    offer_.declines |= buffer.blocks > max_blocks || !description.is_of_one_kind(collective, side);
   }
   const size_t input = description.buffers[send_side].bytes;
   const bool on_host = !on_device(send_side) && !on_device(recv_side);
@@ -101,17 +96,9 @@ bool OwnOffer::let_go() {
   return tables_.empty() && !offer_.declines;
 }
 
-// The CPU reads the datatype's own table, and the GPU a copy. The pipeline picks one for each side.
 void OwnOffer::place_tables() {
   try {
-    for (size_t i = 0; i < description_.layouts.size(); ++i) {
-      const TypeLayout &layout = *description_.layouts[i];
-      if (!layout.table.empty()) {
-        tables_.push_back(
-            gpu_->table(layout.id, layout.table.data(), layout.table.size() * sizeof(Piece)));
-        description_.strides[i].table = reinterpret_cast<const Piece *>(tables_.back()->get());
-      }
-    }
+    tables_ = description_.place_tables(*gpu_);
   } catch (const DeviceError &error) {
     node_.process.warn(staging_loss, error.what());
     offer_.declines = true;
@@ -133,7 +120,7 @@ const Offer &OwnOffer::refresh() {
 
 void OwnOffer::export_buffer(Side side, Exports &exports) {
   const OwnBuffer &own = description_.buffers[side];
-  const Location &place = location(side);
+  const Location &place = collective_.location(side);
   BufferOffer &buffer = offer_.buffers[side];
   if (!on_device(side) || (holds_exports_ && buffer.placement == Placement::exported &&
                            exports.acquire_again(buffer.slot, place))) {

@@ -100,9 +100,6 @@ public:
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
 
 private:
-  [[nodiscard]] const Location &location(Side side) const {
-    return side == send_side ? collective_.send_location : collective_.recv_location;
-  }
   void place_tables();
   void export_buffer(Side side, Exports &exports);
 

@@ -18,6 +18,8 @@ bool needs_order(const Collective &collective, bool reproducible) {
   return reproducible && reduces(collective.call.kind) && !exact;
 }
 
+thread_local Operation *in_stock_component = nullptr;
+
 } // namespace
 
 Operation::Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
@@ -40,6 +42,8 @@ void Operation::start(Starting &starting) {
   const bool fresh = std::exchange(located_, false) && call.form != gpuccl_persistent;
   // The same address may be another allocation by now.
   const bool moved = !fresh && collective_.locate(starting.locator);
+  vigil_ = {};
+  ++starts_;
   if (meeting_ == nullptr) {
     return;
   }
@@ -61,6 +65,9 @@ void Operation::start(Starting &starting) {
 }
 
 std::optional<int> Operation::advance(const Meeting *&advanced) {
+  if (crossing_ != nullptr) {
+    return conclude(crossing_->advance());
+  }
   if (!in_meeting_) {
     return stock_request_ != nullptr || ordered_ != nullptr ? poll_stock() : start_stock();
   }
@@ -68,11 +75,19 @@ std::optional<int> Operation::advance(const Meeting *&advanced) {
       std::exchange(advanced, meeting_) != meeting_) {
     meeting_->advance();
   }
-  const Call::Outcome outcome = call_->outcome.load(std::memory_order_acquire);
+  return conclude(call_->outcome.load(std::memory_order_acquire));
+}
+
+std::optional<int> Operation::conclude(Call::Outcome outcome) {
   if (outcome == Call::Outcome::pending) {
     return {};
   }
   in_meeting_ = false;
+  if (outcome == Call::Outcome::for_cluster) {
+    return start_crossing();
+  }
+  crossing_.reset();
+  call_->order.reset();
   if (outcome == Call::Outcome::failed) {
     throw Error(*call_->error);
   }
@@ -81,6 +96,55 @@ std::optional<int> Operation::advance(const Meeting *&advanced) {
   }
   collective_.note(call_->path);
   return 0;
+}
+
+std::optional<int> Operation::start_crossing() {
+  Cluster &cluster = meeting_->cluster();
+  if (!itinerary_) {
+    itinerary_ = Itinerary::of(cluster, meeting_->node(), collective_, *description_, needs_order_);
+  }
+  if (!*itinerary_) {
+    return conclude(Call::Outcome::for_stock);
+  }
+  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), **itinerary_, *call_, starts_);
+  return conclude(crossing_->advance());
+}
+
+void Operation::keep_watch() {
+  if (!vigil_.due()) {
+    return;
+  }
+  std::vector<int> awaited;
+  if (crossing_ != nullptr) {
+    auto standing = crossing_->look_around();
+    if (!standing) {
+      return;
+    }
+    vigil_.note_activity(standing->activity);
+    awaited = std::move(standing->awaited);
+  } else if (in_meeting_) {
+    awaited = meeting_->look_around(*call_);
+  } else if (ordered_ != nullptr) {
+    awaited = ordered_->awaited();
+  }
+  const gpuccl_host &host = collective_.host;
+  const gpuccl_kind kind = collective_.call.kind;
+  const auto timeout = vigil_.judge(host, collective_.communicator, kind, awaited);
+  if (timeout && crossing_ != nullptr) {
+    crossing_->give_up(*timeout);
+  } else if (timeout && in_meeting_) {
+    meeting_->give_up(*timeout);
+  } else if (timeout) {
+    // Open MPI holds the buffers, and has no way to give them back.
+    host.say("error", in_call(kind, *timeout).what());
+    host.stop_job();
+  }
+}
+
+void Operation::watch_stock_call() {
+  if (in_stock_component != nullptr) {
+    in_stock_component->keep_watch();
+  }
 }
 
 std::optional<int> Operation::start_stock() {
@@ -95,8 +159,10 @@ std::optional<int> Operation::start_stock() {
     return {};
   }
   void *request = nullptr;
+  Operation *const outer = std::exchange(in_stock_component, this);
   const int result = process.host.call_stock(&collective_.communicator, call,
                                              call->form == gpuccl_blocking ? nullptr : &request);
+  in_stock_component = outer;
   if (result != 0 || request == nullptr) {
     return finish_stock(result);
   }
@@ -109,12 +175,12 @@ std::optional<int> Operation::poll_stock() {
     return ordered_->advance() ? std::optional(finish_stock(0)) : std::nullopt;
   }
   const gpuccl_host &host = collective_.process.host;
-  int result = 0;
-  if (!host.request_finished(stock_request_, &result)) {
+  gpuccl_status status{};
+  if (!host.request_finished(stock_request_, &status)) {
     return {};
   }
   host.free_request(std::exchange(stock_request_, nullptr));
-  return finish_stock(result);
+  return finish_stock(status.result);
 }
 
 int Operation::finish_stock(int result) {

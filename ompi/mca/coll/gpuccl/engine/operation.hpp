@@ -1,10 +1,12 @@
-// One MPI collective on its way: through the engine, or else the stock component. Blocking is start
-// and wait, and persistent is an operation that starts again.
+// One MPI collective on its way: through its node or across nodes, or else the stock component.
+// Blocking is start and wait, and persistent is an operation that starts again.
 #pragma once
 
+#include "engine/across/crossing.hpp"
 #include "engine/meeting.hpp"
 #include "engine/ordered_reduction.hpp"
 #include "engine/staging.hpp"
+#include "engine/vigil.hpp"
 
 namespace gpuccl {
 
@@ -39,8 +41,16 @@ public:
   /// The result, once there is one. Only a blocking call's stock component waits in here. Those
   /// that are polled in a row share `advanced`, since one step of a meeting serves all its calls.
   std::optional<int> advance(const Meeting *&advanced);
+  /// Whether its messages move only in Open MPI's progress.
+  [[nodiscard]] bool crosses_nodes() const { return crossing_ != nullptr; }
+  /// For now and then while it is pending: looks for dead peers, and tells of a stall.
+  void keep_watch();
+  /// The same, from progress, for a blocking call of this thread that the stock component has.
+  static void watch_stock_call();
 
 private:
+  std::optional<int> start_crossing();
+  std::optional<int> conclude(Call::Outcome outcome);
   std::optional<int> start_stock();
   std::optional<int> poll_stock();
   int finish_stock(int result);
@@ -51,6 +61,11 @@ private:
   Meeting *meeting_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;
+  /// Made at its first crossing. The inner one is nothing if it must be staged.
+  std::optional<std::optional<Itinerary>> itinerary_;
+  std::unique_ptr<Crossing> crossing_;
+  uint32_t starts_ = 0;
+  Vigil vigil_;
   std::optional<Staging> staging_;
   std::unique_ptr<OrderedReduction> ordered_;
   /// Its buffers have been looked up for the next start.

@@ -15,6 +15,7 @@ public:
 
   /// True once it is over.
   bool advance();
+  [[nodiscard]] std::vector<int> awaited() const { return messages_.awaited(); }
 
 private:
   /// In elements of the input.

@@ -15,7 +15,8 @@ namespace {
 constexpr const char *algorithm_help =
     "auto, fused (one rank launches for all), direct (every rank launches its part), fused+direct "
     "(one rank on each GPU does), stock "
-    "(Open MPI's own, through host memory), or a schedule such as ring, tree, pairwise or pivot";
+    "(Open MPI's own, through host memory), or a schedule such as ring, tree, pairwise, pivot, "
+    "doubling, rails or gathered";
 
 #define ALGORITHM_OF(name) {#name "_algorithm", "auto", 5, algorithm_help, nullptr},
 
@@ -29,6 +30,21 @@ auto table = std::to_array<gpuccl_parameter>({
     {"reproducible", "0", 2,
      "1 makes a reduction give the same bits whatever its size, form, algorithm or memory",
      nullptr},
+    {"timeout", "0", 2, "Seconds after which a stalled collective fails. 0 is never", nullptr},
+    {"stall_notice", "60", 5,
+     "Seconds after which a stalled collective says who it waits for. 0 is never", nullptr},
+    {"progress_thread", "0", 2,
+     "1 starts a thread that advances nonblocking calls while the program computes", nullptr},
+    {"net", "auto", 2, "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator",
+     nullptr},
+    {"net_devices", "", 3, "For ucx and verbs: the NICs to use, such as mlx5_0:1,mlx5_1:1",
+     nullptr},
+    {"gpudirect", "auto", 5, "Whether NICs reach device memory themselves: auto, 0 or 1", nullptr},
+    {"verbs_gid", "auto", 5, "For verbs: auto, or the index of the GID", nullptr},
+    {"verbs_mtu", "auto", 5, "For verbs: auto, 256, 512, 1024, 2048 or 4096", nullptr},
+    {"verbs_queue_pairs", "1", 5, "For verbs: 1 to 8, for each connection and NIC", nullptr},
+    {"verbs_split", "0", 5,
+     "For verbs: 1 cuts each message over all queue pairs, which otherwise take turns", nullptr},
     {"topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node",
      nullptr},
     {"schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits", nullptr},
@@ -59,12 +75,15 @@ template <class Words> std::string join(const Words &words) {
 
 class Value {
 public:
-  explicit Value(std::string_view name) : name_(name) {
+  explicit Value(std::string_view name) : name_("coll_gpuccl_" + std::string(name)) {
     const auto *entry = std::find_if(table.begin(), table.end() - 1,
                                      [&](const auto &known) { return name == known.name; });
     exists_ = entry->name != nullptr;
     text_ = entry->value != nullptr ? entry->value : exists_ ? entry->default_value : "";
   }
+
+  /// A text from elsewhere than a parameter.
+  Value(std::string name, std::string text) : name_(std::move(name)), text_(std::move(text)) {}
 
   [[nodiscard]] bool exists() const { return exists_; }
   [[nodiscard]] const std::string &text() const { return text_; }
@@ -108,14 +127,13 @@ public:
   }
 
   [[noreturn]] void reject(const std::string &expected) const {
-    throw Error(gpuccl_bad_parameter,
-                "coll_gpuccl_" + name_ + " is \"" + text_ + "\", but must be " + expected);
+    throw Error(gpuccl_bad_parameter, name_ + " is \"" + text_ + "\", but must be " + expected);
   }
 
 private:
   std::string name_;
   std::string text_;
-  bool exists_;
+  bool exists_ = true;
 };
 
 std::optional<Backend> read_device() {
@@ -152,19 +170,63 @@ int read_channels() {
              : value.number(value.text(), 1, planner::most_channels, "auto, or 1 to 64");
 }
 
+int read_number(const char *name, int least, int most, const char *form) {
+  const Value value(name);
+  return value.number(value.text(), least, most, form);
+}
+
+NetworkSettings read_network() {
+  NetworkSettings settings;
+  net::Options &options = settings.options;
+  if (const Value devices("net_devices"); !devices.empty()) {
+    options.devices = devices.split(',');
+    if (std::ranges::count(options.devices, "") > 0) {
+      devices.reject("names with commas between them");
+    }
+  }
+  if (!Value("verbs_gid").is_auto()) {
+    options.gid_index = read_number("verbs_gid", 0, 255, "auto, or 0 to 255");
+  }
+  constexpr std::array<std::string_view, 6> mtus{"auto", "256", "512", "1024", "2048", "4096"};
+  const size_t mtu = Value("verbs_mtu").choice(mtus);
+  options.mtu = mtu > 0 ? 128 << mtu : 0;
+  options.queue_pairs = read_number("verbs_queue_pairs", 1, 8, "1 to 8");
+  options.split = Value("verbs_split").boolean();
+  if (const Value gpudirect("gpudirect"); !gpudirect.is_auto()) {
+    settings.gpudirect = gpudirect.boolean();
+  }
+  return settings;
+}
+
 std::string algorithm_parameter(size_t kind) {
   return std::string(name_of(static_cast<gpuccl_kind>(kind))) + "_algorithm";
 }
 
 } // namespace
 
+Patience Patience::read() {
+  constexpr const char *form = "whole seconds, or 0 for never";
+  return {read_number("stall_notice", 0, INT32_MAX, form),
+          read_number("timeout", 0, INT32_MAX, form)};
+}
+
+std::optional<net::Kind> transport_named(const std::string &word, const std::string &source) {
+  std::vector<std::string_view> names(net::kind_names.begin(), net::kind_names.end());
+  names.emplace_back("auto");
+  const size_t index = Value(source, word).choice(names);
+  return index + 1 < names.size() ? std::optional(static_cast<net::Kind>(index)) : std::nullopt;
+}
+
 ProcessSettings ProcessSettings::read() {
+  static_cast<void>(Patience::read());
   static_cast<void>(Value("enable").boolean());
   ProcessSettings settings{.device = read_device(),
                            .report = Value("report").boolean(),
                            .topology = Value("topology").text(),
                            .schedules = Value("schedules").text(),
-                           .tuning = Value("tuning").text()};
+                           .tuning = Value("tuning").text(),
+                           .network = read_network(),
+                           .progress_thread = Value("progress_thread").boolean()};
   if (const Value fault("fault"); !fault.empty()) {
     constexpr const char *form = "STEP:RANK or STEP:RANK:N";
     const auto parts = fault.split(':');
@@ -183,6 +245,7 @@ Settings Settings::read() {
                     .protocol = read_protocol(),
                     .channels = read_channels(),
                     .copy_engine = Value("copy_engine").boolean(),
+                    .net = transport_named(Value("net").text(), "coll_gpuccl_net"),
                     .zero_copy = Value("zero_copy").boolean(),
                     .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
@@ -204,6 +267,7 @@ std::optional<std::string> Settings::conflict_with(const Settings &other) const 
                                    {"protocol", protocol == other.protocol},
                                    {"channels", channels == other.channels},
                                    {"copy_engine", copy_engine == other.copy_engine},
+                                   {"net", net == other.net},
                                    {"schedules", schedules_digest == other.schedules_digest},
                                    {"tuning", tuning_digest == other.tuning_digest}}) {
     if (!same) {

@@ -6,10 +6,28 @@
 #include "device/faults.hpp"
 #include "kernels/step.hpp"
 #include "schedule/buffers.hpp"
+#include "transport/net/transport.hpp"
 
 #include <optional>
 
 namespace gpuccl {
+
+struct NetworkSettings {
+  net::Options options{};
+  /// Nothing leaves it to the transport and the machine.
+  std::optional<bool> gpudirect{};
+};
+
+/// In seconds, where zero is never. Read whenever a call has waited a while.
+struct Patience {
+  int notice;
+  int timeout;
+
+  static Patience read();
+};
+
+/// Nothing for `auto`. `source` says where the word is from, should it be unknown.
+std::optional<net::Kind> transport_named(const std::string &word, const std::string &source);
 
 /// Read once, in MPI_Init.
 struct ProcessSettings {
@@ -22,6 +40,8 @@ struct ProcessSettings {
   std::string topology{};
   std::string schedules{};
   std::string tuning{};
+  NetworkSettings network{};
+  bool progress_thread = false;
 
   static ProcessSettings read();
 };
@@ -46,6 +66,7 @@ struct Settings {
   std::optional<Protocol> protocol{};
   int channels = 0;
   bool copy_engine = false;
+  std::optional<net::Kind> net{};
   /// Of what the MSCCL schedules and the tuning file say.
   uint64_t schedules_digest = 0;
   uint64_t tuning_digest = 0;

@@ -119,17 +119,12 @@ void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter
   // A reduction of one source is a copy that leaves the holes of its elements alone.
   writer.switch_to(description.facts.has_holes ? description.reduction : Reduction{});
   const BufferShape shape = description.shape(side);
-  const View user = view(agreed, description.buffers[side].first, Access::own, shape, side, round);
   const View slot = view(agreed, agreed.own_passages[side], access, shape, side, round);
   const Round range{{}, {}, round * round_bytes_, round_bytes_};
   for (int block = 0; block < shape.blocks; ++block) {
-    Spot mine = user.spot(block);
     Strides on_host;
-    if (mine.strides != nullptr && !own.on_device(side)) {
-      on_host = *mine.strides;
-      on_host.table = description.layouts[shape.table[block].layout]->table.data();
-      mine.strides = &on_host;
-    }
+    const Spot mine = description.spot(side, block, round * round_bytes_,
+                                       own.on_device(side) ? nullptr : &on_host);
     const size_t bytes = range.bytes_of(shape.bytes_of(block));
     writer.copy(side == send_side ? mine : slot.spot(block),
                 side == send_side ? slot.spot(block) : mine, bytes);

@@ -1,6 +1,7 @@
 #include "engine/planning.hpp"
 
 #include "schedule/cost_model.hpp"
+#include "topo/machine.hpp"
 
 #include <algorithm>
 
@@ -24,6 +25,11 @@ int channels_of(const msccl::Program &program) {
 planner::Placement Arrangement::placement() const {
   std::vector<uint64_t> distinct;
   std::vector<planner::Seat> seats;
+  std::map<int, int> seated;
+  for (const int node : nodes) {
+    // Beyond the most that a plan can have, the last ranks share one, which keeps their order.
+    seats.push_back({node, std::min(seated[node]++, topo::most_gpus - 1)});
+  }
   for (const uint64_t gpu : gpus) {
     seats.push_back({0, static_cast<int>(std::ranges::find(distinct, gpu) - distinct.begin())});
     if (seats.back().gpu == std::ssize(distinct)) {
@@ -41,15 +47,33 @@ Planning::Planning(topo::Plan plan, Arrangement arrangement, int rank, std::stri
       shortlist_(scheduler != nullptr ? scheduler->shortlist(this->plan, placement)
                                       : msccl::Shortlist()) {}
 
+std::optional<std::span<const int>> Planning::linkable() const {
+  if (placement.nodes() == 1) {
+    return {};
+  }
+  const std::span<const int> mates = placement.on_node(placement.seat(rank).node);
+  return mates.size() <= max_links ? mates : std::span<const int>();
+}
+
+const ScheduleProgram &Planning::vote_program() {
+  const std::lock_guard lock(mutex_);
+  if (!vote_program_) {
+    const planner::Task task{plan, placement, gpuccl_allreduce, 0, true};
+    vote_program_.emplace(planner::generate(planner::doubling_method, task, rank).value(),
+                          linkable());
+  }
+  return *vote_program_;
+}
+
 template <class PartOf>
 std::shared_ptr<const Scheduled::Program> Planning::program(const Key &key, PartOf part_of) {
   const std::lock_guard lock(mutex_);
   if (const auto known = programs_.find(key); known != programs_.end()) {
     return known->second;
   }
-  auto made = std::make_shared<Scheduled::Program>(part_of(rank));
+  auto made = std::make_shared<Scheduled::Program>(part_of(rank), linkable());
   const std::vector<uint64_t> &unreached = arrangement.unreached;
-  const bool meshed = std::ranges::max(unreached) == 0;
+  const bool meshed = unreached.empty() || std::ranges::max(unreached) == 0;
   for (int from = 0; !meshed && from < placement.ranks(); ++from) {
     const Schedule &part = part_of(from);
     for (const Lane &lane : part.lanes) {
@@ -74,7 +98,8 @@ std::optional<planner::Choice> Planning::ask_model(const Request &request,
                            .in_place = request.in_place,
                            .mapped = request.mapped};
   const auto choice = chooser_.choose(request.kind, request.block_bytes, allowed);
-  if (!choice || allowed.only != nullptr || facts_of(request.reduction).pairwise) {
+  if (!choice || allowed.only != nullptr || facts_of(request.reduction).pairwise ||
+      placement.nodes() > 1) {
     return choice;
   }
   allowed.rank_order = true;
@@ -103,8 +128,14 @@ std::optional<Scheduled> Planning::choose(const Request &request, const Settings
     return {};
   }
   const planner::Method &method = *choice->method;
-  const int channels = settings.channels > 0 ? settings.channels : choice->channels;
-  const planner::Task task{plan, placement, request.kind, request.root, request.in_place, channels};
+  planner::Task task{plan, placement, request.kind, request.root, request.in_place};
+  int channels = settings.channels > 0 ? settings.channels : choice->channels;
+  if (placement.nodes() > 1 && settings.channels == 0 && !choice->measured) {
+    const planner::Effort single = method.effort(task);
+    const int busy = cost::network_channels(single.step_blocks * request.block_bytes);
+    channels = std::max(channels, std::min<int>(busy, max_lanes / single.lanes));
+  }
+  task.channels = channels;
   if (!planner::suits(method, task)) {
     return {};
   }

@@ -1,4 +1,4 @@
-// The plan for one arrangement of ranks on a node's GPUs, and the schedules that this rank runs on
+// The plan for one arrangement of ranks on GPUs, and the schedules that this rank runs on
 // it. Communicators of the same arrangement share one. Thread-safe.
 #pragma once
 
@@ -19,6 +19,8 @@ struct Arrangement {
   std::vector<uint64_t> unreached;
   /// The GPUs are those of coll_gpuccl_layout.
   bool pretended = false;
+  /// By rank, if there are several. Each rank then counts as having a GPU of its own.
+  std::vector<int> nodes{};
 
   bool operator==(const Arrangement &) const = default;
   /// Numbers the GPUs in the order of their first ranks.
@@ -60,6 +62,9 @@ public:
   /// Nothing if the hand-fused kernels are to do it.
   std::optional<Scheduled> choose(const Request &request, const Settings &settings);
 
+  /// Across nodes: an Allreduce of one word, in place.
+  const ScheduleProgram &vote_program();
+
   const topo::Plan plan;
   const Arrangement arrangement;
   const int rank;
@@ -71,12 +76,14 @@ private:
   using Key = std::tuple<const void *, gpuccl_kind, int, bool, int>;
 
   std::optional<planner::Choice> ask_model(const Request &request, const Settings &settings) const;
+  [[nodiscard]] std::optional<std::span<const int>> linkable() const;
   template <class PartOf>
   std::shared_ptr<const Scheduled::Program> program(const Key &key, PartOf part_of);
 
   planner::Chooser chooser_;
   msccl::Shortlist shortlist_;
   std::mutex mutex_;
+  std::optional<ScheduleProgram> vote_program_;
   std::map<Key, std::shared_ptr<const Scheduled::Program>> programs_;
 };
 

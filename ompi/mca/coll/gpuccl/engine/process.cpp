@@ -23,7 +23,7 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
       runtimes([this](const std::string &cause) {
         warn("This program's GPU buffers cannot be used in collectives", cause);
       }),
-      atlas(settings) {
+      atlas(settings), network(*this, settings.network) {
   if (settings.device) {
     require_backend(*settings.device);
   }
@@ -38,6 +38,17 @@ Gpu *Process::cpu_as_gpu() {
     return has_gpu ? nullptr : station.gpu_for({.runtime = &load_runtime(Backend::cpu)});
   } catch (const DeviceError &) {
     return nullptr; // The host's own way works without it.
+  }
+}
+
+topo::NearNics Process::near_nics() {
+  const std::shared_ptr<Device> device = station.device();
+  const bool is_gpu = device != nullptr && device->runtime().backend() != Backend::cpu;
+  try {
+    return atlas.near_nics(is_gpu ? device.get() : nullptr, host.local_rank);
+  } catch (const std::exception &error) {
+    warn("The NICs are chosen without regard to the GPU", error.what());
+    return {};
   }
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "device/runtimes.hpp"
+#include "engine/across/network.hpp"
 #include "engine/atlas.hpp"
 #include "engine/report.hpp"
 #include "transport/station.hpp"
@@ -22,6 +23,9 @@ public:
   /// The CPU back end's, if that is the only device that this process can come to have.
   Gpu *cpu_as_gpu();
 
+  /// Empty if the machine cannot be made out.
+  topo::NearNics near_nics();
+
   const gpuccl_host host;
   const bool reproducible;
   const bool cpu_device;
@@ -29,6 +33,7 @@ public:
   Runtimes runtimes;
   Station station;
   Atlas atlas;
+  Network network;
 
 private:
   std::mutex mutex_;

@@ -57,7 +57,7 @@ int reduce_locally(Collective collective) {
   }
   staging.copy_out();
   collective.note({reduction ? Algorithm::fused : Algorithm::stock, Backend::cpu,
-                   collective.on_device() ? uint8_t{staged} : uint8_t{0}});
+                   collective.on_device() ? uint16_t{staged} : uint16_t{0}});
   return 0;
 }
 

@@ -27,7 +27,8 @@ std::string describe(Path path) {
 } // namespace
 
 std::string transport_names(unsigned transports) {
-  constexpr std::array names{"zero-copy", "arena", "shm", "staged", "copy-engine", "schedules"};
+  constexpr std::array names{"zero-copy", "arena", "shm",   "staged", "copy-engine", "schedules",
+                             "packed",    "ucx",   "verbs", "pml",    "gpudirect"};
   std::string text;
   for (size_t bit = 0; bit < names.size(); ++bit) {
     if ((transports >> bit & 1) != 0) {
@@ -61,6 +62,16 @@ void Report::note_plan(std::string text) {
 std::string Report::last_plan() {
   const std::lock_guard lock(mutex_);
   return last_plan_;
+}
+
+void Report::note_error(std::string text) {
+  const std::lock_guard lock(mutex_);
+  last_error_ = std::move(text);
+}
+
+std::string Report::last_error() {
+  const std::lock_guard lock(mutex_);
+  return last_error_;
 }
 
 void Report::print(std::FILE *file) {

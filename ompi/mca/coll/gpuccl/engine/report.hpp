@@ -4,6 +4,7 @@
 #include "algorithms/algorithm.hpp"
 #include "device/device.hpp"
 #include "engine/bridge.h"
+#include "transport/net/transport.hpp"
 
 #include <atomic>
 #include <cstdio>
@@ -13,7 +14,7 @@
 namespace gpuccl {
 
 /// Ways in which bytes reach another rank, as bits. A communicator loses those that fail.
-enum Transport : uint8_t {
+enum Transport : uint16_t {
   /// Kernels read and write the program's own buffers.
   zero_copy = 1,
   arena = 2,
@@ -25,17 +26,25 @@ enum Transport : uint8_t {
   copy_engine = 16,
   /// No transport, but it can fail as they do.
   executor = 32,
+  /// Kernels pack device buffers into host memory, where the host's executor works on them.
+  packed = 64,
+  /// Between nodes, in the order of net::Kind.
+  first_network = 128,
+  /// The NIC reads and writes device memory.
+  gpudirect = 1024,
 };
+
+inline unsigned transport_of(net::Kind kind) { return first_network << static_cast<int>(kind); }
 
 std::string transport_names(unsigned transports);
 
 struct Path {
   Algorithm algorithm = Algorithm::stock;
   Backend backend = Backend::cpu;
-  uint8_t transports = 0;
+  uint16_t transports = 0;
   /// Only a schedule has these.
   Protocol protocol = Protocol::simple;
-  uint16_t channels = 0;
+  uint8_t channels = 0;
 };
 
 class Report {
@@ -48,6 +57,8 @@ public:
   /// For a tuner: the machine that the last plan was made for.
   void note_plan(std::string text);
   [[nodiscard]] std::string last_plan();
+  void note_error(std::string text);
+  [[nodiscard]] std::string last_error();
   void print(std::FILE *file);
 
 private:
@@ -65,6 +76,7 @@ private:
   bool counting_;
   std::atomic<uint64_t> last_ = 0;
   std::string last_plan_;
+  std::string last_error_;
   std::mutex mutex_;
   std::map<PackedKey, Totals> totals_;
 };

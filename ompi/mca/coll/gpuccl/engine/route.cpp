@@ -11,21 +11,6 @@ namespace {
 
 gpuccl_kind kind_of(const Offer &offer) { return static_cast<gpuccl_kind>(offer.signature.kind); }
 
-std::string describe(const Offer &offer) {
-  const uint64_t bytes = offer.signature.block_bytes;
-  return std::string(name_of(kind_of(offer))) +
-         (bytes > 0 ? " of " + std::to_string(bytes) + " bytes" : "");
-}
-
-[[noreturn]] void reject(const Offer &first, const Offer &other, size_t rank) {
-  const std::string difference = describe(first) != describe(other) ? " in " + describe(other)
-                                 : first.signature.root != other.signature.root
-                                     ? " has another root"
-                                     : " has another datatype or operation";
-  throw Error(gpuccl_mismatch, "rank 0 is in " + describe(first) + ", but rank " +
-                                   std::to_string(rank) + difference);
-}
-
 /// Nothing if no transport is left for that buffer.
 std::optional<Access> access_to(const BufferOffer &buffer, bool owner_serves_alone, bool on_gpu,
                                 unsigned transports) {
@@ -91,7 +76,7 @@ void Route::choose_anew(const Node &node) {
     Signature resized = offer(odd_rank).signature;
     resized.block_bytes = offer(0).signature.block_bytes;
     if (on_gpu || resized != offer(0).signature) {
-      reject(offer(0), offer(odd_rank), odd_rank);
+      throw disagreement(0, offer(0).signature, odd_rank, offer(odd_rank).signature);
     }
     declined = true;
   }
@@ -118,11 +103,8 @@ bool Route::list_transfers(bool in_place) {
   const auto misfit = gpuccl::list_transfers(
       {kind_of(offer(0)), static_cast<int>(offer(0).signature.root), in_place, shapes}, transfers);
   if (misfit && misfit->sent > misfit->expected) {
-    throw Error(gpuccl_mismatch, "in " + describe(offer(0)) + ", rank " +
-                                     std::to_string(misfit->source) + " sends " +
-                                     std::to_string(misfit->sent) + " bytes where rank " +
-                                     std::to_string(misfit->target) + " expects " +
-                                     std::to_string(misfit->expected));
+    throw gpuccl::misfit(offer(0).signature, misfit->source, misfit->sent, misfit->target,
+                         misfit->expected);
   }
   return !misfit;
 }
@@ -204,9 +186,9 @@ Route::Way Route::assign_access(const Node &node) {
   const bool relays = (transports & (arena | shm)) == arena && may_relay();
   sum_up_access();
   path.algorithm = servers.algorithm;
-  path.transports = static_cast<uint8_t>(relays            ? unsigned{arena}
-                                         : transports != 0 ? transports
-                                                           : unsigned{zero_copy});
+  path.transports = static_cast<uint16_t>(relays            ? unsigned{arena}
+                                          : transports != 0 ? transports
+                                                            : unsigned{zero_copy});
   return relays ? Way::relay : Way::pipeline;
 }
 

@@ -52,12 +52,7 @@ void Route::weigh_schedules(const Node &node) {
                : std::nullopt;
   const bool in_arenas = found && found->program->reaches_peers && (node.transports & arena) != 0;
   if (!found || (!in_arenas && (node.transports & shm) == 0)) {
-    if (const Algorithm forced = node.settings.algorithms[kind];
-        forced != Algorithm::automatic && node.rank == 0) {
-      node.process.warn("Some calls of " + std::string(name_of(kind)) + " do not use " +
-                            std::string(name_of(forced)),
-                        "it cannot do them on this machine with these parameters");
-    }
+    node.warn_of_unused(kind, node.rank);
     return;
   }
   if (!found->same_bits && facts_of(signature.reduction()).rounds && node.rank == 0) {
@@ -68,10 +63,11 @@ void Route::weigh_schedules(const Node &node) {
   scheduled = *found;
   carriage = {found->protocol, in_arenas ? Medium::arena : Medium::window,
               node.settings.copy_engine};
-  scheduled_path = {
-      found->algorithm, path.backend,
-      static_cast<uint8_t>((in_arenas ? arena : shm) | (carriage.by_copy_engine ? copy_engine : 0)),
-      protocol_for(carriage, path.backend), static_cast<uint16_t>(found->channels)};
+  scheduled_path = {found->algorithm, path.backend,
+                    static_cast<uint16_t>((in_arenas ? arena : shm) |
+                                          (carriage.by_copy_engine ? copy_engine : 0)),
+                    protocol_for(carriage, path.backend),
+                    static_cast<uint8_t>(std::min(found->channels, UINT8_MAX))};
 }
 
 } // namespace gpuccl

@@ -22,16 +22,18 @@ size_t pair_payload(Protocol protocol) {
 }
 
 /// Whole cache lines, unless that would leave most of them empty.
-uint64_t granule_for(uint64_t bytes) {
-  return bytes >= 8 * wire_line_bytes ? wire_line_bytes : vector_bytes;
+uint64_t granule_for(uint64_t bytes, const Carriage &carriage) {
+  return bytes >= 8 * wire_line_bytes ? wire_line_bytes
+                                      : std::max(vector_bytes, carriage.element_bytes);
 }
 
 Extent inbox_room(const Carriage &carriage) {
   if (carriage.protocol != Protocol::simple) {
     return lines_of(carriage.medium, carriage.protocol);
   }
-  const size_t in_arena =
-      carriage.by_copy_engine ? ScheduleLayout::outboxes : ScheduleLayout::scratch;
+  const size_t in_arena = carriage.by_network       ? ScheduleLayout::network_room
+                          : carriage.by_copy_engine ? ScheduleLayout::outboxes
+                                                    : ScheduleLayout::scratch;
   return {0, std::min(in_arena, data_bytes(carriage.medium))};
 }
 
@@ -55,17 +57,17 @@ ScheduleLayout::ScheduleLayout(const ScheduleShape &shape, const Carriage &carri
       std::min({size_t{carriage.slice_bytes},
                 lane_room / messages_in_flight / count / line_pair_bytes * payload,
                 scratch_room / scratch_sets / std::max(shape.most_scratch_chunks, 1U)});
-  if (longest < vector_bytes || shape.most_lanes > max_lanes) {
+  if (longest < granule_for(0, carriage) || shape.most_lanes > max_lanes) {
     throw DeviceError("the executor has no room for " + std::to_string(shape.most_lanes) +
                       " lanes with messages of " + std::to_string(count) + " chunks, and " +
                       std::to_string(shape.most_scratch_chunks) + " chunks of scratch");
   }
-  const uint64_t granule = granule_for(longest);
+  const uint64_t granule = granule_for(longest, carriage);
   longest -= longest % granule;
 
   const uint64_t share =
       std::max<uint64_t>(divide_up<uint64_t>(block_bytes, shape.block_chunks), 1);
-  chunk_bytes = round_up(share, granule_for(share));
+  chunk_bytes = round_up(share, granule_for(share, carriage));
   // Even slices, since a short last one would cost all the hops of a full one.
   const uint64_t even = divide_up(chunk_bytes, divide_up<uint64_t>(chunk_bytes, longest));
   slice_bytes = static_cast<uint32_t>(std::min(round_up(even, granule), chunk_bytes));

@@ -17,6 +17,10 @@ struct Carriage {
   uint32_t slice_bytes = 128 << 10;
   /// A lane gets further slots while they fit in this. Less keeps the inboxes in the cache.
   uint32_t inbox_bytes = 256 << 10;
+  /// The host carries the messages of some lanes, in boxes of their own.
+  bool by_network = false;
+  /// No cut may fall within one.
+  uint32_t element_bytes = 1;
 };
 
 /// The protocol that was asked for, or Simple where the carriage or the back end lacks it.
@@ -26,6 +30,8 @@ struct ScheduleLayout {
   /// From the start of the arena's data, where Simple's inboxes come first.
   static constexpr size_t scratch = Gpu::arena_data_bytes / 4 * 3;
   static constexpr size_t outboxes = scratch / 2;
+  /// For the network's inboxes, and as much for its outboxes.
+  static constexpr size_t network_room = size_t{16} << 20;
 
   /// Throws a DeviceError if there is no room for the shape.
   ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage, uint64_t block_bytes);

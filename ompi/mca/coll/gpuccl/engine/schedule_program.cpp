@@ -105,9 +105,13 @@ private:
   bool wrote_unfenced_ = false;
 };
 
-Connection connect(std::vector<int> &peers, LaneAddress address, size_t messages) {
+Connection connect(std::vector<int> &peers, LaneAddress address, size_t messages,
+                   std::optional<std::span<const int>> linkable) {
   if (messages == 0) {
     return {};
+  }
+  if (linkable && std::ranges::count(*linkable, address.rank) == 0) {
+    address.rank = LaneAddress::no_rank;
   }
   const size_t link = std::ranges::find(peers, address.rank) - peers.begin();
   if (link == peers.size()) {
@@ -123,7 +127,9 @@ ScheduleProgram::LaneTraffic traffic_of(const Lane &lane) {
     if (step.sends) {
       traffic.message_chunks.push_back(step.count);
     }
-    traffic.received += step.receives ? 1 : 0;
+    if (step.receives) {
+      traffic.received_chunks.push_back(step.count);
+    }
   }
   return traffic;
 }
@@ -133,13 +139,17 @@ std::atomic<uint64_t> next_id = UINT64_MAX;
 
 } // namespace
 
-ScheduleProgram::ScheduleProgram(const Schedule &schedule) : shape(schedule.shape), id(next_id--) {
+ScheduleProgram::ScheduleProgram(const Schedule &schedule,
+                                 std::optional<std::span<const int>> linkable)
+    : shape(schedule.shape), id(next_id--) {
   const ChunkUsers users(schedule);
   std::vector<LaneCompiler> compiled;
   for (uint32_t lane = 0; lane < schedule.lanes.size(); ++lane) {
-    const LaneTraffic &traffic = lanes.emplace_back(traffic_of(schedule.lanes[lane]));
-    const Connection from = connect(peers, traffic.from, traffic.received);
-    const Connection to = connect(peers, traffic.to, traffic.message_chunks.size());
+    LaneTraffic &traffic = lanes.emplace_back(traffic_of(schedule.lanes[lane]));
+    const Connection from = connect(peers, traffic.from, traffic.received_chunks.size(), linkable);
+    const Connection to = connect(peers, traffic.to, traffic.message_chunks.size(), linkable);
+    traffic.from_link = from.link;
+    traffic.to_link = to.link;
     compiled.emplace_back(schedule, users, lane, from, to);
     lane_instructions = std::max<uint32_t>(lane_instructions, compiled.back().instructions.size());
   }

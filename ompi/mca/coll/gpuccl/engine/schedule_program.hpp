@@ -5,6 +5,9 @@
 #include "kernels/execution.hpp"
 #include "schedule/schedule.hpp"
 
+#include <optional>
+#include <span>
+
 namespace gpuccl {
 
 struct ScheduleProgram {
@@ -12,18 +15,22 @@ struct ScheduleProgram {
   struct LaneTraffic {
     LaneAddress to;
     LaneAddress from;
-    /// In one slice: the chunks of each message that it sends, and the messages that it receives.
+    /// In one slice: the chunks of each message that it sends, and of each that it receives.
     std::vector<uint32_t> message_chunks{};
-    uint32_t received = 0;
+    std::vector<uint32_t> received_chunks{};
+    uint16_t to_link = 0;
+    uint16_t from_link = 0;
   };
 
-  /// The schedule must be one that the verifier accepts.
-  explicit ScheduleProgram(const Schedule &schedule);
+  /// The schedule must be one that the verifier accepts. If `linkable` is given, all ranks that
+  /// it lacks share one link, which stays null.
+  explicit ScheduleProgram(const Schedule &schedule,
+                           std::optional<std::span<const int>> linkable = {});
 
   ScheduleShape shape;
   /// Names the table among all that a Gpu keeps.
   uint64_t id;
-  /// The rank at the end of each link.
+  /// The rank at the end of each link, or LaneAddress::no_rank.
   std::vector<int> peers;
   std::vector<LaneTraffic> lanes;
   /// Lane after lane. Shorter ones are padded.

@@ -6,6 +6,9 @@
 #include "engine/schedule_layout.hpp"
 #include "engine/schedule_program.hpp"
 #include "transport/copy_proxy.hpp"
+#include "transport/net/lane_proxy.hpp"
+
+#include <functional>
 
 namespace gpuccl {
 
@@ -21,6 +24,13 @@ struct ScheduleCall {
   unsigned most_threads = executor_threads;
   /// Looks at a flag before a lane leaves. One takes about 0.5 µs.
   uint32_t patience = 2000;
+
+  /// In place, the root of a Bcast or a Scatter has its result where its input is.
+  void place_roots_output(const ScheduleShape &shape, int rank) {
+    if (output == nullptr && rank == shape.root && shape.in_place) {
+      output = const_cast<char *>(input) + (shape.kind == gpuccl_scatter ? rank * block_bytes : 0);
+    }
+  }
 };
 
 struct PeerEnd {
@@ -36,6 +46,11 @@ struct PeerEnd {
 /// beyond the executor's limits.
 Execution plan_execution(const ScheduleProgram &program, const Carriage &carriage,
                          const ScheduleCall &call);
+
+/// Gives the proxy the lanes' ends whose links are null. The first half of `boxes` becomes their
+/// inboxes, and the second their outboxes.
+void hand_lanes_to(net::LaneProxy &proxy, const ScheduleProgram &program, Execution &execution,
+                   const net::Span &boxes);
 
 class ScheduleRun {
 public:
@@ -54,23 +69,33 @@ public:
 
   /// Once every rank has its run. `ends` is by rank, and is read only at the program's peers.
   void start(std::span<const PeerEnd> ends, Queue queue);
+  /// For a carriage by network, in place of start(). Peers whose end has no data are the courier's.
+  void link(const std::function<PeerEnd(int rank)> &end_of, unsigned sharers);
+  /// That the lanes need for those peers.
+  [[nodiscard]] size_t box_bytes() const;
+  void start(net::Courier &courier, const net::Span &boxes, Queue queue);
+  /// Whether no kernel of it is queued or running. It launches none.
+  [[nodiscard]] bool at_rest() const { return gpu_.self().finished(ticket_); }
+
   /// True once this rank's output is complete, and no peer will write to its memory again.
   bool advance();
   [[nodiscard]] unsigned launches() const { return launches_; }
 
 private:
-  void open_memory(bool by_copy_engine);
-  void size_blocks(const ScheduleCall &call);
+  void open_memory(const Carriage &carriage);
+  void size_blocks(unsigned sharers);
+  void begin(Queue queue);
   void hand_to_proxy(std::span<const PeerEnd> ends);
   void launch();
 
   Gpu &gpu_;
   const ScheduleProgram &program_;
-  Reduction reduction_;
+  ScheduleCall call_;
   Medium medium_;
   std::shared_ptr<const Allocation> table_;
   Execution execution_{};
   std::optional<CopyProxy> proxy_;
+  std::optional<net::LaneProxy> network_proxy_;
   Queue queue_ = Queue::aside;
   /// Zero if no kernel is to come.
   uint64_t ticket_ = 0;

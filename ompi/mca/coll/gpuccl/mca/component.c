@@ -1,7 +1,9 @@
 #include "mca/glue.h"
 
 #include "ompi/mca/coll/base/base.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "opal/mca/base/mca_base_pvar.h"
+#include "opal/runtime/opal_progress.h"
 #include "opal/util/argv.h"
 #include "opal/util/show_help.h"
 
@@ -40,8 +42,8 @@ static int read_last_plan(const struct mca_base_pvar_t *variable, void *value, v
   return OMPI_SUCCESS;
 }
 
-static int read_launches(const struct mca_base_pvar_t *variable, void *value, void *object) {
-  *(unsigned long long *)value = gpuccl_launches();
+static int read_counter(const struct mca_base_pvar_t *variable, void *value, void *object) {
+  *(unsigned long long *)value = gpuccl_count(*(const enum gpuccl_counter *)variable->ctx);
   return OMPI_SUCCESS;
 }
 
@@ -54,12 +56,12 @@ static int size_text(struct mca_base_pvar_t *variable, mca_base_pvar_event_t eve
 }
 
 static void register_reading(const char *name, const char *help, mca_base_var_type_t type,
-                             mca_base_get_value_fn_t read) {
+                             mca_base_get_value_fn_t read, void *context) {
   mca_base_component_pvar_register(
       &mca_coll_gpuccl_component.collm_version, name, help, OPAL_INFO_LVL_5,
       MCA_BASE_PVAR_CLASS_GENERIC, type, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
       MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read, NULL,
-      type == MCA_BASE_VAR_TYPE_STRING ? size_text : NULL, NULL);
+      type == MCA_BASE_VAR_TYPE_STRING ? size_text : NULL, context);
 }
 
 /* All are strings, because Open MPI would answer a bad number or word by dropping the component. */
@@ -74,11 +76,22 @@ static int register_variables(void) {
                                     MCA_BASE_VAR_SCOPE_ALL_EQ, &parameter->value);
   }
   register_reading("last_path", "The path that this process's last collective took",
-                   MCA_BASE_VAR_TYPE_STRING, read_last_path);
+                   MCA_BASE_VAR_TYPE_STRING, read_last_path, NULL);
   register_reading("last_plan", "The machine that this process's last plan was made for",
-                   MCA_BASE_VAR_TYPE_STRING, read_last_plan);
-  register_reading("launches", "Kernels that this process has launched on its GPU",
-                   MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, read_launches);
+                   MCA_BASE_VAR_TYPE_STRING, read_last_plan, NULL);
+  static struct {
+    enum gpuccl_counter counter;
+    const char *name;
+    const char *help;
+  } counters[] = {
+      {gpuccl_launches, "launches", "Kernels that this process has launched on its GPU"},
+      {gpuccl_network_bytes, "network_bytes", "Bytes that this process has sent to other nodes"},
+      {gpuccl_network_peers, "network_peers",
+       "Ranks on other nodes that this process is connected to"}};
+  for (size_t i = 0; i < sizeof counters / sizeof counters[0]; ++i) {
+    register_reading(counters[i].name, counters[i].help, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG,
+                     read_counter, &counters[i].counter);
+  }
   return OMPI_SUCCESS;
 }
 
@@ -123,23 +136,23 @@ static int bring_back_stock_components(void) {
   return result;
 }
 
-/* Returning an error would only drop the component, and the program would crash on a GPU buffer. */
-static void stop_job(void) { ompi_rte_abort(1, NULL); }
-
+/* These stop the job. An error would only drop the component, and the program would then crash on a
+ * GPU buffer. */
 static void require_fitting_open_mpi(void) {
   opal_show_help_add_dir(gpuccl_help_directory());
   char reason[256];
   if (!gpuccl_fits_open_mpi(reason, sizeof reason)) {
     gpuccl_say("wrong-open-mpi", reason);
-    stop_job();
+    gpuccl_stop_job();
   }
 }
 
 static void open_engine(void) {
   const struct gpuccl_host host = gpuccl_make_host(state == guest);
   if (gpuccl_open(&host) != OMPI_SUCCESS) {
-    stop_job();
+    gpuccl_stop_job();
   }
+  opal_progress_register(gpuccl_progress);
 }
 
 static int open_component(void) {
@@ -149,6 +162,11 @@ static int open_component(void) {
   }
   require_fitting_open_mpi();
   gpuccl_announce();
+  /* The thread uses the point-to-point, which is chosen after this. */
+  if (gpuccl_parameter_is_on("progress_thread")) {
+    ompi_mpi_thread_multiple = true;
+    opal_set_using_threads(true);
+  }
   return named == 1 ? bring_back_stock_components() : OMPI_SUCCESS;
 }
 
@@ -159,7 +177,7 @@ static int start_engine(bool progress_threads, bool mpi_threads) {
   if (!gpuccl_check_job(reason, sizeof reason)) {
     gpuccl_say("error", reason);
     gpuccl_release_other_ranks();
-    stop_job();
+    gpuccl_stop_job();
   }
   return OMPI_SUCCESS;
 }
@@ -178,7 +196,7 @@ static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int
 }
 
 static int close_component(void) {
-  gpuccl_stop_progress();
+  opal_progress_unregister(gpuccl_progress);
   gpuccl_close();
   return OMPI_SUCCESS;
 }

@@ -22,6 +22,7 @@ typedef ompi_datatype_t *Type;
   static int i##name(UNWRAP parameters, ompi_communicator_t *comm, ompi_request_t **request,       \
                      mca_coll_base_module_t *module) {                                             \
     struct gpuccl_call call = CALL(name, gpuccl_nonblocking, fields);                              \
+    call.caller = __builtin_return_address(0);                                                     \
     return gpuccl_submit((gpuccl_module_t *)module, &call, request);                               \
   }                                                                                                \
   static int name##_init(UNWRAP parameters, ompi_communicator_t *comm, struct ompi_info_t *info,   \

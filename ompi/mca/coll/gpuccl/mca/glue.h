@@ -45,6 +45,7 @@ bool gpuccl_check_job(char *reason, size_t capacity);
 /* Joins the fence at the end of MPI_Init. mpirun can deadlock if a job aborts while ranks wait
  * there. */
 void gpuccl_release_other_ranks(void);
+bool gpuccl_is_one_job(ompi_group_t *group);
 bool gpuccl_runs_in_all(ompi_group_t *group);
 
 /* module.c */
@@ -76,10 +77,10 @@ int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
 /* request.c */
 int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request);
 void gpuccl_complete(void *request, int result);
-void gpuccl_stop_progress(void);
 
 /* host.c */
 void gpuccl_say(const char *topic, const char *text);
+void gpuccl_stop_job(void);
 struct gpuccl_host gpuccl_make_host(bool guest);
 
 /* datatypes.c */

@@ -1,5 +1,6 @@
 /* Open MPI's services, as the engine wants them. */
 #include "mca/glue.h"
+#include "mca/handles.h"
 
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
@@ -7,8 +8,11 @@
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/show_help.h"
 
+#include <dlfcn.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 /* Printed here: mpirun would show only the first text of a topic, and sometimes garbles that. */
 void gpuccl_say(const char *topic, const char *text) {
@@ -23,6 +27,60 @@ static bool on_one_node(struct gpuccl_communicator *shared) {
   ompi_group_t *group = gpuccl_module_of(shared)->comm->c_local_group;
   return !ompi_group_have_remote_peers(group) && gpuccl_runs_in_all(group);
 }
+
+static ompi_communicator_t *comm_of(struct gpuccl_communicator *shared) {
+  return shared != NULL ? gpuccl_module_of(shared)->comm : MPI_COMM_WORLD;
+}
+
+static bool in_one_job(struct gpuccl_communicator *shared) {
+  return gpuccl_is_one_job(comm_of(shared)->c_local_group);
+}
+
+static const char *host_of(struct gpuccl_communicator *shared, int rank) {
+  return opal_get_proc_hostname(&ompi_comm_peer_lookup(comm_of(shared), rank)->super);
+}
+
+/* MPI_Comm_set_info keeps a key that Open MPI does not know under another name. */
+static bool info_of(struct gpuccl_communicator *shared, const char *key, char *value,
+                    size_t capacity) {
+  opal_info_t *info = comm_of(shared)->super.s_info;
+  char saved[OPAL_MAX_INFO_KEY + 1];
+  int found = 0;
+  snprintf(saved, sizeof saved, "%s%s", OPAL_INFO_SAVE_PREFIX, key);
+  for (int i = 0; info != NULL && i < 2 && found == 0; ++i) {
+    opal_info_get(info, i == 0 ? saved : key, (int)capacity - 1, value, &found);
+  }
+  return found != 0;
+}
+
+static int remote_error;
+
+static void add_remote_error(void) {
+  PMPI_Add_error_class(&remote_error);
+  PMPI_Add_error_string(remote_error,
+                        "GPUCCL_ERR_REMOTE: another rank or the way to it has failed");
+}
+
+int mca_coll_gpuccl_remote_error(void) {
+  static pthread_once_t added = PTHREAD_ONCE_INIT;
+  pthread_once(&added, add_remote_error);
+  return remote_error;
+}
+
+const char *mca_coll_gpuccl_last_error(void) { return gpuccl_error_text(); }
+
+static int error_code(enum gpuccl_error error) {
+  switch (error) {
+  case gpuccl_bad_parameter: return MPI_ERR_ARG;
+  case gpuccl_bad_operation: return MPI_ERR_OP;
+  case gpuccl_mismatch: return MPI_ERR_NOT_SAME;
+  case gpuccl_no_memory: return MPI_ERR_NO_MEM;
+  case gpuccl_remote: return mca_coll_gpuccl_remote_error();
+  default: return MPI_ERR_OTHER;
+  }
+}
+
+void gpuccl_stop_job(void) { ompi_rte_abort(1, NULL); }
 
 static void count_neighbors(struct gpuccl_communicator *shared, int *sources, int *targets) {
   mca_topo_base_neighbor_count(gpuccl_module_of(shared)->comm, sources, targets);
@@ -64,9 +122,15 @@ static void release(void *handle) {
 
 static bool is_own_op(void *op) { return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE; }
 
-/* Set-up has the tag just above those that Open MPI uses. */
+static bool is_in_iallreduce(void *address) {
+  Dl_info place;
+  return dladdr(address, &place) != 0 && place.dli_sname != NULL &&
+         strstr(place.dli_sname, "MPI_Iallreduce") != NULL;
+}
+
+/* gpuccl's own tags are just above those that Open MPI uses. */
 static int tag_of(const struct gpuccl_message *message) {
-  return message->tag == gpuccl_set_up_tag     ? MCA_COLL_BASE_TAG_ALLGATHER + 1
+  return message->tag >= gpuccl_set_up_tag     ? MCA_COLL_BASE_TAG_ALLGATHER + message->tag
          : message->tag == gpuccl_blocking_tag ? MCA_COLL_BASE_TAG_ALLREDUCE
                                                : message->tag;
 }
@@ -75,25 +139,27 @@ static int send_message(struct gpuccl_communicator *shared, const struct gpuccl_
                         void **request) {
   return MCA_PML_CALL(isend(message->data, message->count,
                             message->type != NULL ? message->type : MPI_BYTE, message->peer,
-                            tag_of(message), MCA_PML_BASE_SEND_STANDARD,
-                            gpuccl_module_of(shared)->comm, (ompi_request_t **)request));
+                            tag_of(message), MCA_PML_BASE_SEND_STANDARD, comm_of(shared),
+                            (ompi_request_t **)request));
 }
 
 static int receive_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
                            void **request) {
-  return MCA_PML_CALL(irecv(
-      message->data, message->count, message->type != NULL ? message->type : MPI_BYTE,
-      message->peer, tag_of(message), gpuccl_module_of(shared)->comm, (ompi_request_t **)request));
+  return MCA_PML_CALL(irecv(message->data, message->count,
+                            message->type != NULL ? message->type : MPI_BYTE,
+                            message->peer == gpuccl_any_peer ? MPI_ANY_SOURCE : message->peer,
+                            tag_of(message), comm_of(shared), (ompi_request_t **)request));
 }
 
 /* Not ompi_request_test, which would run progress from within progress. */
-static bool request_finished(void *handle, int *result) {
+static bool request_finished(void *handle, struct gpuccl_status *status) {
   ompi_request_t *request = handle;
   if (!REQUEST_COMPLETE(request)) {
     return false;
   }
   opal_atomic_rmb();
-  *result = request->req_status.MPI_ERROR;
+  *status = (struct gpuccl_status){request->req_status.MPI_ERROR, request->req_status.MPI_SOURCE,
+                                   request->req_status._ucount};
   return true;
 }
 
@@ -102,18 +168,21 @@ static void free_request(void *handle) {
   ompi_request_free(&request);
 }
 
+static void cancel_request(void *request) {
+  ompi_request_cancel(request);
+  free_request(request);
+}
+
 struct gpuccl_host gpuccl_make_host(bool guest) {
   return (struct gpuccl_host){
       .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
       .world_size = (int)ompi_process_info.num_procs,
+      .local_rank = ompi_process_info.my_local_rank,
       .guest = guest,
       .in_place = MPI_IN_PLACE,
       .own_root = MPI_ROOT,
-      .error_codes = {[gpuccl_bad_parameter] = MPI_ERR_ARG,
-                      [gpuccl_bad_operation] = MPI_ERR_OP,
-                      [gpuccl_mismatch] = MPI_ERR_NOT_SAME,
-                      [gpuccl_no_memory] = MPI_ERR_NO_MEM,
-                      [gpuccl_failure] = MPI_ERR_OTHER},
+      .error_code = error_code,
+      .stop_job = gpuccl_stop_job,
       .say = gpuccl_say,
       .progress = opal_progress,
       .describe_type = gpuccl_describe_type,
@@ -126,7 +195,11 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .element_of = gpuccl_element_of,
       .operator_of = gpuccl_operator_of,
       .is_own_op = is_own_op,
+      .is_in_iallreduce = is_in_iallreduce,
       .on_one_node = on_one_node,
+      .in_one_job = in_one_job,
+      .host_of = host_of,
+      .info_of = info_of,
       .count_neighbors = count_neighbors,
       .list_neighbors = list_neighbors,
       .call_stock = gpuccl_call_stock,
@@ -134,6 +207,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .receive = receive_message,
       .request_finished = request_finished,
       .free_request = free_request,
+      .cancel_request = cancel_request,
       .complete = gpuccl_complete,
   };
 }

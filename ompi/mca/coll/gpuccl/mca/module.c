@@ -7,6 +7,7 @@
 enum { priority_of_gpuccl = 90 };
 
 static void construct(gpuccl_module_t *module) {
+  module->comm = NULL;
   module->guest = false;
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
@@ -20,6 +21,10 @@ static void construct(gpuccl_module_t *module) {
 #define RELEASE_FORMS(name) GPUCCL_FOR_EACH_FORM(RELEASE_SLOT, name)
 
 static void destruct(gpuccl_module_t *module) {
+  /* MPI_Finalize closes the component only after the point-to-point. */
+  if (module->comm == MPI_COMM_WORLD) {
+    gpuccl_hang_up();
+  }
   gpuccl_forget(&module->shared);
   GPUCCL_FOR_EACH_KIND(RELEASE_FORMS)
   RELEASE_SLOT(reduce_local)

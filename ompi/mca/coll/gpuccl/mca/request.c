@@ -2,7 +2,6 @@
 #include "mca/glue.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
-#include "opal/runtime/opal_progress.h"
 
 typedef struct {
   /* The MPI bindings keep the call's op and datatypes in this. */
@@ -12,12 +11,7 @@ typedef struct {
 
 static OBJ_CLASS_INSTANCE(gpuccl_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
-static atomic_bool progress_registered;
-
 static int start(size_t count, ompi_request_t **requests) {
-  if (!atomic_exchange(&progress_registered, true)) {
-    opal_progress_register(gpuccl_progress);
-  }
   struct gpuccl_operation *together[128];
   size_t gathered = 0;
   for (size_t i = 0; i < count; ++i) {
@@ -79,12 +73,13 @@ int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_reques
 }
 
 void gpuccl_complete(void *request, int result) {
-  ((ompi_request_t *)request)->req_status.MPI_ERROR = result;
-  ompi_request_complete(request, true);
-}
-
-void gpuccl_stop_progress(void) {
-  if (atomic_exchange(&progress_registered, false)) {
-    opal_progress_unregister(gpuccl_progress);
+  ompi_request_t *base = request;
+  base->req_status.MPI_ERROR = result;
+  /* Open MPI 4.1 gives any other type's error to the handler of MPI_COMM_WORLD. It frees the
+   * request before it looks at the communicator, which must therefore outlast that. */
+  if (result != OMPI_SUCCESS && base->req_type != OMPI_REQUEST_PML) {
+    base->req_type = OMPI_REQUEST_PML;
+    OBJ_RETAIN(base->req_mpi_object.comm);
   }
+  ompi_request_complete(request, true);
 }

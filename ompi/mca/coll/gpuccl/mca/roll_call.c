@@ -51,6 +51,15 @@ void gpuccl_release_other_ranks(void) {
   }
 }
 
+bool gpuccl_is_one_job(ompi_group_t *group) {
+  for (int rank = 0; rank < ompi_group_size(group); ++rank) {
+    if (ompi_group_get_proc_name(group, rank).jobid != OMPI_PROC_MY_NAME->jobid) {
+      return false;
+    }
+  }
+  return true;
+}
+
 bool gpuccl_runs_in_all(ompi_group_t *group) {
   for (int rank = 0; rank < ompi_group_size(group); ++rank) {
     opal_process_name_t name = ompi_group_get_proc_name(group, rank);

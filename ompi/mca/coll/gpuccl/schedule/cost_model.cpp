@@ -45,6 +45,25 @@ bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool tim
   return mapping_us < arena_us;
 }
 
+bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks) {
+  // Those that only exchange blocks gain little but the links within the node.
+  const bool exchanges = kind == gpuccl_alltoall || kind == gpuccl_gather || kind == gpuccl_scatter;
+  return exchanges ? block_bytes >= 1024 * kib : block_bytes * blocks >= 512 * kib;
+}
+
+bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
+  return padded_bytes <= std::max(64 * kib, reduces ? 4 * bytes : bytes);
+}
+
+bool packs_at_once(size_t bytes) { return bytes <= 512 * kib; }
+
+int network_channels(double message_bytes) {
+  constexpr double least_message_bytes = 256 * kib;
+  return message_bytes >= 4 * least_message_bytes   ? 4
+         : message_bytes >= 2 * least_message_bytes ? 2
+                                                    : 1;
+}
+
 void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
                  bool time_sliced) {
   constexpr size_t one_shot_limit = 512 * kib;

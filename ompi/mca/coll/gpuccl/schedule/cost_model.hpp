@@ -24,6 +24,19 @@ bool rounding_once_pays(double in_order_us, double quickest_us);
 /// For an allocation that may not stay mapped: whether mapping it beats the arena.
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced);
 
+/// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
+/// component if all buffers are on the host.
+bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks);
+
+/// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
+bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
+
+/// Whether a device buffer is packed by one launch, and not piece by piece as it is sent.
+bool packs_at_once(size_t bytes);
+
+/// The channels that keep a link busy while lanes work, where one channel's message is that long.
+int network_channels(double message_bytes);
+
 /// Sets the relay's pattern, piece, tiles, blocks and patience from its bytes and ranks.
 void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
                  bool time_sliced);

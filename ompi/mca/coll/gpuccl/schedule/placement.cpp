@@ -28,7 +28,9 @@ Placement::Placement(std::vector<Seat> seats) : seats_(std::move(seats)), sorted
   }
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
 
+  fewest_on_a_node_ = ranks();
   for (int node = 0; node < nodes_; ++node) {
+    fewest_on_a_node_ = std::min(fewest_on_a_node_, static_cast<int>(on_node(node).size()));
     most_on_a_node_ = std::max(most_on_a_node_, static_cast<int>(on_node(node).size()));
   }
   for (int rank = 1; rank < ranks(); ++rank) {

@@ -26,6 +26,7 @@ public:
   /// One more than the highest GPU's number.
   [[nodiscard]] int gpus() const { return gpus_; }
   [[nodiscard]] int most_on_a_node() const { return most_on_a_node_; }
+  [[nodiscard]] int fewest_on_a_node() const { return fewest_on_a_node_; }
   [[nodiscard]] int most_on_a_gpu() const { return most_on_a_gpu_; }
   /// How often the node changes from one rank to the next.
   [[nodiscard]] int node_changes() const { return node_changes_; }
@@ -50,6 +51,7 @@ private:
   int nodes_ = 0;
   int gpus_ = 0;
   int most_on_a_node_ = 0;
+  int fewest_on_a_node_ = 0;
   int most_on_a_gpu_ = 0;
   int node_changes_ = 0;
 };

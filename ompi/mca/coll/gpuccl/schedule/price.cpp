@@ -28,6 +28,8 @@ constexpr double resident_lanes = 128;
 /// So that of two equal ways, the one that leaves more of the GPU free wins.
 constexpr double us_per_lane = 0.02;
 constexpr double us_per_step = 0.3;
+/// To send one and to receive one. Between what an RDMA NIC and what TCP takes.
+constexpr double us_per_network_message = 2;
 constexpr double slice_bytes = 128 * 1024;
 
 struct ProtocolTraits {
@@ -87,7 +89,8 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
                    us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
                    traits.hop_us * effort.hops +
                    load.local_latency_us * (effort.hops - effort.network_hops) +
-                   load.network_latency_us * effort.network_hops;
+                   load.network_latency_us * effort.network_hops +
+                   us_per_network_message * effort.network_messages;
   price.us_per_byte = std::max(load.us_per_byte / traits.payload,
                                turns * lane_blocks / traits.lane_gbps / bytes_per_us_in_gbps);
   if (sharers > 1) {

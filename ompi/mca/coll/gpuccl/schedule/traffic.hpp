@@ -17,6 +17,8 @@ struct Effort {
   double step_blocks = 0;
   /// Only for hand-fused kernels: what one of them reads and writes.
   double served_blocks = 0;
+  /// That one rank sends to other nodes in a slice. Each costs its host some time.
+  int network_messages = 0;
 };
 
 struct Flow {

@@ -70,6 +70,15 @@ struct StridedCopy {
 
 using IpcHandle = std::array<char, 64>;
 
+/// How a NIC's driver may get at device memory.
+struct NicView {
+  /// For a peer-memory driver.
+  char *address;
+  /// A descriptor for the caller to close, or -1.
+  int dmabuf = -1;
+  uint64_t dmabuf_offset = 0;
+};
+
 enum class MemoryKind : uint8_t {
   plain,
   /// Plain memory in which a running kernel sees the writes of other GPUs.
@@ -121,6 +130,8 @@ public:
   /// Returns the address at which kernels reach that host memory.
   virtual char *pin(char *host, size_t bytes) = 0;
   virtual void unpin(char *host) noexcept = 0;
+  /// For a whole allocation, which must be a multiple of the host's page.
+  virtual NicView show_to_nic(char *base, size_t bytes) = 0;
 
   /// This takes 1.4 µs once any kernel has run. Making a mark takes 0.4.
   virtual bool default_stream_idle() = 0;

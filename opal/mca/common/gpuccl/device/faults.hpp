@@ -19,11 +19,12 @@ enum class Fault : uint8_t {
   launch,
   peer_write,
   release,
+  enrol,
 };
 
-constexpr std::array<std::string_view, 11> fault_names{"none",   "segment",    "device", "allocate",
-                                                       "export", "import",     "pin",    "load",
-                                                       "launch", "peer-write", "release"};
+constexpr std::array<std::string_view, 12> fault_names{
+    "none", "segment", "device", "allocate",   "export",  "import",
+    "pin",  "load",    "launch", "peer-write", "release", "register"};
 
 /// From now on that step fails in this process, once it has succeeded `spared` times.
 void arm_fault(Fault fault, int spared);

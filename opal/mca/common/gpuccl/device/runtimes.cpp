@@ -38,21 +38,25 @@ std::string library_directory() {
   return std::filesystem::path(info.dli_fname).parent_path();
 }
 
-Runtime &load_runtime(Backend backend) {
-  if (backend == Backend::cpu) {
-    return cpu::runtime();
-  }
-  const std::string name(name_of(backend));
+void *load_plugin(const std::string &name, const char *symbol) {
   const std::string path = library_directory() + "/gpuccl_" + name + ".so";
   if (!std::filesystem::exists(path)) {
     throw DeviceError("gpuccl was built without its " + name + " back end");
   }
   void *plugin = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void *entry = plugin != nullptr ? dlsym(plugin, "gpuccl_runtime") : nullptr;
+  void *entry = plugin != nullptr ? dlsym(plugin, symbol) : nullptr;
   if (entry == nullptr) {
     throw DeviceError("the " + name + " back end does not load: " + dlerror());
   }
-  return *reinterpret_cast<RuntimeEntry *>(entry)();
+  return entry;
+}
+
+Runtime &load_runtime(Backend backend) {
+  if (backend == Backend::cpu) {
+    return cpu::runtime();
+  }
+  return *reinterpret_cast<RuntimeEntry *>(
+      load_plugin(std::string(name_of(backend)), "gpuccl_runtime"))();
 }
 
 Runtime &best_runtime() {

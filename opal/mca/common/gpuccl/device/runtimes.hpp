@@ -13,6 +13,9 @@ namespace gpuccl {
 /// Where gpuccl's library, plug-ins and messages are installed.
 std::string library_directory();
 
+/// That symbol of a GPU's or a network's back end. Throws with the reason if there is none.
+void *load_plugin(const std::string &name, const char *symbol);
+
 /// Opens the back end, whether or not the program uses it. Throws with the reason if it cannot.
 Runtime &load_runtime(Backend backend);
 

@@ -9,6 +9,23 @@
 #include <unistd.h>
 
 namespace gpuccl {
+namespace {
+
+std::string path_of(const SegmentAddress &address) {
+  return "/proc/" + std::to_string(address.pid) + "/fd/" + std::to_string(address.descriptor);
+}
+
+} // namespace
+
+bool SegmentAddress::on_offer() const {
+  struct stat status {};
+  if (stat(path_of(*this).c_str(), &status) != 0) {
+    return false;
+  }
+  // In another PID namespace, that path is some other process's file.
+  errno = ESRCH;
+  return status.st_ino == inode && static_cast<uint64_t>(status.st_size) == bytes;
+}
 
 SharedSegment::SharedSegment(const char *label, size_t bytes)
     : descriptor_(memfd_create(label, MFD_CLOEXEC)) {
@@ -22,18 +39,10 @@ SharedSegment::SharedSegment(const char *label, size_t bytes)
 }
 
 SharedSegment::SharedSegment(const SegmentAddress &address) : address_(address) {
-  const std::string path =
-      "/proc/" + std::to_string(address.pid) + "/fd/" + std::to_string(address.descriptor);
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0) {
+  if (!address.on_offer()) {
     fail("find a peer's");
   }
-  // In another PID namespace, that path is some other process's file.
-  if (status.st_ino != address.inode || static_cast<uint64_t>(status.st_size) != address.bytes) {
-    errno = ESRCH;
-    fail("find a peer's");
-  }
-  descriptor_ = open(path.c_str(), O_RDWR | O_CLOEXEC);
+  descriptor_ = open(path_of(address).c_str(), O_RDWR | O_CLOEXEC);
   if (descriptor_ < 0) {
     fail("open a peer's");
   }

@@ -13,6 +13,9 @@ struct SegmentAddress {
   uint64_t bytes;
   int32_t pid;
   int32_t descriptor;
+
+  /// Whether this process can find it. Once it could, false means that its creator has ended.
+  [[nodiscard]] bool on_offer() const;
 };
 
 class SharedSegment {

@@ -27,6 +27,11 @@ public:
     return Answer::granted;
   }
 
+  [[nodiscard]] bool is_free() {
+    const std::lock_guard lock(mutex_);
+    return holder_ == nobody;
+  }
+
   /// Gives back the lease, or the place in line for it.
   void release(uint64_t id) {
     const std::lock_guard lock(mutex_);

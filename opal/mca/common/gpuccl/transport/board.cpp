@@ -9,9 +9,10 @@ Board::Board(int ranks)
 Board::Board(int ranks, int rank, const SegmentAddress &address)
     : segment_(address), ranks_(ranks), rank_(rank) {}
 
-void Board::fail(std::string_view reason) {
+void Board::fail(int code, std::string_view reason) {
   auto expected = Header::sound;
   if (header().state.compare_exchange_strong(expected, Header::failing)) {
+    header().code = code;
     reason.copy(header().reason.data(), header().reason.size() - 1);
     header().state = Header::failed;
   }

@@ -52,9 +52,12 @@ public:
     // No early exit, so that the cache misses overlap.
     bool all = true;
     for (int rank = 0; rank < ranks_; ++rank) {
-      all &= slot_of(rank, vote_).vote.load(std::memory_order_acquire) == vote_;
+      all &= has_posted(rank);
     }
     return all;
+  }
+  [[nodiscard]] bool has_posted(int rank) const {
+    return slot_of(rank, vote_).vote.load(std::memory_order_acquire) == vote_;
   }
   template <class Ballot> [[nodiscard]] Ballot ballot(int rank) const {
     Ballot ballot;
@@ -81,8 +84,9 @@ public:
   }
 
   /// Tells all ranks, for good, that this one cannot go on. The first reason stays.
-  void fail(std::string_view reason);
+  void fail(int code, std::string_view reason);
   [[nodiscard]] bool failed() const { return header().state.load() == Header::failed; }
+  [[nodiscard]] int failure_code() const { return header().code; }
   [[nodiscard]] std::string failure() const { return header().reason.data(); }
 
 private:
@@ -93,7 +97,8 @@ private:
   struct alignas(line_pair) Header {
     enum State : uint32_t { sound, failing, failed };
     std::atomic<State> state;
-    std::array<char, 380> reason;
+    int code;
+    std::array<char, 376> reason;
   };
   struct alignas(line_pair) Slot {
     std::atomic<uint64_t> vote;

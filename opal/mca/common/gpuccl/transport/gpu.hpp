@@ -5,6 +5,7 @@
 #include "device/allocation.hpp"
 #include "device/faults.hpp"
 #include "memory/imports.hpp"
+#include "memory/pool.hpp"
 #include "transport/peer.hpp"
 
 #include <list>
@@ -28,6 +29,7 @@ public:
   ~Gpu();
 
   [[nodiscard]] Device &device() const { return *device_; }
+  [[nodiscard]] const std::shared_ptr<Device> &shared_device() const { return device_; }
   /// Changes when the program resets the device. Never zero.
   [[nodiscard]] uint16_t generation() const { return generation_; }
 
@@ -57,6 +59,10 @@ public:
   uint64_t &arena_epoch() { return arena_epoch_; }
   /// Where kernels reach the peer's host window.
   char *pinned_window(const Peer &peer);
+
+  /// For messages between nodes. They need the network's lock.
+  Pool &pinned_pool() { return pinned_pool_; }
+  Pool &device_pool() { return device_pool_; }
 
   /// A copy on the device of a table that never changes. Recent ones are kept.
   std::shared_ptr<const Allocation> table(uint64_t id, const void *data, size_t bytes);
@@ -94,7 +100,9 @@ private:
 
   Link &link(const Peer &peer);
 
-  std::unique_ptr<Device> device_;
+  std::shared_ptr<Device> device_;
+  Pool pinned_pool_{device_};
+  Pool device_pool_{device_, MemoryKind::coherent};
   Peer &self_;
   uint16_t generation_;
   std::mutex mutex_;

@@ -45,6 +45,11 @@ Gpu *Station::gpu_for(const Location &location) {
   return gpu_->device().holds(location) ? gpu_.get() : nullptr;
 }
 
+std::shared_ptr<Device> Station::device() {
+  const std::lock_guard lock(mutex_);
+  return gpu_ != nullptr ? gpu_->shared_device() : nullptr;
+}
+
 void Station::sweep_until(const std::stop_token &stop) {
   sigset_t signals;
   sigfillset(&signals);

@@ -19,6 +19,8 @@ public:
   /// The process works on the GPU of the first device buffer that it is given. Null for memory
   /// that is elsewhere.
   Gpu *gpu_for(const Location &location);
+  /// That GPU's, once there is one.
+  std::shared_ptr<Device> device();
 
   [[nodiscard]] uint64_t launches() const { return launches_ - first_generation; }
   Lease &lease() { return lease_; }

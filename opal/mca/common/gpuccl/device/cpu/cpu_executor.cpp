@@ -1,7 +1,9 @@
 #include "device/cpu/cpu_executor.hpp"
 
+#include "device/cpu/cpu_kernels.hpp"
 #include "kernels/executor.hpp"
 
+#include <cstring>
 #include <span>
 
 namespace gpuccl::cpu {
@@ -14,9 +16,44 @@ struct LoneThread {
   static bool all(bool value) { return value; }
 };
 
-template <Protocol Which> bool run_lanes(const Execution &execution) {
+/// Simple, in the long runs that a CPU likes, and with every reduction.
+struct HostWire {
+  static constexpr bool flags_in_data = false;
+
+  static unsigned wire_bytes(unsigned length) { return length; }
+
+  static bool move(const Execution &execution, const Portion &portion, uint32_t & /*first_seat*/) {
+    std::array<const char *, 5> operands{};
+    size_t count = 0;
+    const auto add = [&](bool used, const char *operand) {
+      operands[count] = operand;
+      count += used ? 1 : 0;
+    };
+    add(portion.has(Instruction::receives), portion.incoming);
+    add(portion.locals > 0, portion.first_local);
+    add(portion.locals > 1, portion.target);
+    const size_t sources = count;
+    add(portion.has(Instruction::sends), portion.outgoing);
+    add(portion.has(Instruction::writes), portion.target);
+    if (count == sources || portion.bytes == 0) {
+      return true;
+    }
+    // A reduction of one source leaves the holes of its elements alone.
+    if (sources > 1 || (!execution.reduction.copies() && facts_of(execution.reduction).has_holes)) {
+      run(execution.reduction, Shape::fan, std::span(operands).first(count), sources,
+          portion.bytes);
+      return true;
+    }
+    for (size_t target = 1; target < count; ++target) {
+      std::memmove(const_cast<char *>(operands[target]), operands[0], portion.bytes);
+    }
+    return true;
+  }
+};
+
+template <class Wire> bool run_lanes(const Execution &execution) {
   LaneTasks tasks;
-  const LaneRun<WireOf<Which, LoneThread, line_seats>, LoneThread> lanes(execution, tasks);
+  const LaneRun<Wire, LoneThread> lanes(execution, tasks);
   bool finished = true;
   for (unsigned lane = 0; lane < execution.lanes; ++lane) {
     finished &= lanes.run(lane);
@@ -24,7 +61,11 @@ template <Protocol Which> bool run_lanes(const Execution &execution) {
   return finished;
 }
 
+template <Protocol Which> using LoneWire = WireOf<Which, LoneThread, line_seats>;
+
 } // namespace
+
+bool run_on_host(const Execution &execution) { return run_lanes<HostWire>(execution); }
 
 Execution unguarded(const Execution &execution, const GuardedMemory &memory) {
   const auto unguard = [&]<class T>(T *&address) {
@@ -38,6 +79,7 @@ Execution unguarded(const Execution &execution, const GuardedMemory &memory) {
   unguard(real.device_room);
   unguard(real.inbox_room);
   unguard(real.outboxes);
+  unguard(real.proxy_inboxes);
   for (PeerLink &link : std::span(real.links, real.link_count)) {
     unguard(link.mailroom);
   }
@@ -48,9 +90,9 @@ bool run(Execution execution) {
   execution.patience =
       1; // A lane that waits holds up the others, and leaving costs next to nothing.
   switch (execution.protocol) {
-  case Protocol::ll: return run_lanes<Protocol::ll>(execution);
-  case Protocol::ll128: return run_lanes<Protocol::ll128>(execution);
-  default: return run_lanes<Protocol::simple>(execution);
+  case Protocol::ll: return run_lanes<LoneWire<Protocol::ll>>(execution);
+  case Protocol::ll128: return run_lanes<LoneWire<Protocol::ll128>>(execution);
+  default: return run_lanes<LoneWire<Protocol::simple>>(execution);
   }
 }
 

@@ -11,4 +11,7 @@ Execution unguarded(const Execution &execution, const GuardedMemory &memory);
 /// Runs each lane as far as it gets. False if any must run again.
 bool run(Execution execution);
 
+/// The same for a schedule on plain host memory, with Simple and any reduction.
+bool run_on_host(const Execution &execution);
+
 } // namespace gpuccl::cpu

@@ -15,6 +15,8 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
+constexpr std::align_val_t page_alignment{4096};
+
 class CpuRuntime final : public Runtime {
 public:
   [[nodiscard]] Backend backend() const override { return Backend::cpu; }
@@ -116,10 +118,12 @@ public:
   }
 
   char *allocate(size_t bytes, MemoryKind kind) override {
-    return kind == MemoryKind::pinned ? new char[bytes] : memory_.allocate(bytes, kind);
+    return kind == MemoryKind::pinned ? new (page_alignment) char[bytes]
+                                      : memory_.allocate(bytes, kind);
   }
   void deallocate(char *memory, MemoryKind kind) noexcept override {
-    kind == MemoryKind::pinned ? delete[] memory : memory_.deallocate(memory);
+    kind == MemoryKind::pinned ? operator delete[](memory, page_alignment)
+                               : memory_.deallocate(memory);
   }
   int64_t free_bytes() override {
     return static_cast<int64_t>(facts_.memory_bytes) - static_cast<int64_t>(memory_.bytes_in_use());
@@ -143,6 +147,7 @@ public:
   void close_import(char *mapping) noexcept override { memory_.close_import(mapping); }
   char *pin(char *host, size_t /*bytes*/) override { return host; }
   void unpin(char * /*host*/) noexcept override {}
+  NicView show_to_nic(char *base, size_t /*bytes*/) override { return {memory_.unguard(base)}; }
 
   bool default_stream_idle() override { return CpuMark().passed(); }
   std::unique_ptr<StreamMark> mark_default_stream() override { return std::make_unique<CpuMark>(); }

@@ -1,5 +1,6 @@
 #include "device/hip/vendor.hpp"
 
+#include <dlfcn.h>
 #include <functional>
 #include <hsa/hsa_ext_amd.h>
 
@@ -130,6 +131,21 @@ void *allocate_coherent(size_t bytes) {
     throw DeviceError("this GPU has no fine-grained memory");
   }
   return memory;
+}
+
+// ROCm has this export from version 5.6. Before that, only its peer-memory driver serves.
+NicView show_to_nic(char *base, size_t bytes) {
+  using Export = hsa_status_t(const void *, size_t, int *, uint64_t *);
+  Dl_info library{};
+  dladdr(reinterpret_cast<void *>(&hsa_system_get_info), &library);
+  static auto *const export_dmabuf = reinterpret_cast<Export *>(
+      dlsym(dlopen(library.dli_fname, RTLD_NOW | RTLD_NOLOAD), "hsa_amd_portable_export_dmabuf"));
+  NicView view{base};
+  if (export_dmabuf != nullptr &&
+      export_dmabuf(base, bytes, &view.dmabuf, &view.dmabuf_offset) != HSA_STATUS_SUCCESS) {
+    view.dmabuf = -1;
+  }
+  return view;
 }
 
 void *load_kernel(const void *entry) {

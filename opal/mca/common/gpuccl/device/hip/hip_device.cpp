@@ -170,6 +170,10 @@ public:
   void unpin(char *host) noexcept override {
     give_back([&] { return hipHostUnregister(host); });
   }
+  NicView show_to_nic(char *base, size_t bytes) override {
+    const Scope scope(place_);
+    return vendor::show_to_nic(base, bytes);
+  }
 
   bool default_stream_idle() override {
     const Scope scope(place_);

@@ -112,6 +112,17 @@ void *allocate_coherent(size_t bytes) {
   return memory;
 }
 
+// Needs the open kernel module. Without it there is no descriptor, and nvidia-peermem may serve.
+NicView show_to_nic(char *base, size_t bytes) {
+  const auto address = reinterpret_cast<CUdeviceptr>(base);
+  const unsigned synchronous = 1;
+  cuPointerSetAttribute(&synchronous, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
+  int descriptor = -1;
+  const CUresult status = cuMemGetHandleForAddressRange(&descriptor, address, bytes,
+                                                        CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
+  return {base, status == CUDA_SUCCESS ? descriptor : -1};
+}
+
 void *load_kernel(const void *entry) {
   cudaFuncAttributes attributes{};
   GPUCCL_HIP(cudaFuncGetAttributes, &attributes, entry);

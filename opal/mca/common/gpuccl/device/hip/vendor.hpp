@@ -47,6 +47,7 @@ void complete(int ordinal, Wiring &wiring);
 uint64_t identity(int ordinal);
 bool time_sliced(int ordinal);
 void *allocate_coherent(size_t bytes);
+NicView show_to_nic(char *base, size_t bytes);
 void *load_kernel(const void *entry);
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream);
 /// Releases a word of pinned memory once the stream's work is done.

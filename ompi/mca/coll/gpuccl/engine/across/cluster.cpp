@@ -1,0 +1,118 @@
+#include "engine/across/cluster.hpp"
+
+#include "engine/across/conversation.hpp"
+#include "engine/vigil.hpp"
+
+namespace gpuccl {
+
+net::FlightHandle Cluster::notify(int other, Envelope envelope, net::Bytes body) {
+  envelope.cluster = id;
+  envelope.source = rank;
+  count(other, sizeof envelope + body.size());
+  return way_to(other).notify(world_rank_of(other), net::bytes_of(envelope), body);
+}
+
+void Cluster::count(int other, size_t bytes) {
+  members_[other].told = true;
+  if (!is_mate(other)) {
+    process.network.count(world_rank_of(other), bytes);
+  }
+}
+
+bool Cluster::agrees(const Envelope &mine, const Envelope &theirs) {
+  const bool same = mine.signature == theirs.signature && mine.root == theirs.root;
+  if (!same) {
+    const Error error = rank < theirs.source
+                            ? disagreement(rank, mine.signature, theirs.source, theirs.signature)
+                            : disagreement(theirs.source, theirs.signature, rank, mine.signature);
+    fail(error);
+  }
+  return same;
+}
+
+void Cluster::hear(const Envelope &envelope, net::Bytes body) {
+  using Purpose = Envelope::Purpose;
+  if (envelope.purpose == Purpose::failure) {
+    const Error error(static_cast<gpuccl_error>(envelope.index), {body.begin(), body.end()});
+    return fail(error);
+  }
+  if (const auto found = conversations_.find(envelope.call); found != conversations_.end()) {
+    if (agrees(found->second->envelope(), envelope) && !failure_) {
+      found->second->hear(envelope, body);
+    }
+  } else if (last_ && last_->call == envelope.call) {
+    agrees(*last_, envelope);
+  } else if (envelope.purpose == Purpose::data && !failure_) {
+    early_.emplace(envelope.call, std::pair(envelope, std::vector(body.begin(), body.end())));
+  }
+  if (failure_ && envelope.purpose == Purpose::question) {
+    tell_failure(envelope.source);
+  }
+}
+
+void Cluster::enter(Conversation &conversation) {
+  const CallId call = conversation.envelope().call;
+  conversations_[call] = &conversation;
+  while (const auto note = early_.extract(call)) {
+    hear(note.mapped().first, note.mapped().second);
+  }
+}
+
+void Cluster::leave(const Conversation &conversation) {
+  last_ = conversation.envelope();
+  conversations_.erase(last_->call);
+}
+
+void Cluster::lose(int other, std::string_view transport_name, const std::string &status) {
+  const Error error(gpuccl_remote,
+                    name_of_rank(process.host, nullptr, other, world_rank_of(other)) +
+                        " is lost (" + std::string(transport_name) + ": " + status + ")");
+  members_[other].told = false;
+  fail(error);
+}
+
+void Cluster::check_transports() {
+  if (std::exchange(losses_seen_, process.network.losses()) == process.network.losses()) {
+    return;
+  }
+  for (int other = 0; other < ranks(); ++other) {
+    const net::Kind kind = way_to(other).kind();
+    if (const std::string *status = process.network.loss_of(kind, world_rank_of(other))) {
+      lose(other, net::name_of(kind), *status);
+    }
+  }
+}
+
+void Cluster::check_processes() {
+  for (const auto &[other, page] : in_sight) {
+    if (way_to(other).kind() == net::Kind::pml && !page.on_offer()) {
+      lose(other, is_mate(other) ? "shm" : "pml", process_ended);
+    }
+  }
+}
+
+void Cluster::fail(const Error &error) {
+  if (!failure_) {
+    failure_ = error;
+    early_.clear();
+  }
+}
+
+void Cluster::tell_failure(int other) {
+  Envelope envelope{};
+  envelope.purpose = Envelope::Purpose::failure;
+  envelope.index = failure_->elsewhere().kind();
+  const std::string_view text = failure_->what();
+  notify(other, envelope, text.substr(0, way_to(other).note_bytes()));
+}
+
+void Cluster::spread_failure() {
+  for (int other = 0; !spread_ && other < ranks(); ++other) {
+    if (members_[other].told && other != rank) {
+      tell_failure(other);
+    }
+  }
+  spread_ = true;
+}
+
+} // namespace gpuccl

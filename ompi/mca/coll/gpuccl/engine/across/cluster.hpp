@@ -1,0 +1,79 @@
+// A communicator whose ranks are on several nodes, and have met. It knows the way to each rank,
+// hands notes to their calls, and once it has failed, stays so. Needs the network's lock.
+#pragma once
+
+#include "engine/across/envelope.hpp"
+#include "engine/process.hpp"
+
+namespace gpuccl {
+
+class Conversation;
+
+class Cluster {
+public:
+  struct Member {
+    int world_rank;
+    /// This rank has sent it something.
+    bool told = false;
+  };
+
+  Cluster(Process &process, uint64_t id, int rank, std::vector<Member> members,
+          std::shared_ptr<Planning> planning)
+      : process(process), id(id), rank(rank), planning(std::move(planning)),
+        members_(std::move(members)) {}
+
+  [[nodiscard]] int ranks() const { return static_cast<int>(members_.size()); }
+  [[nodiscard]] bool is_mate(int other) const {
+    return planning->placement.seat(other).node == planning->placement.seat(rank).node;
+  }
+  [[nodiscard]] net::Transport &way_to(int other) const {
+    return is_mate(other) ? process.network.pml() : *transport;
+  }
+  [[nodiscard]] int world_rank_of(int other) const { return members_[other].world_rank; }
+
+  /// Fills in who it is from.
+  net::FlightHandle notify(int other, Envelope envelope, net::Bytes body);
+  /// For a message that goes to way_to() itself.
+  void count(int other, size_t bytes);
+
+  void hear(const Envelope &envelope, net::Bytes body);
+  /// It gets the notes that came early, and those that come until it leaves.
+  void enter(Conversation &conversation);
+  void leave(const Conversation &conversation);
+
+  /// Fails if its transports have lost any rank.
+  void check_transports();
+  /// Open MPI says nothing of a dead process on the same host, but that is easy to see.
+  void check_processes();
+  /// The first failure stays.
+  void fail(const Error &error);
+  [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
+  [[nodiscard]] const Error &failure() const { return *failure_; }
+  /// Tells the ranks that this one has dealt with. Others hear when they ask.
+  void spread_failure();
+
+  Process &process;
+  const uint64_t id;
+  const int rank;
+  const std::shared_ptr<Planning> planning;
+  net::Transport *transport = nullptr;
+  /// The ranks whose processes this one can see, and their pages.
+  std::vector<std::pair<int, SegmentAddress>> in_sight;
+  uint32_t blocking_calls = 0;
+
+private:
+  void lose(int other, std::string_view transport_name, const std::string &status);
+  void tell_failure(int other);
+  bool agrees(const Envelope &mine, const Envelope &theirs);
+
+  std::vector<Member> members_;
+  std::map<CallId, Conversation *> conversations_;
+  std::multimap<CallId, std::pair<Envelope, std::vector<char>>> early_;
+  /// A rank that only sends may be done with a call before it hears that others were in another.
+  std::optional<Envelope> last_;
+  std::optional<Error> failure_;
+  bool spread_ = false;
+  size_t losses_seen_ = 0;
+};
+
+} // namespace gpuccl

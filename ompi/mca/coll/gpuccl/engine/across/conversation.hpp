@@ -1,0 +1,79 @@
+// The messages of one run of one call. Short ones travel as notes, with the call's signature, and
+// long ones under a tag made from it. So ranks in different calls never take each other's data.
+#pragma once
+
+#include "engine/across/cluster.hpp"
+#include "transport/net/lane_proxy.hpp"
+
+namespace gpuccl {
+
+class Conversation final : public net::Courier {
+public:
+  Conversation(Cluster &cluster, CallId call, Signature signature, int root);
+  Conversation(const Conversation &) = delete;
+  Conversation &operator=(const Conversation &) = delete;
+  ~Conversation() override { cluster_.leave(*this); }
+
+  [[nodiscard]] Cluster &cluster() const { return cluster_; }
+  [[nodiscard]] const Envelope &envelope() const { return envelope_; }
+
+  /// The streams from now on are others than those so far. All ranks do this alike. Device memory
+  /// cannot go as a note, so a phase that may have any has no notes.
+  void next_phase(bool with_notes = true);
+
+  net::FlightHandle send(int rank, uint32_t stream, uint32_t index, net::Span span) override;
+  net::FlightHandle receive(int rank, uint32_t stream, uint32_t index, net::Span span) override;
+  net::FlightHandle flush(int rank, net::Span span) override;
+
+  /// Message 0 of a stream whose length the receiver may be wrong about: always a note. It brings
+  /// that length, and the data if that is all of it.
+  void announce(int rank, uint32_t stream, size_t length, net::Bytes data);
+  net::FlightHandle expect(int rank, uint32_t stream, net::Span room);
+  [[nodiscard]] size_t note_bytes(int rank) const { return cluster_.way_to(rank).note_bytes(); }
+
+  void hear(const Envelope &envelope, net::Bytes body);
+
+  /// Whether no message is under way.
+  bool quiet();
+  /// Grows while messages come and go.
+  [[nodiscard]] uint64_t activity() const { return activity_; }
+  /// Asks after the ranks that this one waits for, and any `others`.
+  void ask_around(std::span<const int> others);
+  /// Of those, the ones that have not answered, and the ranks that the rest are held up by.
+  [[nodiscard]] std::vector<int> culprits() const;
+  /// Withdraws all that it can.
+  void abandon();
+
+private:
+  using Key = std::tuple<int, uint32_t, uint32_t>;
+  struct Asked {
+    net::FlightHandle question;
+    std::optional<std::vector<int>> answer;
+    /// Questions since its last answer.
+    int unanswered = 0;
+  };
+
+  [[nodiscard]] uint32_t stream_in_phase(uint32_t stream) const { return phase_ << 20 | stream; }
+  [[nodiscard]] bool goes_as_note(int rank, size_t bytes) const {
+    return with_notes_ && bytes <= note_bytes(rank);
+  }
+  [[nodiscard]] uint64_t tag_for(int source, uint32_t stream, uint32_t index) const;
+  net::FlightHandle watch(int rank, net::FlightHandle flight);
+  net::FlightHandle send_note(int rank, uint32_t stream, uint32_t index, size_t announced,
+                              net::Bytes body);
+  net::FlightHandle receive_note(int rank, uint32_t stream, uint32_t index, net::Span room);
+
+  Cluster &cluster_;
+  Envelope envelope_{};
+  uint32_t phase_ = 0;
+  bool with_notes_ = true;
+  std::map<Key, net::FlightHandle> expected_;
+  /// With the size that each announces.
+  std::map<Key, std::pair<size_t, std::vector<char>>> unexpected_;
+  std::vector<std::pair<int, net::FlightHandle>> flights_;
+  size_t flights_before_pruning_ = 16;
+  uint64_t activity_ = 0;
+  std::map<int, Asked> asked_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,45 @@
+// Runs a schedule across nodes on host memory: the executor in this thread, with every peer behind
+// a proxy. It shares nothing with other calls, so it needs no lease and no vote.
+#pragma once
+
+#include "engine/across/conversation.hpp"
+#include "engine/schedule_run.hpp"
+
+namespace gpuccl {
+
+/// How messages are cut between nodes, whichever executor runs.
+Carriage network_carriage(size_t element_bytes);
+
+class HostRun {
+public:
+  /// The program must outlive it.
+  HostRun(Conversation &conversation, const ScheduleProgram &program, const ScheduleCall &call);
+  HostRun(const HostRun &) = delete;
+  HostRun &operator=(const HostRun &) = delete;
+
+  /// True once the output is complete, and all messages have left.
+  bool advance();
+
+private:
+  [[nodiscard]] uint64_t positions() const;
+
+  Execution execution_;
+  std::shared_ptr<PoolBlock> room_;
+  std::shared_ptr<PoolBlock> boxes_;
+  std::optional<net::LaneProxy> proxy_;
+  bool lanes_finished_ = false;
+};
+
+/// Gives every rank the OR of all ranks' words, once all have come.
+class Vote {
+public:
+  Vote(Conversation &conversation, uint64_t bits);
+
+  std::optional<uint64_t> advance() { return run_.advance() ? std::optional(bits_) : std::nullopt; }
+
+private:
+  uint64_t bits_;
+  HostRun run_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,77 @@
+#include "engine/across/itinerary.hpp"
+
+#include "engine/across/legs.hpp"
+#include "engine/across/packed_run.hpp"
+#include "schedule/cost_model.hpp"
+
+namespace gpuccl {
+namespace {
+
+/// Allgatherv and Reduce_scatter, whose counts every rank knows.
+void pad(Itinerary &itinerary, const Description &description) {
+  const bool gathers = itinerary.kind == gpuccl_allgatherv;
+  const OwnBuffer &buffer = description.buffers[gathers ? recv_side : send_side];
+  const size_t longest = std::ranges::max(buffer.table, {}, &BlockEntry::bytes).bytes;
+  if (longest > 0 && cost::padding_pays(buffer.bytes, longest * buffer.blocks, !gathers)) {
+    itinerary.kind = gathers ? gpuccl_allgather : gpuccl_reduce_scatter_block;
+    itinerary.signature.block_bytes = longest;
+  }
+}
+
+} // namespace
+
+std::optional<Scheduled> Itinerary::schedule(const Cluster &cluster, const Node &node,
+                                             bool in_place) const {
+  const Planning::Request request{
+      kind, signature.reduction(), signature.block_bytes, root, in_place, false};
+  Settings settings = node.settings;
+  settings.protocol = Protocol::simple;
+  settings.reproducible = false; // Only exact reductions come here with that.
+  Algorithm &forced = settings.algorithms[kind];
+  forced = node.settings.algorithms[signature.kind];
+  std::optional<Scheduled> found = cluster.planning->choose(request, settings);
+  if (!found && forced >= Algorithm::first_method) {
+    node.warn_of_unused(static_cast<gpuccl_kind>(signature.kind), cluster.rank);
+    forced = Algorithm::automatic;
+    found = cluster.planning->choose(request, settings);
+  }
+  try {
+    if (found) {
+      static_cast<void>(ScheduleLayout(
+          found->program->shape, network_carriage(facts_of(request.reduction).element_bytes), 1));
+    }
+    return found;
+  } catch (const DeviceError &) {
+    return {};
+  }
+}
+
+std::optional<Itinerary> Itinerary::of(const Cluster &cluster, const Node &node,
+                                       const Collective &collective, const Description &description,
+                                       bool needs_order) {
+  const gpuccl_kind given = collective.call.kind;
+  Itinerary itinerary{description.signature, given, collective.call.root};
+  if (given == gpuccl_allgatherv || given == gpuccl_reduce_scatter) {
+    pad(itinerary, description);
+  }
+  if (planner::has_schedules(itinerary.kind)) {
+    const size_t blocks = planner::has_block_for_each_rank(itinerary.kind) ? cluster.ranks() : 1;
+    itinerary.large = cost::vote_pays(itinerary.kind, itinerary.signature.block_bytes, blocks);
+    // A large sum of narrow floats rounds at each hop, as it does in a schedule within a node.
+    if (needs_order && (!itinerary.large || node.settings.reproducible ||
+                        !ScheduleRun::supports(description.reduction))) {
+      return {};
+    }
+    itinerary.on_host = itinerary.schedule(cluster, node, PackedRun::works_in_place(collective));
+  }
+  if (!itinerary.on_host && !has_legs(given)) {
+    return {};
+  }
+  itinerary.large &= itinerary.on_host.has_value();
+  if (itinerary.on_host && itinerary.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
+    itinerary.on_host.reset();
+  }
+  return itinerary;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,76 @@
+#include "transport/net/lane_proxy.hpp"
+
+#include "kernels/signal.hpp"
+
+namespace gpuccl::net {
+
+LaneProxy::Served LaneProxy::serve(Stream stream) {
+  const auto messages = static_cast<uint32_t>(stream.chunks.size() * execution_.slices);
+  unfinished_ += messages;
+  return {std::move(stream), messages,
+          std::vector<FlightHandle>(std::min(messages, execution_.slots))};
+}
+
+uint32_t LaneProxy::count_in(const uint64_t &generation) const {
+  return static_cast<uint32_t>(std::max(acquire(&generation), execution_.epoch) - execution_.epoch);
+}
+
+Span LaneProxy::slot_of(const Served &stream, uint32_t message) const {
+  const size_t in_slice = stream.chunks.size();
+  return stream.boxes.part(slot_offset(execution_, message),
+                           size_t{stream.chunks[message % in_slice]} *
+                               slice_length(execution_, message / in_slice));
+}
+
+bool LaneProxy::advance() {
+  bool signalled = false;
+  for (Served &stream : outgoing_) {
+    signalled |= stream.finished < stream.messages && advance_outgoing(stream);
+  }
+  for (Served &stream : incoming_) {
+    signalled |= stream.finished < stream.messages && advance_incoming(stream);
+  }
+  return signalled;
+}
+
+bool LaneProxy::signal_finished(Served &stream, uint32_t limit, uint64_t &signal) {
+  const uint32_t before = stream.finished;
+  while (stream.finished < limit && is_done(flight_of(stream, stream.finished))) {
+    ++stream.finished;
+    --unfinished_;
+  }
+  if (stream.finished > before) {
+    release(&signal, execution_.epoch + stream.finished);
+  }
+  return stream.finished > before;
+}
+
+// The outbox is free once its message has left, so that is the lane's credit.
+bool LaneProxy::advance_outgoing(Served &stream) {
+  for (const uint32_t filled = count_in(room_.stand_ins[stream.lane].arrived);
+       stream.started < filled; ++stream.started) {
+    flight_of(stream, stream.started) = courier_.send(stream.rank, stream.receiver, stream.started,
+                                                      slot_of(stream, stream.started));
+  }
+  return signal_finished(stream, stream.started, room_.signals[stream.lane].credit) &&
+         stream.messages > execution_.slots;
+}
+
+bool LaneProxy::advance_incoming(Served &stream) {
+  const uint32_t room = count_in(room_.stand_ins[stream.lane].credit) + execution_.slots;
+  for (; stream.started < std::min(room, stream.messages); ++stream.started) {
+    flight_of(stream, stream.started) = courier_.receive(
+        stream.rank, stream.receiver, stream.started, slot_of(stream, stream.started));
+  }
+  // A completion says that the NIC has written, and not that the GPU sees it.
+  for (; stream.landed < stream.started && is_done(flight_of(stream, stream.landed));
+       ++stream.landed) {
+    if (stream.boxes.device() != nullptr) {
+      flight_of(stream, stream.landed) =
+          courier_.flush(stream.rank, slot_of(stream, stream.landed));
+    }
+  }
+  return signal_finished(stream, stream.landed, room_.signals[stream.lane].arrived);
+}
+
+} // namespace gpuccl::net

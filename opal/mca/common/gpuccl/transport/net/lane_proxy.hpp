@@ -1,0 +1,74 @@
+// Carries the messages of the lanes whose peers the executor cannot reach. It takes what they leave
+// in their outboxes, and stands in for their peers' signals.
+#pragma once
+
+#include "kernels/execution.hpp"
+#include "transport/net/transport.hpp"
+
+namespace gpuccl::net {
+
+/// Carries one call's messages. Those of one stream between two ranks are numbered from 0.
+class Courier {
+public:
+  virtual ~Courier() = default;
+  virtual FlightHandle send(int rank, uint32_t stream, uint32_t index, Span span) = 0;
+  virtual FlightHandle receive(int rank, uint32_t stream, uint32_t index, Span span) = 0;
+  virtual FlightHandle flush(int rank, Span span) = 0;
+};
+
+class LaneProxy {
+public:
+  /// One direction of a lane.
+  struct Stream {
+    unsigned lane;
+    int rank;
+    /// The lane that receives, which names the stream.
+    unsigned receiver;
+    /// The chunks of each message in a slice.
+    std::span<const uint32_t> chunks;
+    /// The lane's slots.
+    Span boxes;
+  };
+
+  /// `room` is the execution's proxy room, as the host reaches it.
+  LaneProxy(Courier &courier, const Execution &execution, Mailroom &room)
+      : courier_(courier), execution_(execution), room_(room) {}
+
+  void add_outgoing(Stream stream) { outgoing_.push_back(serve(std::move(stream))); }
+  void add_incoming(Stream stream) { incoming_.push_back(serve(std::move(stream))); }
+
+  /// Returns whether the lanes have been given any signal.
+  bool advance();
+  /// Whether all messages have left and arrived.
+  [[nodiscard]] bool finished() const { return unfinished_ == 0; }
+
+private:
+  struct Served : Stream {
+    uint32_t messages;
+    /// By slot.
+    std::vector<FlightHandle> flights;
+    uint32_t started = 0;
+    /// Arrived, but not yet sure to be visible.
+    uint32_t landed = 0;
+    uint32_t finished = 0;
+  };
+
+  Served serve(Stream stream);
+  [[nodiscard]] uint32_t count_in(const uint64_t &generation) const;
+  [[nodiscard]] Span slot_of(const Served &stream, uint32_t message) const;
+  [[nodiscard]] FlightHandle &flight_of(Served &stream, uint32_t message) const {
+    return stream.flights[message % execution_.slots];
+  }
+  bool advance_outgoing(Served &stream);
+  bool advance_incoming(Served &stream);
+  bool signal_finished(Served &stream, uint32_t limit, uint64_t &signal);
+
+  Courier &courier_;
+  const Execution &execution_;
+  Mailroom &room_;
+  std::vector<Served> outgoing_;
+  std::vector<Served> incoming_;
+  size_t unfinished_ = 0;
+};
+
+} // namespace gpuccl::net

@@ -1,0 +1,118 @@
+// The one interface to a network. Peers are world ranks, and a connection opens at its first use.
+// Nothing waits, nothing is thread-safe, and failures of this process are thrown.
+#pragma once
+
+#include "memory/pool.hpp"
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+namespace gpuccl::net {
+
+/// In the order in which `auto` tries them.
+enum class Kind : uint8_t { ucx, verbs, pml };
+constexpr std::array<std::string_view, 3> kind_names{"ucx", "verbs", "pml"};
+
+constexpr std::string_view name_of(Kind kind) { return kind_names.at(static_cast<size_t>(kind)); }
+
+using Bytes = std::span<const char>;
+
+template <class T> Bytes bytes_of(const T &value) {
+  return {reinterpret_cast<const char *>(&value), sizeof value};
+}
+
+/// The start of those bytes, which may be unaligned.
+template <class T> T read_as(Bytes bytes) {
+  T value{};
+  std::copy_n(bytes.data(), std::min(bytes.size(), sizeof value), reinterpret_cast<char *>(&value));
+  return value;
+}
+
+struct Span {
+  char *data = nullptr;
+  size_t bytes = 0;
+  /// Null for the program's own host memory.
+  std::shared_ptr<PoolBlock> block{};
+
+  [[nodiscard]] Span part(size_t offset, size_t length) const {
+    return {data + offset, length, block};
+  }
+  [[nodiscard]] Device *device() const { return block != nullptr ? block->device() : nullptr; }
+};
+
+/// A message under way. Its transport holds it, and so its memory, for as long as it may touch
+/// that.
+struct Flight {
+  int peer = 0;
+  uint64_t tag = 0;
+  Span span{};
+  /// Never set if the peer is lost first.
+  bool done = false;
+  /// For a note: what its sender gave as the size of the whole.
+  size_t announced = 0;
+};
+
+/// Null stands for one that is done.
+using FlightHandle = std::shared_ptr<Flight>;
+
+inline bool is_done(const FlightHandle &flight) { return flight == nullptr || flight->done; }
+
+class Listener {
+public:
+  virtual ~Listener() = default;
+  /// The bytes last only for the call. Notes may overtake each other.
+  virtual void hear(Bytes note) = 0;
+  /// Nothing more will go to that peer or come from it.
+  virtual void lose(Kind kind, int peer, const std::string &status) = 0;
+  /// Must get the card to meet() of the peer's transport of that kind, in order.
+  virtual void introduce(Kind kind, int peer, Bytes card) = 0;
+};
+
+/// The longest head of a note.
+constexpr size_t most_head_bytes = 128;
+
+class Transport {
+public:
+  virtual ~Transport() = default;
+
+  [[nodiscard]] virtual Kind kind() const = 0;
+  /// The longest body of a note. It is the same in all processes.
+  [[nodiscard]] virtual size_t note_bytes() const = 0;
+  /// Whether a Span may lack its block.
+  [[nodiscard]] virtual bool takes_any_host_memory() const { return true; }
+  /// Whether a Span may be in that block of a device. If not, `why` says why.
+  virtual bool enrol(PoolBlock &block, std::string &why) = 0;
+
+  /// A note arrives whether or not the peer expects it. Both parts are copied.
+  virtual FlightHandle notify(int peer, Bytes head, Bytes body) = 0;
+  /// A message goes to the receive with the same tag, which no other pending one of theirs has.
+  virtual FlightHandle send(int peer, uint64_t tag, Span span) = 0;
+  virtual FlightHandle receive(int peer, uint64_t tag, Span span) = 0;
+  /// A kernel that is already running sees a message from the peer only once this is done too.
+  virtual FlightHandle flush(int peer, Span span) = 0;
+  /// Withdraws it, unless its bytes are already moving.
+  virtual void cancel(Flight &flight) = 0;
+
+  virtual void meet(int peer, Bytes card) = 0;
+  virtual void poll() = 0;
+};
+
+struct Options {
+  int rank = 0;
+  /// Chosen by the user, as DEVICE or DEVICE:PORT. If there are none, the transport chooses.
+  std::vector<std::string> devices{};
+  /// Those that the topology gives this process, which are taken if any of them works.
+  std::vector<std::string> near_devices{};
+  /// The rest are for verbs. -1 and 0 leave the choice to it.
+  int gid_index = -1;
+  int mtu = 0;
+  int queue_pairs = 1;
+  /// A message is cut over all queue pairs, where otherwise messages take turns.
+  bool split = false;
+};
+
+/// What a plug-in exports, as `gpuccl_transport`. It throws with the reason if it cannot work.
+using TransportEntry = Transport *(Listener &listener, const Options &options);
+
+} // namespace gpuccl::net

@@ -1,0 +1,346 @@
+// UCP: notes are active messages, and other messages are tagged.
+#include "transport/net/transport.hpp"
+
+#include "kernels/signal.hpp"
+
+#include <chrono>
+#include <list>
+#include <ucp/api/ucp.h>
+#include <unordered_map>
+#include <utility>
+
+namespace gpuccl::net {
+namespace {
+
+constexpr unsigned note_id = 0;
+constexpr std::chrono::seconds closing_time{1};
+
+void check(ucs_status_t status, const char *call) {
+  if (status != UCS_OK) {
+    throw std::runtime_error(std::string(call) + " failed: " + ucs_status_string(status));
+  }
+}
+
+template <class Handle, void (*Destroy)(Handle *)> struct Deleter {
+  void operator()(Handle *handle) const { Destroy(handle); }
+};
+
+std::shared_ptr<ucp_context> open_context(const Options &options) {
+  ucp_config_t *read = nullptr;
+  check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
+  const std::unique_ptr<ucp_config_t, Deleter<ucp_config_t, ucp_config_release>> config(read);
+  std::string devices;
+  for (const std::string &device : options.devices) {
+    devices += (devices.empty() ? "" : ",") + device;
+  }
+  if (!devices.empty()) {
+    check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+  }
+  ucp_params_t parameters{};
+  parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+  parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_AM;
+  // A registration is undone by whichever thread frees its block.
+  parameters.mt_workers_shared = 1;
+  ucp_context_h context = nullptr;
+  check(ucp_init(&parameters, read, &context), "ucp_init");
+  return {context, ucp_cleanup};
+}
+
+class Ucx final : public Transport {
+public:
+  Ucx(Listener &listener, const Options &options)
+      : listener_(listener), context_(open_context(options)) {
+    ucp_worker_params_t parameters{};
+    parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
+    parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
+    ucp_worker_h worker = nullptr;
+    check(ucp_worker_create(context_.get(), &parameters, &worker), "ucp_worker_create");
+    worker_.reset(worker);
+
+    ucp_am_handler_param_t handler{};
+    handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
+                         UCP_AM_HANDLER_PARAM_FIELD_ARG | UCP_AM_HANDLER_PARAM_FIELD_FLAGS;
+    handler.id = note_id;
+    handler.flags = UCP_AM_FLAG_WHOLE_MSG;
+    handler.cb = on_note;
+    handler.arg = this;
+    check(ucp_worker_set_am_recv_handler(worker, &handler), "ucp_worker_set_am_recv_handler");
+
+    ucp_address_t *address = nullptr;
+    size_t length = 0;
+    check(ucp_worker_get_address(worker, &address, &length), "ucp_worker_get_address");
+    card_.assign(reinterpret_cast<char *>(address), reinterpret_cast<char *>(address) + length);
+    ucp_worker_release_address(worker, address);
+  }
+  Ucx(const Ucx &) = delete;
+  Ucx &operator=(const Ucx &) = delete;
+
+  // All ranks are past MPI_Finalize's fence, so there is nothing to flush.
+  ~Ucx() override {
+    ucp_request_param_t force{};
+    force.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
+    force.flags = UCP_EP_CLOSE_FLAG_FORCE;
+    for (const Pending &pending : pending_) {
+      cancel(*pending.flight);
+    }
+    for (auto &[peer, connection] : connections_) {
+      if (connection.endpoint != nullptr) {
+        track({Pending::closing, std::make_shared<Flight>()},
+              ucp_ep_close_nbx(connection.endpoint, &force));
+      }
+    }
+    const auto deadline = std::chrono::steady_clock::now() + closing_time;
+    while (!pending_.empty() && std::chrono::steady_clock::now() < deadline) {
+      ucp_worker_progress(worker_.get());
+      reap();
+    }
+    for (const Pending &pending : pending_) {
+      ucp_request_free(pending.request);
+    }
+    worker_.reset();
+  }
+
+  [[nodiscard]] Kind kind() const override { return Kind::ucx; }
+  [[nodiscard]] size_t note_bytes() const override { return size_t{32} << 10; }
+
+  bool enrol(PoolBlock &block, std::string &why) override {
+    if (block.registration(Kind::ucx) != nullptr) {
+      return true;
+    }
+    const Backend backend = block.device()->runtime().backend();
+    ucp_context_attr_t attributes{};
+    attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
+    check(ucp_context_query(context_.get(), &attributes), "ucp_context_query");
+    if (backend == Backend::cpu || (attributes.memory_types >> type_of(block.device()) & 1) == 0) {
+      why = "this UCX does not support " + std::string(name_of(backend)) + " memory";
+      return false;
+    }
+    ucp_mem_map_params_t parameters{};
+    parameters.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
+                            UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
+    parameters.address = block.data();
+    parameters.length = block.bytes();
+    parameters.memory_type = type_of(block.device());
+    ucp_mem_h memory = nullptr;
+    if (const auto status = ucp_mem_map(context_.get(), &parameters, &memory); status != UCS_OK) {
+      why = std::string("ucp_mem_map failed: ") + ucs_status_string(status);
+      return false;
+    }
+    auto made = std::make_shared<Enrolment>(Enrolment{
+        {memory, [context = context_](ucp_mem_h old) { ucp_mem_unmap(context.get(), old); }},
+        {*block.device(), 2 * sizeof(uint64_t), MemoryKind::pinned}});
+    std::fill_n(made->flush_words.get(), sizeof(uint64_t), 0);
+    block.registration(Kind::ucx) = std::move(made);
+    return true;
+  }
+
+  FlightHandle notify(int peer, Bytes head, Bytes body) override {
+    const std::shared_ptr<PoolBlock> block = notes_.take(head.size() + body.size());
+    std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), block->data()));
+    return submit(Pending::note, {peer, 0, {block->data(), head.size() + body.size(), block}});
+  }
+  FlightHandle send(int peer, uint64_t tag, Span span) override {
+    return submit(Pending::send, {peer, tag, std::move(span)});
+  }
+  FlightHandle receive(int peer, uint64_t tag, Span span) override {
+    connect(peer); // Only an endpoint hears of a failure.
+    auto flight = std::make_shared<Flight>(Flight{peer, tag, std::move(span)});
+    const ucp_request_param_t parameters = parameters_for(flight->span);
+    track({Pending::receive, flight},
+          ucp_tag_recv_nbx(worker_.get(), flight->span.data, flight->span.bytes, tag, UINT64_MAX,
+                           &parameters));
+    return flight;
+  }
+
+  // CUDA orders a NIC's writes only before work that the CPU submits later. A read by the GPU's
+  // copy engine is such work, and on PCIe it does not pass the writes.
+  FlightHandle flush(int peer, Span span) override {
+    Device &device = *span.device();
+    auto flight = std::make_shared<Flight>(Flight{peer, 0, std::move(span)});
+    const void *enrolment = flight->span.block->registration(Kind::ucx).get();
+    auto *words =
+        reinterpret_cast<uint64_t *>(static_cast<const Enrolment *>(enrolment)->flush_words.get());
+    device.copy_engine().copy(flight->span.data + flight->span.bytes - 1,
+                              reinterpret_cast<char *>(words + 1), 1);
+    device.copy_engine().write_after(words, flight->tag = ++flushes_);
+    flushing_.emplace_back(flight, words);
+    return flight;
+  }
+
+  void cancel(Flight &flight) override {
+    for (const Pending &pending : pending_) {
+      if (pending.flight.get() == &flight && pending.what == Pending::receive) {
+        ucp_request_cancel(worker_.get(), pending.request);
+      }
+    }
+    if (const auto found = connections_.find(flight.peer); found != connections_.end()) {
+      flight.done |= std::erase_if(found->second.early, [&](const Pending &early) {
+                       return early.flight.get() == &flight;
+                     }) > 0;
+    }
+  }
+
+  void meet(int peer, Bytes card) override {
+    Connection &connection = connect(peer);
+    ucp_ep_params_t parameters{};
+    parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER |
+                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
+    parameters.address = reinterpret_cast<const ucp_address_t *>(card.data());
+    parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
+    parameters.err_handler = {on_error, &connection};
+    if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &connection.endpoint);
+        status != UCS_OK) {
+      connection.endpoint = nullptr;
+      return on_error(&connection, nullptr, status);
+    }
+    for (const Pending &early : std::exchange(connection.early, {})) {
+      start(connection, early);
+    }
+  }
+
+  void poll() override {
+    ucp_worker_progress(worker_.get());
+    reap();
+    std::erase_if(flushing_, [](const auto &flush) {
+      return flush.first->done = acquire(flush.second) >= flush.first->tag;
+    });
+    for (const auto &[peer, status] : std::exchange(lost_, {})) {
+      listener_.lose(Kind::ucx, peer, ucs_status_string(status));
+    }
+    if (failure_) {
+      std::rethrow_exception(std::exchange(failure_, nullptr));
+    }
+  }
+
+private:
+  struct Pending {
+    enum What : uint8_t { note, send, receive, closing } what;
+    FlightHandle flight;
+    void *request = nullptr;
+  };
+  struct Enrolment {
+    std::shared_ptr<ucp_mem> mapping;
+    /// The last flush that is done, and room for what one reads.
+    Allocation flush_words;
+  };
+  struct Connection {
+    Ucx *owner;
+    int peer;
+    ucp_ep_h endpoint = nullptr;
+    bool lost = false;
+    /// Until the peer's card is here.
+    std::vector<Pending> early{};
+  };
+
+  static ucs_memory_type_t type_of(const Device *device) {
+    return device == nullptr                             ? UCS_MEMORY_TYPE_HOST
+           : device->runtime().backend() == Backend::hip ? UCS_MEMORY_TYPE_ROCM
+                                                         : UCS_MEMORY_TYPE_CUDA;
+  }
+  static ucp_request_param_t parameters_for(const Span &span) {
+    ucp_request_param_t parameters{};
+    parameters.op_attr_mask = UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    parameters.memory_type = type_of(span.device());
+    return parameters;
+  }
+
+  static ucs_status_t on_note(void *owner, const void * /*header*/, size_t /*header_length*/,
+                              void *data, size_t length, const ucp_am_recv_param_t * /*facts*/) {
+    auto &self = *static_cast<Ucx *>(owner);
+    try {
+      self.listener_.hear({static_cast<const char *>(data), length});
+    } catch (...) {
+      self.failure_ = std::current_exception();
+    }
+    return UCS_OK;
+  }
+  static void on_error(void *argument, ucp_ep_h /*endpoint*/, ucs_status_t status) {
+    auto &connection = *static_cast<Connection *>(argument);
+    if (!std::exchange(connection.lost, true)) {
+      connection.owner->lost_.emplace_back(connection.peer, status);
+    }
+  }
+
+  Connection &connect(int peer) {
+    const auto [found, is_new] = connections_.try_emplace(peer, Connection{this, peer});
+    if (is_new) {
+      listener_.introduce(Kind::ucx, peer, card_);
+    }
+    return found->second;
+  }
+
+  FlightHandle submit(Pending::What what, Flight flight) {
+    Connection &connection = connect(flight.peer);
+    const Pending pending{what, std::make_shared<Flight>(std::move(flight))};
+    if (connection.endpoint == nullptr) {
+      connection.early.push_back(pending);
+    } else if (!connection.lost) {
+      start(connection, pending);
+    }
+    return pending.flight;
+  }
+
+  void start(const Connection &connection, const Pending &pending) {
+    const Span &span = pending.flight->span;
+    ucp_request_param_t parameters = parameters_for(span);
+    if (pending.what == Pending::send) {
+      return track(pending, ucp_tag_send_nbx(connection.endpoint, span.data, span.bytes,
+                                             pending.flight->tag, &parameters));
+    }
+    parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+    parameters.flags = UCP_AM_SEND_FLAG_EAGER;
+    track(pending, ucp_am_send_nbx(connection.endpoint, note_id, nullptr, 0, span.data, span.bytes,
+                                   &parameters));
+  }
+
+  void track(Pending pending, ucs_status_ptr_t request) {
+    if (UCS_PTR_IS_PTR(request)) {
+      pending.request = request;
+      pending_.push_back(std::move(pending));
+    } else {
+      finish(pending, UCS_PTR_STATUS(request));
+    }
+  }
+
+  void finish(const Pending &pending, ucs_status_t status) {
+    Flight &flight = *pending.flight;
+    if (status == UCS_OK || (status == UCS_ERR_CANCELED && pending.what == Pending::receive)) {
+      flight.done = true;
+      flight.span.block = pending.what == Pending::note ? nullptr : flight.span.block;
+    } else if (pending.what != Pending::closing) {
+      on_error(&connections_.at(flight.peer), nullptr, status);
+    }
+  }
+
+  void reap() {
+    pending_.remove_if([&](const Pending &pending) {
+      const ucs_status_t status = ucp_request_check_status(pending.request);
+      if (status != UCS_INPROGRESS) {
+        ucp_request_free(pending.request);
+        finish(pending, status);
+      }
+      return status != UCS_INPROGRESS;
+    });
+  }
+
+  Listener &listener_;
+  std::shared_ptr<ucp_context> context_;
+  std::unique_ptr<ucp_worker, Deleter<ucp_worker, ucp_worker_destroy>> worker_;
+  std::vector<char> card_;
+  Pool notes_;
+  std::unordered_map<int, Connection> connections_;
+  std::list<Pending> pending_;
+  std::list<std::pair<FlightHandle, const uint64_t *>> flushing_;
+  uint64_t flushes_ = 0;
+  /// Callbacks leave these for poll(), as they may neither throw nor call UCP.
+  std::vector<std::pair<int, ucs_status_t>> lost_;
+  std::exception_ptr failure_;
+};
+
+} // namespace
+} // namespace gpuccl::net
+
+extern "C" __attribute__((visibility("default"))) gpuccl::net::Transport *
+gpuccl_transport(gpuccl::net::Listener &listener, const gpuccl::net::Options &options) {
+  return new gpuccl::net::Ucx(listener, options);
+}

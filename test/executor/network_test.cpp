@@ -1,0 +1,121 @@
+// Lanes whose messages a courier carries, here a mock of a NIC that writes to device memory.
+#include "test/executor/job.hpp"
+
+#include <chrono>
+#include <deque>
+#include <map>
+
+namespace gpuccl::test {
+namespace {
+
+/// Says that a message has arrived, but puts it in memory only at the flush.
+class LateNic final : public net::Courier {
+public:
+  using Wire = std::map<std::tuple<int, int, uint32_t, uint32_t>, Bytes>;
+
+  LateNic(Wire &wire, int rank) : wire_(wire), rank_(rank) {}
+
+  net::FlightHandle send(int rank, uint32_t stream, uint32_t index, net::Span span) override {
+    Bytes &payload = wire_[{rank_, rank, stream, index}] = Bytes(span.bytes);
+    copy(span.data, payload.data(), span.bytes);
+    return nullptr;
+  }
+  net::FlightHandle receive(int rank, uint32_t stream, uint32_t index, net::Span span) override {
+    return expected_[{rank, rank_, stream, index}] =
+               std::make_shared<net::Flight>(net::Flight{rank, 0, std::move(span)});
+  }
+  net::FlightHandle flush(int rank, net::Span span) override {
+    return flushes_.emplace_back(
+        std::make_shared<net::Flight>(net::Flight{rank, 0, std::move(span)}));
+  }
+
+  /// One flush at a time, so that a lane has every chance to read too early.
+  void poll() {
+    if (!flushes_.empty()) {
+      const net::Span &span = flushes_.front()->span;
+      copy(unflushed_.extract(span.data).mapped().data(), span.data, span.bytes);
+      flushes_.front()->done = true;
+      flushes_.pop_front();
+      ++flushed;
+    }
+    std::erase_if(expected_, [&](const auto &entry) {
+      if (auto message = wire_.extract(entry.first)) {
+        unflushed_[entry.second->span.data] = std::move(message.mapped());
+        entry.second->done = true;
+      }
+      return entry.second->done;
+    });
+  }
+
+  unsigned flushed = 0;
+
+private:
+  Wire &wire_;
+  int rank_;
+  std::map<Wire::key_type, net::FlightHandle> expected_;
+  std::map<const char *, Bytes> unflushed_;
+  std::deque<net::FlightHandle> flushes_;
+};
+
+class NetworkJob : public Job {
+protected:
+  static constexpr int gpus = 2;
+
+  struct Rank {
+    Rank(const Schedule &part, const Carriage &carriage, const ScheduleCall &call,
+         LateNic::Wire &wire)
+        : mates{part.rank / gpus * gpus, part.rank / gpus * gpus + 1}, program(part, mates),
+          nic(wire, part.rank), run(gpu_of(part.rank), program, carriage, call) {}
+
+    std::array<int, gpus> mates;
+    ScheduleProgram program;
+    LateNic nic;
+    ScheduleRun run;
+  };
+
+  void drive(const Parts &parts, const std::vector<ScheduleCall> &calls) override {
+    LateNic::Wire wire;
+    std::deque<Rank> ranks;
+    for (const Schedule &part : parts) {
+      ranks.emplace_back(part, carriage, calls[part.rank], wire);
+    }
+    for (int index = 0; Rank & rank : ranks) {
+      rank.run.link(
+          [&](int mate) {
+            return PeerEnd{data_of(mate, Medium::arena), ranks[mate].run.epoch()};
+          },
+          parts.size());
+      const auto boxes = gpu_of(index++).device_pool().take(rank.run.box_bytes());
+      rank.run.start(rank.nic, {boxes->data(), rank.run.box_bytes(), boxes}, Queue::aside);
+    }
+    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    for (bool finished = false; !std::exchange(finished, true);) {
+      for (Rank &rank : ranks) {
+        rank.nic.poll();
+        finished &= rank.run.advance();
+      }
+      ASSERT_LT(std::chrono::steady_clock::now(), deadline);
+    }
+    for (const Rank &rank : ranks) {
+      flushed += rank.nic.flushed;
+    }
+  }
+
+  unsigned flushed = 0;
+};
+
+// Field fault: stale bytes are read after a valid completion, and are passed on.
+TEST_F(NetworkJob, NoLaneReadsAMessageBeforeItsFlush) {
+  carriage.by_network = true;
+  cramp();
+  for (const Request &request :
+       {Request{"rails", gpuccl_allreduce, 3, gpus}, Request{"ring", gpuccl_allgather, 3, gpus},
+        Request{"tree", gpuccl_bcast, 3, gpus}, Request{"gathered", gpuccl_alltoall, 3, gpus}}) {
+    flushed = 0;
+    EXPECT_TRUE(solves(generate(request), Sizes{.count = 3001})) << request.method;
+    EXPECT_GT(flushed, 0U);
+  }
+}
+
+} // namespace
+} // namespace gpuccl::test

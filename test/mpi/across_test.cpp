@@ -1,0 +1,204 @@
+// Calls across nodes: the path that each kind takes, and what it costs the network.
+#include "test/mpi/spreads.hpp"
+
+#include <algorithm>
+#include <list>
+#include <thread>
+
+namespace {
+
+/// In floats: large, uneven over any nodes and rails, and of several slices.
+constexpr size_t large_count = 1300021;
+
+class Across : public testing::Test {
+protected:
+  void SetUp() override { NEEDS(world_size() > 1, "needs two ranks"); }
+
+  /// Calls `use` with a group in a shuffled order for each spread.
+  template <class Use> void on_each_spread(Use use, const Parameters &more = {}) {
+    for (Spread &spread : spreads()) {
+      SCOPED_TRACE(spread.name);
+      spread.parameters.insert(more.begin(), more.end());
+      spread_ = spread;
+      use(Group(make_shuffled(), spread.parameters));
+    }
+  }
+
+  /// Runs and checks the call. An empty algorithm is any.
+  void expect(const Group &group, const Spec &spec, const std::string &algorithm,
+              bool packed) const {
+    group.expect(spec);
+    SCOPED_TRACE(describe(spec) + ": " + last_path());
+    EXPECT_TRUE(last_path().starts_with(algorithm));
+    EXPECT_TRUE(last_call_used(spread_.net));
+    EXPECT_EQ(last_call_used("packed"), packed);
+  }
+
+  [[nodiscard]] bool has_mates() const { return world_size() >= 2 * spread_.nodes; }
+
+  Spread spread_;
+};
+
+TEST_F(Across, ALargeAllreduceRunsOnRailsInTheGpusExecutor) {
+  on_each_spread(
+      [&](const Group &group) {
+        for (const bool in_place : {false, true}) {
+          Spec spec =
+              spec_of(gpuccl_allreduce, large_count, in_place ? Memory::pool : Memory::device);
+          spec.in_place = in_place;
+          spec.form = in_place ? Form::persistent : Form::blocking;
+          expect(group, spec, "rails", false);
+          EXPECT_TRUE(!has_mates() || last_call_used("arena")) << last_path();
+        }
+      },
+      {{"allreduce_algorithm", "rails"}});
+}
+
+TEST_F(Across, EveryLargeEvenCallOnDeviceBuffersRunsInTheGpusExecutor) {
+  on_each_spread([&](const Group &group) {
+    for (const gpuccl_kind kind :
+         {gpuccl_allgather, gpuccl_allgatherv, gpuccl_allreduce, gpuccl_alltoall, gpuccl_bcast,
+          gpuccl_exscan, gpuccl_gather, gpuccl_reduce, gpuccl_reduce_scatter,
+          gpuccl_reduce_scatter_block, gpuccl_scan, gpuccl_scatter}) {
+      Spec spec = spec_of(kind, 270001);
+      spec.in_place = spec.seed % 2 == spread_.net.size() % 2;
+      spec.root = static_cast<int>(spec.seed);
+      expect(group, spec, "", false);
+    }
+  });
+}
+
+TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
+  const std::vector<std::pair<gpuccl_kind, std::string>> forced{
+      {gpuccl_allreduce, "ring"},     {gpuccl_allreduce, "tree"},
+      {gpuccl_allreduce, "doubling"}, {gpuccl_allreduce, "rails"},
+      {gpuccl_allgather, "doubling"}, {gpuccl_reduce_scatter_block, "doubling"},
+      {gpuccl_alltoall, "gathered"}};
+  for (const auto &entry : forced) {
+    on_each_spread(
+        [&](const Group &group) {
+          expect(group, spec_of(entry.first, 5), entry.second, true);
+          expect(group, spec_of(entry.first, 140001, Memory::host), entry.second, false);
+          expect(group, spec_of(entry.first, 270001), entry.second, false);
+        },
+        {{std::string(kind_names.at(entry.first)) + "_algorithm", entry.second}});
+  }
+}
+
+TEST_F(Across, SmallCallsTakeLogarithmicStepsWhateverTheMemory) {
+  on_each_spread([&](const Group &group) {
+    const Memory memory = world_rank() % 2 == 0 ? Memory::host : Memory::device;
+    const bool may_ring = world_size() <= 3;
+    expect(group, spec_of(gpuccl_allreduce, 3, memory), may_ring ? "" : "doubling",
+           memory == Memory::device);
+    expect(group, spec_of(gpuccl_alltoall, 3, memory), world_size() >= 8 ? "gathered" : "",
+           memory == Memory::device);
+  });
+}
+
+TEST_F(Across, OneRanksHostBufferKeepsALargeCallOnTheHostsExecutor) {
+  on_each_spread([&](const Group &group) {
+    const bool on_device = world_rank() != 0;
+    for (const gpuccl_kind kind : main_kinds) {
+      expect(group, spec_of(kind, 300007, on_device ? Memory::device : Memory::host),
+             kind == gpuccl_alltoall ? "exchange" : "", on_device);
+    }
+  });
+}
+
+TEST_F(Across, ALargeCallOnHostBuffersOnlyGoesToTheStockComponent) {
+  NEEDS(Controls::get("device") != "cpu", "coll_gpuccl_device=cpu takes all host calls");
+  on_each_spread([&](const Group &group) {
+    group.expect(spec_of(gpuccl_allreduce, large_count, Memory::host),
+                 "stock device=cpu transports=host");
+  });
+}
+
+TEST_F(Across, LongBlocksInPiecesAreExchangedPieceByPiece) {
+  on_each_spread([&](const Group &group) {
+    for (const bool in_place : {false, true}) {
+      Spec spec = spec_of(gpuccl_alltoallw, 60000 * group_elements / world_size());
+      spec.in_place = in_place;
+      spec.send.layout = Layout::subarray;
+      spec.recv.layout = Layout::shuffled;
+      expect(group, spec, "exchange", true);
+    }
+  });
+}
+
+TEST_F(Across, ALargeAllreduceSendsEachNodesShareTwice) {
+  on_each_spread([&](const Group &group) {
+    constexpr size_t bytes = 16 * mib;
+    const uint64_t before = controls()->count("network_bytes");
+    expect(group, spec_of(gpuccl_allreduce, bytes / sizeof(float)), "", false);
+    uint64_t sent = controls()->count("network_bytes") - before;
+    MPI_Allreduce(MPI_IN_PLACE, &sent, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+    const double least = 2.0 * (spread_.nodes - 1) * bytes;
+    EXPECT_GE(sent, least);
+    EXPECT_LE(sent, 1.02 * least);
+  });
+}
+
+// Field fault: two communicators in use at once deadlock.
+TEST_F(Across, LargeCallsOnTwoCommunicatorsMayStartInAnyOrder) {
+  on_each_spread([&](const Group &group) {
+    const Group other(spread_.parameters);
+    std::list<Trial> trials;
+    for (int index = 0; index < 4; ++index) {
+      Spec spec = spec_of(gpuccl_allreduce, 140001);
+      spec.form = Form::persistent;
+      trials.emplace_back(spec, index % 2 == 0 ? group.ranks : other.ranks).persistent_request();
+    }
+    if (world_rank() % 2 == 1) {
+      trials.reverse();
+    }
+    std::ranges::for_each(trials, &Trial::start);
+    for (Trial &trial : trials) {
+      EXPECT_EQ(trial.wait(), MPI_SUCCESS);
+      EXPECT_EQ(trial.check(), "");
+      EXPECT_FALSE(last_call_used("packed")) << last_path();
+    }
+  });
+}
+
+TEST_F(Across, CallsComeAfterTheDefaultStream) {
+  on_each_spread([&](const Group &group) {
+    for (const size_t count : {size_t{100}, size_t{140001}}) {
+      for (const Form form : {Form::blocking, Form::nonblocking}) {
+        Spec spec = spec_of(gpuccl_allreduce, count);
+        spec.form = form;
+        Trial trial(spec, group.ranks);
+        const Region input = delay_input(trial);
+        Group::expect(trial);
+      }
+    }
+  });
+}
+
+// Field fault: a Bcast's root races ahead of a rank that lags.
+TEST_F(Across, ARootThatRunsAheadIsHeldBack) {
+  on_each_spread([&](const Group &group) {
+    int wrong = 0;
+    MPI_Request late = MPI_REQUEST_NULL;
+    MPI_Allreduce(MPI_IN_PLACE, &wrong, 1, MPI_INT, MPI_SUM, group.ranks.comm);
+    const int last = world_size() - 1;
+    if (group.ranks.rank == 0) {
+      MPI_Irecv(nullptr, 0, MPI_INT, last, 1, group.ranks.comm, &late);
+    } else if (group.ranks.rank == last) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(50));
+      MPI_Ssend(nullptr, 0, MPI_INT, 0, 1, group.ranks.comm);
+    }
+    for (int call = 0; call < 300; ++call) {
+      int value = group.ranks.rank == 0 ? call : -1;
+      MPI_Bcast(&value, 1, MPI_INT, 0, group.ranks.comm);
+      wrong += value != call ? 1 : 0;
+    }
+    int has_come = 0;
+    MPI_Request_get_status(late, &has_come, MPI_STATUS_IGNORE);
+    EXPECT_EQ(has_come, 1);
+    EXPECT_EQ(wrong, 0);
+    MPI_Wait(&late, MPI_STATUS_IGNORE);
+  });
+}
+
+} // namespace
