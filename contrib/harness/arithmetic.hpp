@@ -71,8 +71,14 @@ template <Real T> void make(uint64_t random, Op op, bool extreme, T &value) {
 }
 
 template <class T> void make(uint64_t random, Op op, bool /*extreme*/, std::complex<T> &value) {
-  const uint64_t range = op == Op::prod ? 2 : 1000;
-  value = {static_cast<T>(random % range) + 1, static_cast<T>(random / range % range) * 2 - 1};
+  if (op == Op::prod) {
+    // No product of these has a part that is zero, whose sign would depend on the order.
+    const auto step = static_cast<T>(random % 2);
+    const auto sign = static_cast<T>(random / 2 % 2) * 2 - 1;
+    value = {sign * (step + 2), sign * (step + 1)};
+  } else {
+    value = {static_cast<T>(random % 1000) + 1, static_cast<T>(random / 1000 % 1000) * 2 - 1};
+  }
 }
 
 template <class V, class I>

@@ -2,6 +2,7 @@
 #include "test/job/job.hpp"
 
 #include <chrono>
+#include <csignal>
 #include <filesystem>
 #include <future>
 
@@ -169,7 +170,7 @@ TEST(Network, ARankKilledAtAHundredMomentsEndsEachJobWithAReason) {
         EXPECT_THAT(job.output,
                     ContainsRegex("got remote: in all[a-z]*, " + victim + " on .* is lost"));
       } else {
-        EXPECT_FAILS(job);
+        EXPECT_EQ(job.status, 128 + SIGKILL);
         EXPECT_THAT(job.output, ContainsRegex(victim + " with PID .* exited on signal 9"));
       }
       EXPECT_THAT(job.output, Not(HasSubstr("wrong result")));

@@ -111,7 +111,7 @@ void run_threads(const Parameters &parameters, size_t most_count) {
   groups.resize(4);
   std::list<std::jthread> threads;
   for (const Group &group : groups) {
-    threads.emplace_back([&group, thread = threads.size()] {
+    threads.emplace_back([&group, most_count, thread = threads.size()] {
       for (uint64_t round = 0; round < 25; ++round) {
         std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
         Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % most_count,

@@ -31,9 +31,13 @@ Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
 }
 
 Meeting::~Meeting() {
-  if (const auto &cluster = bootstrap_ != nullptr ? bootstrap_->cluster() : cluster_) {
+  if (const Cluster *cluster = cluster_so_far()) {
     node_.process.network.leave(cluster->id);
   }
+}
+
+Cluster *Meeting::cluster_so_far() const {
+  return (bootstrap_ != nullptr ? bootstrap_->cluster() : cluster_).get();
 }
 
 // Open MPI ends two blocking calls early on a rank whose counts are zero. Its neighbours' then are
@@ -67,7 +71,8 @@ void Meeting::advance() {
   if (!lock || agenda_.empty()) {
     return;
   }
-  if (!failure_) {
+  // A cluster's calls must hear of a failure there, so that it is passed on to other nodes.
+  if (!failure_ && cluster_so_far() == nullptr) {
     failure_ = node_.failure();
   }
   try {
@@ -98,6 +103,9 @@ void Meeting::fail(const Error &error) {
   node_.post_failure(error);
   if (bootstrap_ != nullptr) {
     bootstrap_->messages().abandon();
+  }
+  if (Cluster *cluster = cluster_so_far()) {
+    node_.process.network.fail(*cluster, error);
   }
 }
 

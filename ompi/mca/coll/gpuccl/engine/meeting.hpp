@@ -63,6 +63,7 @@ private:
   [[nodiscard]] bool may_run_unconfirmed() const;
   [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
   bool advance_run();
+  [[nodiscard]] Cluster *cluster_so_far() const;
   void fail(const Error &error);
   void clear_job();
 

@@ -233,12 +233,6 @@ std::optional<Crossing::Standing> Crossing::look_around() {
   return Standing{conversation_->activity(), conversation_->culprits()};
 }
 
-void Crossing::give_up(const Error &error) {
-  if (const Network::Turn turn(cluster_.process.network); turn) {
-    cluster_.fail(error);
-  }
-}
-
 bool Crossing::drained() {
   const auto now = std::chrono::steady_clock::now();
   if (std::exchange(stage_, Stage::drain) != Stage::drain) {

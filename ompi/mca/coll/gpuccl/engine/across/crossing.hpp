@@ -32,7 +32,7 @@ public:
   /// For a call that has waited long. Nothing if another thread has the network.
   std::optional<Standing> look_around();
   /// Fails it and the communicator, on all ranks.
-  void give_up(const Error &error);
+  void give_up(const Error &error) { cluster_.process.network.fail(cluster_, error); }
 
 private:
   enum class Stage : uint8_t { begin, arrive, vote, lease, confirm, run, drain };

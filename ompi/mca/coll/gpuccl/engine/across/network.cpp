@@ -57,6 +57,11 @@ void Network::enlist(std::shared_ptr<Cluster> cluster) {
   clusters_[id] = std::move(cluster);
 }
 
+void Network::fail(Cluster &cluster, const Error &error) {
+  const std::lock_guard lock(mutex_);
+  cluster.fail(error);
+}
+
 void Network::leave(uint64_t cluster) {
   const std::lock_guard lock(mutex_);
   if (const auto found = clusters_.find(cluster);
