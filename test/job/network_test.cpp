@@ -194,9 +194,10 @@ TEST(Network, ADeviceFaultReachesEveryRank) {
 }
 
 TEST(Network, AStallIsToldOnceByEachRankThatWaits) {
-  for (const std::string layout : {"1x1", "2x2"}) {
+  for (const std::string layout : {"1x1", "2x2", "2x2 -x TEST_HABIT=1"}) {
     const Outcome job =
-        shell(mpirun(4, with_gpuccl("stall_notice=2 layout=" + layout) + scenario("LateRank")));
+        shell(mpirun(4, with_gpuccl("stall_notice=2") + " --mca coll_gpuccl_layout " + layout +
+                            scenario("LateRank")));
     expect_all_pass(job);
     EXPECT_EQ(occurrences(job.output, "gpuccl warning"), 3U) << job.output;
     EXPECT_EQ(occurrences(job.output, "has waited 2 s for rank 3 on"), 3U) << job.output;

@@ -88,8 +88,7 @@ TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
 TEST_F(Across, SmallCallsTakeLogarithmicStepsWhateverTheMemory) {
   on_each_spread([&](const Group &group) {
     const Memory memory = world_rank() % 2 == 0 ? Memory::host : Memory::device;
-    const bool may_ring = world_size() <= 3;
-    expect(group, spec_of(gpuccl_allreduce, 3, memory), may_ring ? "" : "doubling",
+    expect(group, spec_of(gpuccl_allreduce, 3, memory), spread_.nodes == 3 ? "tree" : "doubling",
            memory == Memory::device);
     expect(group, spec_of(gpuccl_alltoall, 3, memory), world_size() >= 8 ? "gathered" : "",
            memory == Memory::device);
@@ -111,6 +110,24 @@ TEST_F(Across, ALargeCallOnHostBuffersOnlyGoesToTheStockComponent) {
   on_each_spread([&](const Group &group) {
     group.expect(spec_of(gpuccl_allreduce, large_count, Memory::host),
                  "stock device=cpu transports=host");
+  });
+}
+
+TEST_F(Across, HabitualHostCallsGoToTheStockComponentUntilADeviceBufferComes) {
+  NEEDS(Controls::get("device") != "cpu", "coll_gpuccl_device=cpu takes all host calls");
+  on_each_spread([&](const Group &group) {
+    const auto repeat = [&](int calls, size_t count, Memory memory) {
+      for (int call = 0; call < calls; ++call) {
+        group.expect(spec_of(gpuccl_allreduce, count, memory));
+      }
+      return last_path();
+    };
+    EXPECT_EQ(repeat(40, 2, Memory::host), "stock device=cpu transports=host");
+    expect(group, spec_of(gpuccl_allreduce, 1000), "", true);
+    const bool on_device = world_rank() == 1;
+    EXPECT_TRUE(repeat(1, 2, on_device ? Memory::device : Memory::host).starts_with("stock"));
+    repeat(30, 2, Memory::host);
+    EXPECT_TRUE(last_call_used(spread_.net)) << last_path();
   });
 }
 

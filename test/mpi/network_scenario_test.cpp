@@ -85,11 +85,17 @@ TEST(Scenario, DeviceFaultOnRankOne) {
 
 TEST(Scenario, LateRank) {
   const Group group;
-  group.expect({});
+  const bool by_habit = number_from("TEST_HABIT", 0) != 0;
+  const Memory memory = by_habit ? Memory::host : Memory::device;
+  for (int call = 0; call < (by_habit ? 40 : 1); ++call) {
+    group.expect(spec_of(gpuccl_allreduce, 1, memory));
+  }
   std::this_thread::sleep_for(world_rank() == world_size() - 1 ? 2500ms : 0ms);
-  Spec spec{.op = number_from("TEST_OWN_OP", 0) != 0 ? Op::matrix : Op::sum};
+  Spec spec = spec_of(gpuccl_allreduce, 1, memory);
+  spec.op = number_from("TEST_OWN_OP", 0) != 0 ? Op::matrix : Op::sum;
   spec.element = &element_named("uint32");
   group.expect(spec);
+  EXPECT_EQ(last_path().starts_with("stock"), by_habit);
 }
 
 TEST(Scenario, FewConnections) {

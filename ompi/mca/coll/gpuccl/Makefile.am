@@ -37,7 +37,9 @@ libengine_a_SOURCES = \
   %D%/engine/across/packer.cpp %D%/engine/across/packer.hpp %D%/engine/across/pml_transport.cpp \
   %D%/engine/across/pml_transport.hpp %D%/engine/across/progress_thread.cpp \
   %D%/engine/across/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
-  %D%/engine/vigil.cpp %D%/engine/vigil.hpp
+  %D%/engine/vigil.cpp %D%/engine/vigil.hpp \
+  %D%/engine/across/habits.cpp %D%/engine/across/habits.hpp %D%/engine/across/inquiry.cpp \
+  %D%/engine/across/inquiry.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so

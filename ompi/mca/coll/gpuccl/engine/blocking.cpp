@@ -27,7 +27,7 @@ int start_and_wait(Operation &operation, const gpuccl_host &host) {
       return *result;
     }
     relax();
-    if (operation.crosses_nodes() || polls % polls_per_progress == 0) {
+    if (operation.needs_progress() || polls % polls_per_progress == 0) {
       host.progress();
     }
     if (polls % polls_per_progress == 0) {

@@ -19,12 +19,11 @@ uint64_t host_id() {
 
 Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
     : node_(node), communicator_(communicator) {
-  static const bool has_rdma_device = Network::has_rdma_device();
   const gpuccl_host &host = node.process.host;
   Introduction mine{};
   mine.host = mine.real_host = host_id();
   mine.world_rank = host.world_rank;
-  mine.has_rdma_device = has_rdma_device;
+  mine.has_rdma_device = Network::has_rdma_device();
   read_settings(mine);
   if (const Layout &layout = mine.settings.layout; layout.nodes > 0) {
     mine.layout_gpu = layout.gpu_of(host.world_rank, host.world_size);

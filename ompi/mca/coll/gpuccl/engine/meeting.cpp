@@ -105,7 +105,7 @@ void Meeting::fail(const Error &error) {
     bootstrap_->messages().abandon();
   }
   if (Cluster *cluster = cluster_so_far()) {
-    node_.process.network.fail(*cluster, error);
+    cluster->fail(error);
   }
 }
 

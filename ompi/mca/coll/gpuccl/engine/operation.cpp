@@ -106,38 +106,60 @@ std::optional<int> Operation::start_crossing() {
   if (!*itinerary_) {
     return conclude(Call::Outcome::for_stock);
   }
-  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), **itinerary_, *call_, starts_);
+  const Itinerary &itinerary = **itinerary_;
+  const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
+  if (call_->blocking() && !meeting_->node().runs_host_in_kernels(collective_.call.kind) &&
+      cluster.habits.note(itinerary.signature, itinerary.bytes, collective_.on_device()) &&
+      !Crossing::is_meeting(id) && !cluster.has_failed()) {
+    return conclude(Call::Outcome::for_stock);
+  }
+  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id);
   return conclude(crossing_->advance());
 }
 
-void Operation::keep_watch() {
-  if (!vigil_.due()) {
-    return;
-  }
-  std::vector<int> awaited;
+std::optional<std::vector<int>> Operation::look_around() {
   if (crossing_ != nullptr) {
     auto standing = crossing_->look_around();
     if (!standing) {
-      return;
+      return {};
     }
     vigil_.note_activity(standing->activity);
-    awaited = std::move(standing->awaited);
-  } else if (in_meeting_) {
-    awaited = meeting_->look_around(*call_);
-  } else if (ordered_ != nullptr) {
-    awaited = ordered_->awaited();
+    return std::move(standing->awaited);
   }
-  const gpuccl_host &host = collective_.host;
-  const gpuccl_kind kind = collective_.call.kind;
-  const auto timeout = vigil_.judge(host, collective_.communicator, kind, awaited);
+  if (in_meeting_) {
+    return meeting_->look_around(*call_);
+  }
+  if (!itinerary_ || !*itinerary_ || !call_->blocking()) {
+    return ordered_ != nullptr ? ordered_->awaited() : std::vector<int>();
+  }
+  if (inquiry_ == nullptr) {
+    inquiry_ = std::make_unique<Inquiry>(meeting_->cluster(), **itinerary_);
+  }
+  try {
+    return inquiry_->look_around();
+  } catch (const Error &error) {
+    stop_job(error);
+  }
+}
+
+// Open MPI holds the buffers, and has no way to give them back.
+void Operation::stop_job(const Error &error) const {
+  collective_.host.say("error", in_call(collective_.call.kind, error).what());
+  collective_.host.stop_job();
+  std::abort();
+}
+
+void Operation::keep_watch() {
+  const auto awaited = vigil_.due() ? look_around() : std::nullopt;
+  const auto timeout = awaited ? vigil_.judge(collective_.host, collective_.communicator,
+                                              collective_.call.kind, *awaited)
+                               : std::nullopt;
   if (timeout && crossing_ != nullptr) {
-    crossing_->give_up(*timeout);
+    meeting_->cluster().fail(*timeout);
   } else if (timeout && in_meeting_) {
     meeting_->give_up(*timeout);
   } else if (timeout) {
-    // Open MPI holds the buffers, and has no way to give them back.
-    host.say("error", in_call(kind, *timeout).what());
-    host.stop_job();
+    stop_job(*timeout);
   }
 }
 
@@ -191,6 +213,7 @@ int Operation::finish_stock(int result) {
   Path path = staging_ ? staging_->path() : Path{};
   path.algorithm = needs_order_ ? Algorithm::ordered : Algorithm::stock;
   collective_.note(path);
+  inquiry_.reset();
   ordered_.reset();
   staging_.reset();
   return result;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/across/crossing.hpp"
+#include "engine/across/inquiry.hpp"
 #include "engine/meeting.hpp"
 #include "engine/ordered_reduction.hpp"
 #include "engine/staging.hpp"
@@ -42,7 +43,9 @@ public:
   /// that are polled in a row share `advanced`, since one step of a meeting serves all its calls.
   std::optional<int> advance(const Meeting *&advanced);
   /// Whether its messages move only in Open MPI's progress.
-  [[nodiscard]] bool crosses_nodes() const { return crossing_ != nullptr; }
+  [[nodiscard]] bool needs_progress() const {
+    return crossing_ != nullptr && meeting_->cluster().uses_pml();
+  }
   /// For now and then while it is pending: looks for dead peers, and tells of a stall.
   void keep_watch();
   /// The same, from progress, for a blocking call of this thread that the stock component has.
@@ -50,6 +53,8 @@ public:
 
 private:
   std::optional<int> start_crossing();
+  std::optional<std::vector<int>> look_around();
+  [[noreturn]] void stop_job(const Error &error) const;
   std::optional<int> conclude(Call::Outcome outcome);
   std::optional<int> start_stock();
   std::optional<int> poll_stock();
@@ -64,6 +69,7 @@ private:
   /// Made at its first crossing. The inner one is nothing if it must be staged.
   std::optional<std::optional<Itinerary>> itinerary_;
   std::unique_ptr<Crossing> crossing_;
+  std::unique_ptr<Inquiry> inquiry_;
   uint32_t starts_ = 0;
   Vigil vigil_;
   std::optional<Staging> staging_;

@@ -30,6 +30,12 @@ bool Cluster::agrees(const Envelope &mine, const Envelope &theirs) {
   return same;
 }
 
+// The latest may be in the stock component, which has no conversation until it has waited a while.
+bool Cluster::has_finished(CallId blocking_call) const {
+  return static_cast<int32_t>(blocking_calls - blocking_call.round) >= 0 &&
+         !conversations_.contains(blocking_call);
+}
+
 void Cluster::hear(const Envelope &envelope, net::Bytes body) {
   using Purpose = Envelope::Purpose;
   if (envelope.purpose == Purpose::failure) {
@@ -45,8 +51,15 @@ void Cluster::hear(const Envelope &envelope, net::Bytes body) {
   } else if (envelope.purpose == Purpose::data && !failure_) {
     early_.emplace(envelope.call, std::pair(envelope, std::vector(body.begin(), body.end())));
   }
-  if (failure_ && envelope.purpose == Purpose::question) {
+  if (envelope.purpose != Purpose::question) {
+    return;
+  }
+  if (failure_) {
     tell_failure(envelope.source);
+  } else if (envelope.call.key == 0 && has_finished(envelope.call)) {
+    Envelope answer = envelope;
+    answer.purpose = Purpose::answer;
+    notify(envelope.source, answer, {});
   }
 }
 
@@ -92,8 +105,10 @@ void Cluster::check_processes() {
 }
 
 void Cluster::fail(const Error &error) {
+  const auto lock = process.network.lock();
   if (!failure_) {
     failure_ = error;
+    failed_ = true;
     early_.clear();
   }
 }

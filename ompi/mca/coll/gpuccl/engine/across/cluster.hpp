@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/across/envelope.hpp"
+#include "engine/across/habits.hpp"
 #include "engine/process.hpp"
 
 namespace gpuccl {
@@ -29,6 +30,16 @@ public:
   [[nodiscard]] net::Transport &way_to(int other) const {
     return is_mate(other) ? process.network.pml() : *transport;
   }
+  [[nodiscard]] bool uses_pml() const {
+    const planner::Placement &placement = planning->placement;
+    return transport->kind() == net::Kind::pml ||
+           placement.on_node(placement.seat(rank).node).size() > 1;
+  }
+  /// Whether this host has more ranks than GPUs, which run one process at a time. A rank that is
+  /// shown only its own GPU cannot tell, so this must not cost much where it is wrong.
+  [[nodiscard]] bool takes_turns_on(Device &device) const {
+    return device.facts().time_sliced && std::ssize(in_sight) >= device.runtime().device_count();
+  }
   [[nodiscard]] int world_rank_of(int other) const { return members_[other].world_rank; }
 
   /// Fills in who it is from.
@@ -45,9 +56,9 @@ public:
   void check_transports();
   /// Open MPI says nothing of a dead process on the same host, but that is easy to see.
   void check_processes();
-  /// The first failure stays.
+  /// The first failure stays. These two need no lock.
   void fail(const Error &error);
-  [[nodiscard]] bool has_failed() const { return failure_.has_value(); }
+  [[nodiscard]] bool has_failed() const { return failed_; }
   [[nodiscard]] const Error &failure() const { return *failure_; }
   /// Tells the ranks that this one has dealt with. Others hear when they ask.
   void spread_failure();
@@ -59,11 +70,14 @@ public:
   net::Transport *transport = nullptr;
   /// The ranks whose processes this one can see, and their pages.
   std::vector<std::pair<int, SegmentAddress>> in_sight;
-  uint32_t blocking_calls = 0;
+  /// Only the thread in a blocking call changes these two, and needs no lock.
+  std::atomic<uint32_t> blocking_calls = 0;
+  Habits habits;
 
 private:
   void lose(int other, std::string_view transport_name, const std::string &status);
   void tell_failure(int other);
+  [[nodiscard]] bool has_finished(CallId blocking_call) const;
   bool agrees(const Envelope &mine, const Envelope &theirs);
 
   std::vector<Member> members_;
@@ -72,6 +86,7 @@ private:
   /// A rank that only sends may be done with a call before it hears that others were in another.
   std::optional<Envelope> last_;
   std::optional<Error> failure_;
+  std::atomic<bool> failed_ = false;
   bool spread_ = false;
   size_t losses_seen_ = 0;
 };

@@ -9,10 +9,6 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = Call::Outcome;
 
-/// Every so many calls wait for all ranks. A root could otherwise run ahead without bound, and
-/// fill the memory of the others with its notes.
-constexpr uint32_t calls_per_meeting = 256;
-
 /// Time for the kernels of this node's other ranks to leave, which may write to this rank's arena.
 constexpr auto least_draining = 100ms;
 constexpr auto most_draining = 1s;
@@ -28,10 +24,12 @@ Crossing::Shadowed::Shadowed(const Collective &original)
   staging.copy_in();
 }
 
-Crossing::Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call,
-                   uint32_t round)
-    : cluster_(cluster), node_(node), itinerary_(itinerary),
-      call_(call), id_{call.key, call.blocking() ? ++cluster.blocking_calls : round} {}
+// Some come early, so that habits are soon found.
+bool Crossing::is_meeting(CallId id) {
+  constexpr uint32_t period = 256;
+  const uint32_t count = id.key + id.round;
+  return count % period == 0 || (id.key == 0 && count < period && count % 32 == 0);
+}
 
 Outcome Crossing::advance() {
   const Network::Turn turn(cluster_.process.network);
@@ -100,8 +98,9 @@ Crossing::Stage Crossing::begin() {
   }
   packer_.emplace(shadowed_ ? shadowed_->collective : collective,
                   shadowed_ ? shadowed_->description : call_.description,
-                  tables ? call_.gpu : nullptr, queue());
-  const bool meets = itinerary_.large || (id_.key + id_.round) % calls_per_meeting == 0;
+                  tables ? call_.gpu : nullptr, queue(),
+                  tables && cluster_.takes_turns_on(call_.gpu->device()));
+  const bool meets = itinerary_.large || is_meeting(id_);
   return meets ? Stage::arrive : start_on_host();
 }
 
@@ -116,8 +115,12 @@ bool Crossing::suits_device_run() const {
 }
 
 uint64_t Crossing::ballot() const {
+  // With a timeout, a call must be able to return an error, which in the stock component it cannot.
+  const uint64_t habits = !settles_habits()              ? 0
+                          : Patience::read().timeout > 0 ? ~uint64_t{0} << Habits::first_bit
+                                                         : cluster_.habits.ballot();
   if (!itinerary_.large) {
-    return 0;
+    return habits;
   }
   const Collective &collective = call_.collective;
   const bool rooted = planner::has_root(itinerary_.kind);
@@ -126,10 +129,13 @@ uint64_t Crossing::ballot() const {
                            : in_place                                 ? uint64_t{is_in_place}
                                                                       : uint64_t{is_apart};
   return (collective.on_device() ? uint64_t{has_device} : 0) |
-         (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
+         (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing | habits;
 }
 
 Crossing::Stage Crossing::decide(uint64_t votes) {
+  if (settles_habits()) {
+    cluster_.habits.settle(votes);
+  }
   if (!itinerary_.large) {
     return start_on_host();
   }

@@ -17,8 +17,12 @@ namespace gpuccl {
 /// One run of a call. Any thread may call, and nothing waits.
 class Crossing {
 public:
-  /// `round` counts a persistent call's starts.
-  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, uint32_t round);
+  /// Whether the ranks vote in that call whatever its size. A root could otherwise run ahead
+  /// without bound, and fill the memory of the others with its notes.
+  static bool is_meeting(CallId id);
+
+  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id)
+      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id) {}
   Crossing(const Crossing &) = delete;
   Crossing &operator=(const Crossing &) = delete;
 
@@ -31,8 +35,6 @@ public:
   };
   /// For a call that has waited long. Nothing if another thread has the network.
   std::optional<Standing> look_around();
-  /// Fails it and the communicator, on all ranks.
-  void give_up(const Error &error) { cluster_.process.network.fail(cluster_, error); }
 
 private:
   enum class Stage : uint8_t { begin, arrive, vote, lease, confirm, run, drain };
@@ -47,6 +49,9 @@ private:
   bool advance_run();
 
   [[nodiscard]] bool suits_device_run() const;
+  [[nodiscard]] bool settles_habits() const {
+    return call_.blocking() && is_meeting(id_) && attempts_ == 0;
+  }
   [[nodiscard]] uint64_t ballot() const;
   [[nodiscard]] Queue queue() const {
     return call_.blocking() ? Queue::default_stream : Queue::aside;

@@ -56,6 +56,7 @@ std::optional<Itinerary> Itinerary::of(const Cluster &cluster, const Node &node,
   }
   if (planner::has_schedules(itinerary.kind)) {
     const size_t blocks = planner::has_block_for_each_rank(itinerary.kind) ? cluster.ranks() : 1;
+    itinerary.bytes = blocks * itinerary.signature.block_bytes;
     itinerary.large = cost::vote_pays(itinerary.kind, itinerary.signature.block_bytes, blocks);
     // A large sum of narrow floats rounds at each hop, as it does in a schedule within a node.
     if (needs_order && (!itinerary.large || node.settings.reproducible ||

@@ -7,15 +7,17 @@
 namespace gpuccl {
 
 bool Network::has_rdma_device() {
-  std::error_code error;
-  return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
+  static const bool has_one = [] {
+    std::error_code error;
+    return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
+  }();
+  return has_one;
 }
 
 // Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
 bool Network::wants_gpudirect(net::Kind kind) const {
-  static const bool has_rdma = has_rdma_device();
   return !staged_.contains(kind) &&
-         settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma);
+         settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device());
 }
 
 net::Transport &Network::open(net::Kind kind) {
@@ -36,6 +38,7 @@ net::Transport &Network::open(net::Kind kind) {
         load_plugin(std::string(net::name_of(kind)), "gpuccl_transport"));
     net::Options options = settings_.options;
     options.rank = process_.host.local_rank;
+    options.has_rdma_device = has_rdma_device();
     if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
       options.near_devices = process_.near_nics().names;
     }
@@ -55,11 +58,6 @@ void Network::close() {
 void Network::enlist(std::shared_ptr<Cluster> cluster) {
   const uint64_t id = cluster->id;
   clusters_[id] = std::move(cluster);
-}
-
-void Network::fail(Cluster &cluster, const Error &error) {
-  const std::lock_guard lock(mutex_);
-  cluster.fail(error);
 }
 
 void Network::leave(uint64_t cluster) {

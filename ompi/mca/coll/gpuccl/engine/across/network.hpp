@@ -2,7 +2,6 @@
 #pragma once
 
 #include "engine/across/pml_transport.hpp"
-#include "engine/error.hpp"
 #include "engine/parameters.hpp"
 
 #include <atomic>
@@ -41,9 +40,11 @@ public:
   Network(Process &process, NetworkSettings settings)
       : process_(process), settings_(std::move(settings)) {}
 
-  /// These four take the lock themselves. The first is for progress outside gpuccl's calls.
+  /// For what cannot wait for a Turn, and sends nothing.
+  [[nodiscard]] std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(mutex_); }
+
+  /// These three take the lock themselves. The first is for progress outside gpuccl's calls.
   void attend();
-  void fail(Cluster &cluster, const Error &error);
   /// A cluster that has failed stays, to tell those who ask.
   void leave(uint64_t cluster);
   /// Must come while Open MPI's point-to-point still works.

@@ -3,6 +3,9 @@
 namespace gpuccl {
 namespace {
 
+/// Shorter blocks share a launch.
+constexpr size_t least_own_copy = size_t{64} << 10;
+
 /// A reduction of one source is a copy that leaves the holes of its elements alone.
 Reduction copier(const Description &description) {
   return description.facts.has_holes ? description.reduction : Reduction{};
@@ -59,6 +62,15 @@ void Packer::copy(Side side, int block, size_t offset, const net::Span &packed) 
   Strides for_cpu;
   const Spot own = description_.spot(side, block, offset, on_device(side) ? nullptr : &for_cpu);
   const Spot other{packed.data};
+  // A kernel would cost a switch between processes, which a copy engine does not.
+  if (takes_turns_ && queue_ == Queue::default_stream && on_device(side) &&
+      own.strides == nullptr && copier(description_).copies() &&
+      (shape(side).blocks <= 2 || packed.bytes >= least_own_copy)) {
+    return gpu_->device().runtime().copy(
+        collective_.location(side), side == send_side
+                                        ? StridedCopy{own.address, other.address, packed.bytes}
+                                        : StridedCopy{other.address, own.address, packed.bytes});
+  }
   launcher(on_device(side))
       .copy(side == send_side ? own : other, side == send_side ? other : own, packed.bytes);
 }

@@ -14,9 +14,11 @@ public:
   static std::optional<std::vector<std::shared_ptr<const Allocation>>>
   prepare(const Collective &collective, Description &description, Gpu *gpu);
 
-  /// `gpu` is null if both buffers are on the host.
-  Packer(const Collective &collective, const Description &description, Gpu *gpu, Queue queue)
-      : collective_(collective), description_(description), gpu_(gpu), queue_(queue) {}
+  /// `gpu` is null if both buffers are on the host. It `takes_turns` with other processes on it.
+  Packer(const Collective &collective, const Description &description, Gpu *gpu, Queue queue,
+         bool takes_turns)
+      : collective_(collective), description_(description), gpu_(gpu), queue_(queue),
+        takes_turns_(takes_turns) {}
 
   [[nodiscard]] bool on_device(Side side) const {
     return description_.buffers[side].bytes > 0 && collective_.location(side).on_device();
@@ -45,6 +47,7 @@ private:
   const Description &description_;
   Gpu *gpu_;
   Queue queue_;
+  bool takes_turns_;
   /// For the CPU and for the GPU.
   std::array<std::optional<Launcher>, 2> launchers_;
   uint64_t ticket_ = 0;

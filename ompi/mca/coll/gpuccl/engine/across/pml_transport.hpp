@@ -31,7 +31,7 @@ public:
   void send_card(net::Kind kind, int peer, net::Bytes card);
 
 private:
-  static constexpr size_t most_body_bytes = size_t{32} << 10;
+  static constexpr size_t most_body_bytes = size_t{64} << 10;
   static constexpr size_t open_receives = 8;
   /// The next message under the bulk tag is the one with that id.
   static constexpr auto coming_packet = first_own_packet;

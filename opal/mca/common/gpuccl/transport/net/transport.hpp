@@ -99,7 +99,9 @@ public:
 };
 
 struct Options {
+  /// Among the job's ranks on this node.
   int rank = 0;
+  bool has_rdma_device = false;
   /// Chosen by the user, as DEVICE or DEVICE:PORT. If there are none, the transport chooses.
   std::vector<std::string> devices{};
   /// Those that the topology gives this process, which are taken if any of them works.

@@ -25,6 +25,25 @@ template <class Handle, void (*Destroy)(Handle *)> struct Deleter {
   void operator()(Handle *handle) const { Destroy(handle); }
 };
 
+// Over TCP, UCX sends 8 KiB at a time and receives up to 64. Sending that much more than doubles
+// its rate. It warns of the setting unless it uses TCP.
+void lengthen_tcp_segments(ucp_config_t *config) {
+  const char *const given = std::getenv("UCX_TLS");
+  const std::string_view transports = given != nullptr ? given : "tcp";
+  if (transports.starts_with('^') || transports.find("tcp") == std::string_view::npos ||
+      std::getenv("UCX_TCP_TX_SEG_SIZE") != nullptr ||
+      std::getenv("UCX_TCP_RX_SEG_SIZE") != nullptr) {
+    return;
+  }
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  ucp_get_version(&major, &minor, &release);
+  check(ucp_config_modify(config, major == 1 && minor < 17 ? "TX_SEG_SIZE" : "TCP_TX_SEG_SIZE",
+                          "64k"),
+        "ucp_config_modify");
+}
+
 std::shared_ptr<ucp_context> open_context(const Options &options) {
   ucp_config_t *read = nullptr;
   check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
@@ -35,6 +54,9 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
   }
   if (!devices.empty()) {
     check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
+  }
+  if (!options.has_rdma_device) {
+    lengthen_tcp_segments(read);
   }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
@@ -101,7 +123,7 @@ public:
   }
 
   [[nodiscard]] Kind kind() const override { return Kind::ucx; }
-  [[nodiscard]] size_t note_bytes() const override { return size_t{32} << 10; }
+  [[nodiscard]] size_t note_bytes() const override { return size_t{60} << 10; }
 
   bool enrol(PoolBlock &block, std::string &why) override {
     if (block.registration(Kind::ucx) != nullptr) {
@@ -332,7 +354,7 @@ private:
   std::list<Pending> pending_;
   std::list<std::pair<FlightHandle, const uint64_t *>> flushing_;
   uint64_t flushes_ = 0;
-  /// Callbacks leave these for poll(), as they may neither throw nor call UCP.
+  /// Callbacks leave these for poll(), as they must not throw.
   std::vector<std::pair<int, ucs_status_t>> lost_;
   std::exception_ptr failure_;
 };
