@@ -35,5 +35,5 @@ include test/executor/Makefile.am
 .PHONY: print-lint-flags tests
 print-lint-flags:
 	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
-	  $(HWLOC_CFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins \
+	  $(HWLOC_CFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins \
 	  -Iompi/mca/coll/gpuccl/api '-DGPUCCL_SOURCE_DIRECTORY="."' '-DGPUCCL_INFO="gpuccl-info"'

@@ -41,7 +41,7 @@ std::string architecture_in(const Element &gpu) {
   return sm != 0 ? "sm_" + std::to_string(sm) : "";
 }
 
-class Reader {
+class NcclReader {
 public:
   Machine read(const Element &root) {
     static_cast<void>(root.integer_or("version", 1, 2, 1));
@@ -236,6 +236,6 @@ private:
 
 } // namespace
 
-Machine read_nccl(const Element &root) { return Reader().read(root); }
+Machine read_nccl(const Element &root) { return NcclReader().read(root); }
 
 } // namespace gpuccl::topo

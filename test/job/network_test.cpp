@@ -4,7 +4,8 @@
 #include <chrono>
 #include <csignal>
 #include <filesystem>
-#include <future>
+#include <list>
+#include <thread>
 
 namespace {
 
@@ -145,43 +146,46 @@ TEST_F(SoftRoce, ACutLinkAndAMissingPortAreErrorsOnBothRanks) {
       ContainsRegex("on localhost is lost .verbs: transport retry counter exceeded on rxe"));
 }
 
-// Field fault: a dead rank leaves the others waiting. Every other job is one that mpirun keeps up.
+/// mpirun keeps every other job up, so that its survivors are the ones to tell.
+void expect_a_reason_after_a_kill(int seed) {
+  const bool recovers = seed % 2 == 0;
+  const std::string files = environment("BUILD") + "/test-logs/killed-" + std::to_string(seed);
+  std::filesystem::create_directories(files);
+  const std::string options =
+      " --bind-to none --mca odls_base_sigkill_timeout 0 --mca orte_tmpdir_base " + files +
+      " --mca btl_vader_backing_directory " + files + " -x TEST_SEED=" + std::to_string(seed) +
+      (recovers ? " --enable-recovery" : "");
+  const auto start = std::chrono::steady_clock::now();
+  const Outcome job = shell((seed % 10 == 0 ? mpirun(3, with_gpuccl()) : two_nodes(3, any_net())) +
+                            options + scenario("KilledAtSomeMoment"));
+  SCOPED_TRACE("seed " + std::to_string(seed) + ": " + job.output);
+  EXPECT_LT(std::chrono::steady_clock::now() - start, 10s);
+  const std::string victim = "rank " + std::to_string(seed % 3);
+  if (recovers) {
+    EXPECT_EQ(occurrences(job.output, "got remote: in all"), 2U);
+    EXPECT_EQ(occurrences(job.output, "GPU usable"), 2U);
+    EXPECT_THAT(job.output,
+                ContainsRegex("got remote: in all[a-z]*, " + victim + " on .* is lost"));
+  } else {
+    EXPECT_EQ(job.status, 128 + SIGKILL);
+    EXPECT_THAT(job.output, ContainsRegex(victim + " with PID .* exited on signal 9"));
+  }
+  EXPECT_THAT(job.output, Not(HasSubstr("wrong result")));
+  EXPECT_EQ(shell("find " + files + " /dev/shm -name '*gpuccl*' -o -name 'ucx_shm*'").output, "");
+  std::filesystem::remove_all(files);
+}
+
+// Field fault: a dead rank leaves the others waiting.
 TEST(Network, ARankKilledAtAHundredMomentsEndsEachJobWithAReason) {
-  const std::string directory = environment("BUILD") + "/test-logs/killed";
-  const auto run_some = [&](int first, int step) {
-    for (int seed = first; seed < 100; seed += step) {
-      const bool recovers = seed % 2 == 0;
-      const std::string files = directory + std::to_string(first);
-      std::filesystem::create_directories(files);
-      const std::string options =
-          " --bind-to none --mca odls_base_sigkill_timeout 0 --mca orte_tmpdir_base " + files +
-          " --mca btl_vader_backing_directory " + files + " -x TEST_SEED=" + std::to_string(seed) +
-          (recovers ? " --enable-recovery" : "");
-      const auto start = std::chrono::steady_clock::now();
-      const Outcome job =
-          shell((seed % 10 == 0 ? mpirun(3, with_gpuccl()) : two_nodes(3, any_net())) + options +
-                scenario("KilledAtSomeMoment"));
-      SCOPED_TRACE("seed " + std::to_string(seed) + ": " + job.output);
-      EXPECT_LT(std::chrono::steady_clock::now() - start, 10s);
-      const std::string victim = "rank " + std::to_string(seed % 3);
-      if (recovers) {
-        EXPECT_EQ(occurrences(job.output, "got remote: in all"), 2U);
-        EXPECT_EQ(occurrences(job.output, "GPU usable"), 2U);
-        EXPECT_THAT(job.output,
-                    ContainsRegex("got remote: in all[a-z]*, " + victim + " on .* is lost"));
-      } else {
-        EXPECT_EQ(job.status, 128 + SIGKILL);
-        EXPECT_THAT(job.output, ContainsRegex(victim + " with PID .* exited on signal 9"));
+  constexpr int at_once = 3;
+  std::list<std::jthread> threads;
+  for (int first = 0; first < at_once; ++first) {
+    threads.emplace_back([=] {
+      for (int seed = first; seed < 100; seed += at_once) {
+        expect_a_reason_after_a_kill(seed);
       }
-      EXPECT_THAT(job.output, Not(HasSubstr("wrong result")));
-      EXPECT_EQ(shell("find " + files + " /dev/shm -name '*gpuccl*' -o -name 'ucx_shm*'").output,
-                "");
-      std::filesystem::remove_all(files);
-    }
-  };
-  auto other = std::async(std::launch::async, run_some, 1, 3);
-  auto third = std::async(std::launch::async, run_some, 2, 3);
-  run_some(0, 3);
+    });
+  }
 }
 
 TEST(Network, ADeviceFaultReachesEveryRank) {

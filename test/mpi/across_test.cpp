@@ -126,7 +126,7 @@ TEST_F(Across, HabitualHostCallsGoToTheStockComponentUntilADeviceBufferComes) {
     expect(group, spec_of(gpuccl_allreduce, 1000), "", true);
     const bool on_device = world_rank() == 1;
     EXPECT_TRUE(repeat(1, 2, on_device ? Memory::device : Memory::host).starts_with("stock"));
-    repeat(30, 2, Memory::host);
+    repeat(220, 2, Memory::host);
     EXPECT_TRUE(last_call_used(spread_.net)) << last_path();
   });
 }

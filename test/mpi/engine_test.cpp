@@ -84,14 +84,6 @@ TEST(Engine, ObeysAForcedAlgorithm) {
   }
 }
 
-TEST(Engine, StagesAcrossNodes) {
-  NEEDS(world_size() > 1, "needs two ranks");
-  const Group group(Parameters{{"layout", "2x1"}});
-  for (const gpuccl_kind kind : main_kinds) {
-    group.expect(spec_of(kind, 1000), path("stock", "staged"));
-  }
-}
-
 // Field fault: libraries refuse, or crawl with, several ranks on one GPU.
 TEST(Engine, RunsTenThousandSmallCallsOnASharedGpu) {
   constexpr int calls = 10000;

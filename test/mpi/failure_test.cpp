@@ -86,7 +86,7 @@ TEST_F(Failures, RanksThatDisagreeAcrossNodesAreToldHow) {
 
 // Field fault: a rank that never arrives leaves the others waiting, and nothing says which.
 TEST_F(Failures, ATimeoutNamesTheRankThatIsMissing) {
-  NEEDS(world_size() == 3 || world_size() == 8, "needs three ranks or eight");
+  NEEDS(world_size() == 3 || world_size() == 4, "needs three ranks or four");
   const Spread spread = spreads().back();
   struct Case {
     Parameters parameters;

@@ -108,12 +108,16 @@ std::optional<int> Operation::start_crossing() {
   }
   const Itinerary &itinerary = **itinerary_;
   const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
-  if (call_->blocking() && !meeting_->node().runs_host_in_kernels(collective_.call.kind) &&
-      cluster.habits.note(itinerary.signature, itinerary.bytes, collective_.on_device()) &&
-      !Crossing::is_meeting(id) && !cluster.has_failed()) {
-    return conclude(Call::Outcome::for_stock);
+  bool meets = Crossing::has_regular_vote(id);
+  if (call_->blocking() && !meeting_->node().runs_host_in_kernels(collective_.call.kind)) {
+    const Habits::Advice advice =
+        cluster.habits.note(itinerary.signature, itinerary.bytes, collective_.on_device(), meets);
+    if (advice == Habits::Advice::stock && !cluster.has_failed()) {
+      return conclude(Call::Outcome::for_stock);
+    }
+    meets = advice == Habits::Advice::vote;
   }
-  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id);
+  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id, meets);
   return conclude(crossing_->advance());
 }
 

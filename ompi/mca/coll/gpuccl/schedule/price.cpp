@@ -29,7 +29,7 @@ constexpr double resident_lanes = 128;
 constexpr double us_per_lane = 0.02;
 constexpr double us_per_step = 0.3;
 /// To send one and to receive one. Between what an RDMA NIC and what TCP takes.
-constexpr double us_per_network_message = 2;
+constexpr double us_per_network_message = 3;
 constexpr double slice_bytes = 128 * 1024;
 
 struct ProtocolTraits {

@@ -20,6 +20,9 @@ public:
 
 class Runtime;
 
+/// The host's least.
+constexpr size_t page_bytes = 4096;
+
 enum class Backend : uint8_t { cpu, cuda, hip };
 
 constexpr std::string_view name_of(Backend backend) {

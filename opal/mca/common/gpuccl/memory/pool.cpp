@@ -6,8 +6,6 @@
 namespace gpuccl {
 namespace {
 
-constexpr size_t page_bytes = 4096;
-
 size_t most_kept_bytes(MemoryKind kind) {
   return size_t{kind == MemoryKind::pinned ? 128U : 32U} << 20;
 }

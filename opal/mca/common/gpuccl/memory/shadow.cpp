@@ -8,8 +8,6 @@
 namespace gpuccl {
 namespace {
 
-constexpr uintptr_t page_bytes = 4096;
-
 char *shifted(const char *address, uintptr_t shift) {
   return same_bits<char *>(reinterpret_cast<uintptr_t>(address) + shift);
 }

@@ -30,7 +30,7 @@ bool Cluster::agrees(const Envelope &mine, const Envelope &theirs) {
   return same;
 }
 
-// The latest may be in the stock component, which has no conversation until it has waited a while.
+// Or has at least come to it: a call in the stock component has no conversation at first.
 bool Cluster::has_finished(CallId blocking_call) const {
   return static_cast<int32_t>(blocking_calls - blocking_call.round) >= 0 &&
          !conversations_.contains(blocking_call);

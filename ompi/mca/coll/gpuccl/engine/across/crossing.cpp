@@ -24,13 +24,6 @@ Crossing::Shadowed::Shadowed(const Collective &original)
   staging.copy_in();
 }
 
-// Some come early, so that habits are soon found.
-bool Crossing::is_meeting(CallId id) {
-  constexpr uint32_t period = 256;
-  const uint32_t count = id.key + id.round;
-  return count % period == 0 || (id.key == 0 && count < period && count % 32 == 0);
-}
-
 Outcome Crossing::advance() {
   const Network::Turn turn(cluster_.process.network);
   if (!turn) {
@@ -100,8 +93,7 @@ Crossing::Stage Crossing::begin() {
                   shadowed_ ? shadowed_->description : call_.description,
                   tables ? call_.gpu : nullptr, queue(),
                   tables && cluster_.takes_turns_on(call_.gpu->device()));
-  const bool meets = itinerary_.large || is_meeting(id_);
-  return meets ? Stage::arrive : start_on_host();
+  return itinerary_.large || meets_ ? Stage::arrive : start_on_host();
 }
 
 bool Crossing::suits_device_run() const {

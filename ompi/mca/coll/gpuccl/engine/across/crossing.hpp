@@ -19,10 +19,13 @@ class Crossing {
 public:
   /// Whether the ranks vote in that call whatever its size. A root could otherwise run ahead
   /// without bound, and fill the memory of the others with its notes.
-  static bool is_meeting(CallId id);
+  static bool has_regular_vote(CallId id) { return (id.key + id.round) % 256 == 0; }
 
-  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id)
-      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id) {}
+  /// If it `meets`, the ranks vote even in a small call, and in a blocking one on their habits too.
+  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id,
+           bool meets)
+      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id), meets_(meets) {
+  }
   Crossing(const Crossing &) = delete;
   Crossing &operator=(const Crossing &) = delete;
 
@@ -49,9 +52,7 @@ private:
   bool advance_run();
 
   [[nodiscard]] bool suits_device_run() const;
-  [[nodiscard]] bool settles_habits() const {
-    return call_.blocking() && is_meeting(id_) && attempts_ == 0;
-  }
+  [[nodiscard]] bool settles_habits() const { return call_.blocking() && meets_ && attempts_ == 0; }
   [[nodiscard]] uint64_t ballot() const;
   [[nodiscard]] Queue queue() const {
     return call_.blocking() ? Queue::default_stream : Queue::aside;
@@ -66,6 +67,7 @@ private:
   const Itinerary &itinerary_;
   Call &call_;
   CallId id_;
+  bool meets_;
   Stage stage_ = Stage::begin;
   Call::Outcome outcome_ = Call::Outcome::pending;
 

@@ -13,7 +13,10 @@ struct CallId {
   /// Counts the blocking calls, or a persistent call's starts.
   uint32_t round = 0;
 
-  auto operator<=>(const CallId &) const = default;
+  bool operator==(const CallId &) const = default;
+  bool operator<(const CallId &other) const {
+    return key != other.key ? key < other.key : round < other.round;
+  }
 };
 
 struct Envelope {

@@ -12,14 +12,18 @@ constexpr int least_calls = 16;
 
 } // namespace
 
-bool Habits::note(const Signature &signature, size_t bytes, bool on_device) {
+Habits::Advice Habits::note(const Signature &signature, size_t bytes, bool on_device,
+                            bool regular) {
+  weighed_ = regular ? 0 : weighed_;
   if (bytes == 0 || bytes > most_bytes) {
-    return false;
+    return regular ? Advice::vote : Advice::none;
   }
   const size_t sort = 2 * signature.kind + (signature.block_bytes <= most_tiny_bytes ? 1 : 0);
-  ++calls_.at(sort);
-  on_device_ |= uint64_t{on_device} << sort;
-  return (for_stock_ >> sort & 1) != 0;
+  const uint64_t bit = uint64_t{1} << sort;
+  on_device_ |= on_device ? bit : 0;
+  const bool is_ripe = ++calls_.at(sort) == least_calls && ((for_stock_ | weighed_) & bit) == 0;
+  weighed_ |= is_ripe ? bit : 0;
+  return regular || is_ripe ? Advice::vote : (for_stock_ & bit) != 0 ? Advice::stock : Advice::none;
 }
 
 uint64_t Habits::ballot() const {
@@ -31,7 +35,8 @@ uint64_t Habits::ballot() const {
 }
 
 void Habits::settle(uint64_t votes) {
-  *this = {};
+  on_device_ = 0;
+  calls_ = {};
   for_stock_ = ~votes >> first_bit;
 }
 

@@ -14,8 +14,10 @@ public:
   /// The low bits of a vote are left to others.
   static constexpr int first_bit = 8;
 
-  /// Counts a blocking call. Returns whether it is the stock component's.
-  bool note(const Signature &signature, size_t bytes, bool on_device);
+  enum class Advice : uint8_t { none, vote, stock };
+
+  /// Counts a blocking call. The advice is the same on all ranks. A `regular` vote is due anyway.
+  Advice note(const Signature &signature, size_t bytes, bool on_device, bool regular);
 
   /// A bit for each sort of call that this rank does not want the stock component to have.
   [[nodiscard]] uint64_t ballot() const;
@@ -28,6 +30,8 @@ private:
   static_assert(first_bit + sorts <= 64);
 
   uint64_t for_stock_ = 0;
+  /// Those that have called a vote since the last regular one.
+  uint64_t weighed_ = 0;
   /// These two are since the last vote.
   uint64_t on_device_ = 0;
   std::array<uint16_t, sorts> calls_{};

@@ -106,9 +106,9 @@ void PmlTransport::poll() {
   // long one may wait for its sender, and must not hold up the others.
   gpuccl_status status{};
   bool any = false;
-  for (auto slot = slots_.rbegin(); slot != slots_.rend(); ++slot) {
-    any |= slot->full = host_.request_finished(slot->request, &status);
-  }
+  std::for_each(slots_.rbegin(), slots_.rend(), [&](Slot &slot) {
+    any |= slot.full = host_.request_finished(slot.request, &status);
+  });
   for (size_t index = 0; any && index < slots_.size();) {
     if (!slots_[index].full) {
       ++index;

@@ -15,7 +15,7 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::align_val_t page_alignment{4096};
+constexpr std::align_val_t page_alignment{page_bytes};
 
 class CpuRuntime final : public Runtime {
 public:
