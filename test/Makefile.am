@@ -1,4 +1,5 @@
-EXTRA_DIST += %D%/run %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
+EXTRA_DIST += %D%/run %D%/public_data.hpp \
+  %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
   %D%/rigs/reductions.f90 %D%/rigs/nodes %D%/rigs/rdma-vm
 
 if WITH_TESTS
@@ -33,7 +34,7 @@ bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
   %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp \
   %D%/job/network_test.cpp
-bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
+bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 
 lib_gpuccl_rig_other_open_mpi_so_SOURCES = %D%/rigs/other_open_mpi.c

@@ -2,15 +2,12 @@
 #include "schedule/buffers.hpp"
 #include "schedule/msccl.hpp"
 #include "test/executor/job.hpp"
+#include "test/public_data.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <set>
-
-#ifndef GPUCCL_SOURCE_DIRECTORY
-#define GPUCCL_SOURCE_DIRECTORY "."
-#endif
 
 namespace gpuccl::test {
 namespace {
@@ -80,16 +77,11 @@ TEST_P(CarriedJob, RunsWithAllRanksAtOnce) {
   EXPECT_TRUE(solves(bcast_through_scratch(), {.count = 50003}));
 }
 
-fs::path data_directory() {
-  const char *named = std::getenv("GPUCCL_TEST_DATA");
-  return named != nullptr ? fs::path(named) : fs::path(GPUCCL_SOURCE_DIRECTORY) / "test/data";
-}
-
 std::vector<msccl::Program> published_programs() {
   std::set<fs::path> files;
-  for (const fs::path &path : fs::recursive_directory_iterator(data_directory())) {
+  for (const fs::path &path : fs::recursive_directory_iterator(real_data())) {
     if (path.extension() == ".xml" &&
-        path.lexically_relative(data_directory()).string().find("msccl") != std::string::npos) {
+        path.lexically_relative(real_data()).string().find("msccl") != std::string::npos) {
       files.insert(path);
     }
   }
@@ -101,7 +93,7 @@ std::vector<msccl::Program> published_programs() {
 }
 
 TEST_P(CarriedJob, RunsEveryPublishedMscclSchedule) {
-  if (!fs::is_directory(data_directory())) {
+  if (!fs::is_directory(real_data())) {
     GTEST_SKIP() << "needs the MSCCL files: set GPUCCL_TEST_DATA to their directory";
   }
   static const std::vector<msccl::Program> programs = published_programs();

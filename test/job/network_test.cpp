@@ -237,8 +237,9 @@ TEST(Network, ARankHoldsFewConnections) {
 }
 
 TEST(Network, TheProgressThreadFinishesCallsWhileTheProgramComputes) {
-  expect_all_pass(
-      shell(two_nodes(3, any_net() + " progress_thread=1") + scenario("ProgressWhileComputing")));
+  expect_all_pass(shell(two_nodes(3, any_net() + " progress_thread=1") +
+                        " --bind-to hwthread:overload-allowed" +
+                        scenario("ProgressWhileComputing")));
 }
 
 TEST(Network, ThreadsOnTheirOwnCommunicators) {

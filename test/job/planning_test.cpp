@@ -1,5 +1,6 @@
 // Topology files, MSCCL schedules and tuning files in whole jobs.
 #include "test/job/job.hpp"
+#include "test/public_data.hpp"
 
 #include <filesystem>
 #include <fstream>
@@ -10,11 +11,6 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path in_source(const std::string &path) { return fs::path(environment("SOURCE")) / path; }
-
-fs::path public_data() {
-  const std::string given = environment("GPUCCL_TEST_DATA");
-  return given.empty() ? in_source("test/data") : fs::path(given);
-}
 
 fs::path empty_folder(const std::string &name) {
   fs::path folder = fs::path(environment("BUILD")) / "test-logs" / name;
@@ -38,7 +34,7 @@ TEST(Planning, ASwitchGetsDirectAndACubeMeshGetsRings) {
 }
 
 TEST(Planning, ALargeAlltoallOnAPartialMeshPivots) {
-  const fs::path machine = public_data() / "rccl/topo/topo_16p1h.xml";
+  const fs::path machine = real_data() / "rccl/topo/topo_16p1h.xml";
   if (!fs::exists(machine)) {
     GTEST_SKIP() << "needs " << machine;
   }

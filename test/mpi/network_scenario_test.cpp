@@ -5,6 +5,8 @@
 
 #include <bit>
 #include <csignal>
+#include <filesystem>
+#include <fstream>
 #include <thread>
 
 namespace {
@@ -123,6 +125,18 @@ TEST(Scenario, ProgressWhileComputing) {
     EXPECT_EQ(trial.check(), "");
     EXPECT_EQ(trial.wait(), MPI_SUCCESS);
   }
+  // The program is bound to one core, and the thread to a whole NUMA node.
+  int cores = 0;
+  for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
+    std::string name;
+    std::ifstream(task.path() / "comm") >> name;
+    if (cpu_set_t set;
+        name == "gpuccl-progress" &&
+        sched_getaffinity(std::stoi(task.path().filename()), sizeof set, &set) == 0) {
+      cores = CPU_COUNT(&set);
+    }
+  }
+  EXPECT_GE(cores, std::min<int>(std::thread::hardware_concurrency(), 2));
 }
 
 /// One call on buffers that stay, for a test that cannot afford a Trial for each.

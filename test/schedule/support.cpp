@@ -5,11 +5,6 @@
 #include <fstream>
 #include <numeric>
 
-// The linter compiles this file without the build's flags, from the top of the tree.
-#ifndef GPUCCL_SOURCE_DIRECTORY
-#define GPUCCL_SOURCE_DIRECTORY "."
-#endif
-
 namespace gpuccl::planner {
 
 topo::Plan plan_of(Wiring wiring, int gpus) {
@@ -87,11 +82,6 @@ std::string fixture(const std::string &name) {
 
 std::string own_machine(const std::string &name) {
   return GPUCCL_SOURCE_DIRECTORY "/test/topo/machines/" + name;
-}
-
-std::filesystem::path real_data() {
-  const char *named = std::getenv("GPUCCL_TEST_DATA");
-  return named != nullptr ? named : GPUCCL_SOURCE_DIRECTORY "/test/data";
 }
 
 std::string replaced(std::string text, std::string_view from, std::string_view to) {

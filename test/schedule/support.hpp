@@ -2,6 +2,7 @@
 #pragma once
 
 #include "algorithms/method.hpp"
+#include "test/public_data.hpp"
 
 #include <filesystem>
 #include <gmock/gmock.h>
@@ -36,8 +37,6 @@ std::string describe(const Method &method, const Task &task);
 std::string fixture(const std::string &name);
 /// In test/topo/machines.
 std::string own_machine(const std::string &name);
-/// The folder of real machines and schedules, which may not exist.
-std::filesystem::path real_data();
 constexpr const char *no_real_data = "needs test/data, or a folder in GPUCCL_TEST_DATA";
 
 /// With the first `from` replaced, which must be there.

@@ -77,7 +77,7 @@ TEST(Info, PredictsThePublishedRingBandwidths) {
 
 TEST(Info, PicksPivotOnARealPartialMesh) {
   NEEDS_REAL_DATA();
-  const Json report = json_of("--topology '" + real_data() + "/rccl/topo/topo_16p1h.xml'");
+  const Json report = json_of("--topology '" + real_data().string() + "/rccl/topo/topo_16p1h.xml'");
   EXPECT_EQ(largest(report, "alltoall")["algorithm"], "pivot");
 }
 

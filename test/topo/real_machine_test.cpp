@@ -3,13 +3,16 @@
 
 namespace {
 
-Machine real(const std::string &name) { return read_machine(real_data() + "/" + name + ".xml"); }
+Machine real(const std::string &name) {
+  return read_machine(real_data().string() + "/" + name + ".xml");
+}
 
 /// The files that describe their GPUs' links, or have none to describe.
 std::vector<std::string> complete_files() {
-  std::vector<std::string> files{real_data() + "/azure-azhpc-images/ncv4-topo.xml"};
+  std::vector<std::string> files{real_data().string() + "/azure-azhpc-images/ncv4-topo.xml"};
   for (const char *folder : {"/rccl/topo", "/hwloc", "/llnl-mpibind"}) {
-    for (const auto &entry : std::filesystem::recursive_directory_iterator(real_data() + folder)) {
+    for (const auto &entry :
+         std::filesystem::recursive_directory_iterator(real_data().string() + folder)) {
       if (entry.path().extension() == ".xml") {
         files.push_back(entry.path());
       }

@@ -53,11 +53,6 @@ std::string fixture_path(const std::string &name) {
 
 Machine fixture(const std::string &name) { return read_machine(fixture_path(name)); }
 
-std::string real_data() {
-  const char *given = std::getenv("GPUCCL_TEST_DATA");
-  return given != nullptr ? given : GPUCCL_SOURCE_DIRECTORY "/test/data";
-}
-
 std::string replaced(std::string text, const std::string &old, const std::string &with) {
   EXPECT_THAT(text, HasSubstr(old));
   for (size_t at = text.find(old); at != std::string::npos; at = text.find(old, at + with.size())) {

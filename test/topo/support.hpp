@@ -1,5 +1,6 @@
 #pragma once
 
+#include "test/public_data.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
@@ -15,10 +16,8 @@ using testing::HasSubstr;
 std::string fixture_path(const std::string &name);
 Machine fixture(const std::string &name);
 
-/// Where the descriptions of real machines are. They are not part of the project.
-std::string real_data();
 #define NEEDS_REAL_DATA()                                                                          \
-  if (!std::filesystem::exists(real_data() + "/rccl/topo")) {                                      \
+  if (!std::filesystem::exists(real_data().string() + "/rccl/topo")) {                             \
     GTEST_SKIP() << "needs real machines' files in test/data or $GPUCCL_TEST_DATA";                \
   }
 

@@ -70,7 +70,10 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
   in_place.in_place = true;
   std::vector<Option> options;
   for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
-    if (protocol != Protocol::ll128 || task.plan.abilities.whole_lines) {
+    // A host that carries a message waits for all of it, and so has no use for flags in the data.
+    if (protocol == Protocol::simple ||
+        (task.placement.nodes() == 1 &&
+         (protocol == Protocol::ll || task.plan.abilities.whole_lines))) {
       const Price price = price_of_schedule(effort, load, task.placement, protocol);
       options.push_back(
           {protocol, task.channels, effort.lanes, suits(method, in_place), price, price});

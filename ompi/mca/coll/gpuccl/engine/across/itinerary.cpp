@@ -25,7 +25,7 @@ std::optional<Scheduled> Itinerary::schedule(const Cluster &cluster, const Node 
   const Planning::Request request{
       kind, signature.reduction(), signature.block_bytes, root, in_place, false};
   Settings settings = node.settings;
-  settings.protocol = Protocol::simple;
+  settings.protocol.reset();
   settings.reproducible = false; // Only exact reductions come here with that.
   Algorithm &forced = settings.algorithms[kind];
   forced = node.settings.algorithms[signature.kind];
