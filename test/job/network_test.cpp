@@ -72,7 +72,7 @@ TEST_F(Namespaces, ThreeUnequalNodesOverUcx) {
 TEST_F(Namespaces, WithNoParameterAndNoRdmaThePmlCarriesIt) {
   const Outcome job = shell(on_nodes({1, 2}, with_gpuccl() + bench("-m 8,3M -i 1 --csv")));
   EXPECT_SUCCEEDS(job);
-  const bool has_rdma = std::filesystem::exists("/sys/class/infiniband");
+  const bool has_rdma = shell("ls /sys/class/infiniband/*").status == 0;
   EXPECT_EQ(occurrences(job.output, has_rdma ? "ucx" : "pml"), 4U) << job.output;
 }
 

@@ -48,7 +48,8 @@ TEST_F(Failures, AnUnknownTransportOnOneRankIsAnErrorOnAll) {
 }
 
 TEST_F(Failures, AForcedTransportThatIsUnavailableIsAnErrorOnAll) {
-  NEEDS(access("/sys/class/infiniband", F_OK) != 0, "needs a machine without RDMA");
+  NEEDS(std::system("ls /sys/class/infiniband/* >/dev/null 2>&1") != 0,
+        "needs a machine without RDMA");
   const Group group(with_info("verbs", false), spreads().front().parameters);
   EXPECT_EQ(Trial({}, group.ranks).run(), MPI_ERR_ARG);
   EXPECT_THAT(gpuccl_last_error(), ContainsRegex("is \"verbs\", but rank .* cannot use that: ."));

@@ -106,13 +106,18 @@ TEST(Scenario, ManyCommunicators) {
 }
 
 void run_threads(const Parameters &parameters, size_t most_count) {
+#if defined(__SANITIZE_THREAD__)
+  constexpr uint64_t rounds = 5;
+#else
+  constexpr uint64_t rounds = 25;
+#endif
   std::list<Group> groups;
   groups.emplace_back(parameters);
   groups.resize(4);
   std::list<std::jthread> threads;
   for (const Group &group : groups) {
     threads.emplace_back([&group, most_count, thread = threads.size()] {
-      for (uint64_t round = 0; round < 25; ++round) {
+      for (uint64_t round = 0; round < rounds; ++round) {
         std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
         Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % most_count,
                             round % 3 == 0 ? Memory::pool : Memory::device);

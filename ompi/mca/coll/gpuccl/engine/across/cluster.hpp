@@ -56,7 +56,7 @@ public:
   void check_transports();
   /// Open MPI says nothing of a dead process on the same host, but that is easy to see.
   void check_processes();
-  /// The first failure stays. These two need no lock.
+  /// The first failure stays. The caller of these two need not hold the lock.
   void fail(const Error &error);
   [[nodiscard]] bool has_failed() const { return failed_; }
   [[nodiscard]] const Error &failure() const { return *failure_; }
