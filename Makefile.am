@@ -17,7 +17,7 @@ privatedir = $(pkglibdir)
 private_PROGRAMS =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy
+EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy pyproject.toml
 
 include kernels/Makefile.am
 include topo/Makefile.am

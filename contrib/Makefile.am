@@ -7,7 +7,7 @@ libharness_a_SOURCES = \
   %D%/harness/controls.cpp %D%/harness/controls.hpp %D%/harness/elements.cpp \
   %D%/harness/elements.hpp %D%/harness/laid_out.cpp %D%/harness/laid_out.hpp \
   %D%/harness/memory.cpp %D%/harness/memory.hpp %D%/harness/narrow.cpp %D%/harness/narrow.hpp \
-  %D%/harness/reference.cpp \
+  %D%/harness/reference.cpp %D%/harness/shown.cpp %D%/harness/shown.hpp \
   %D%/harness/reference.hpp %D%/harness/spec.hpp %D%/harness/transpose.cpp \
   %D%/harness/transpose.hpp %D%/harness/trial.cpp %D%/harness/trial.hpp
 libharness_a_CPPFLAGS = $(mpi_program_flags)
@@ -22,4 +22,12 @@ bin_gpuccl_bench_LDFLAGS = $(private_rpath) $(api_rpath)
 bin_gpuccl_bench_LDADD = libschedule.a $(topo_libraries) $(harness_libraries) -ldl
 bin_gpuccl_bench_DEPENDENCIES = libschedule.a libtopo.a libharness.a $(common_library) $(api_library)
 
-EXTRA_DIST += %D%/examples %D%/check %D%/quickstart %D%/setup.sh
+python_files = __init__.py _arrays.py _library.py _resources.py py.typed
+python_moduledir = $(pkglibdir)/python/gpuccl
+python_module_DATA = $(python_files:%=lib/gpuccl/python/gpuccl/%)
+CLEANFILES += $(python_module_DATA)
+
+lib/gpuccl/python/gpuccl/%: %D%/python/gpuccl/%
+	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
+
+EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh

@@ -23,3 +23,12 @@ executor_headers = \
 EXTRA_DIST += $(executor_headers) %D%/executor.hip
 CLEANFILES += %D%/executor.cuda.o %D%/executor.amd.o
 %D%/executor.cuda.o %D%/executor.amd.o: $(executor_headers)
+
+stream_headers = \
+  %D%/stream/gpu_team.hpp %D%/stream/gpu_threads.hpp %D%/stream/jobs.hpp %D%/stream/lane.hpp \
+  %D%/stream/line_round.hpp %D%/stream/lines.hpp %D%/stream/mail.hpp %D%/stream/operands.hpp \
+  %D%/stream/program.hpp %D%/stream/slot_round.hpp %D%/stream/watch.hpp
+stream_objects = %D%/stream.cuda.o %D%/stream.amd.o %D%/stream_lines.cuda.o %D%/stream_lines.amd.o
+EXTRA_DIST += $(stream_headers) %D%/stream.hip %D%/stream_lines.hip
+CLEANFILES += $(stream_objects)
+$(stream_objects): $(stream_headers) $(executor_headers)

@@ -27,6 +27,15 @@ private:
   }
 };
 
+/// Where the kernel's first argument lies. hipcc would give each thread a copy in memory.
+template <class T> __device__ inline const T &in_place([[maybe_unused]] const T &first) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  return *(const T *)__builtin_amdgcn_kernarg_segment_ptr();
+#else
+  return first;
+#endif
+}
+
 /// Finished blocks in the low half, stalled ones in the high.
 static __device__ uint64_t block_tallies[queues];
 

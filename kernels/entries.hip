@@ -18,11 +18,7 @@ __global__ void __launch_bounds__(wide_block_threads)
 template <class Op>
 __global__ void __launch_bounds__(block_threads, 8)
     batch_entry(const GPUCCL_IN_PLACE_ARGUMENT Batch batch, Completion completion) {
-  const unsigned threads = batch.tile_threads;
-  const unsigned tile = blockIdx.x * (block_threads / threads) + threadIdx.x / threads;
-  if (tile < batch.tiles) {
-    run_tile<Op>(batch, tile, threadIdx.x % threads, threads);
-  }
+  run_tiles<Op>(batch, blockIdx.x, threadIdx.x);
   report(completion, false);
 }
 

@@ -16,5 +16,10 @@ struct Entries {
 Entries entries_for(Reduction reduction);
 /// The executor, which serves all its reductions.
 const void *entry_for(Protocol protocol);
+/// These take only a stream::Program. The second is for a lone round of lines, or is null.
+const void *entry_for_streams();
+const void *entry_for_lines(Reduction reduction);
+/// It takes a Batch of copies, and their guard.
+const void *entry_for_copies();
 
 } // namespace gpuccl

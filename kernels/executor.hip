@@ -5,15 +5,6 @@
 
 namespace gpuccl {
 
-/// Where the kernel's first argument lies. hipcc would give each thread a copy in memory.
-__device__ inline const Execution &in_place([[maybe_unused]] const Execution &first) {
-#if defined(__HIP_DEVICE_COMPILE__)
-  return *(const Execution *)__builtin_amdgcn_kernarg_segment_ptr();
-#else
-  return first;
-#endif
-}
-
 template <Protocol Which>
 __global__ void __launch_bounds__(executor_threads, 1)
     executor_entry(const GPUCCL_IN_PLACE_ARGUMENT Execution argument, Completion completion) {

@@ -98,4 +98,14 @@ GPUCCL_SHARED void run_tile(const Batch &batch, unsigned tile, unsigned thread, 
   }
 }
 
+/// One thread of a block that has as many tiles as fit it.
+template <class Op>
+GPUCCL_SHARED void run_tiles(const Batch &batch, unsigned block, unsigned thread) {
+  const unsigned threads = batch.tile_threads;
+  const unsigned tile = block * (block_threads / threads) + thread / threads;
+  if (tile < batch.tiles) {
+    run_tile<Op>(batch, tile, thread % threads, threads);
+  }
+}
+
 } // namespace gpuccl

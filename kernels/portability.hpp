@@ -29,6 +29,13 @@
 #define GPUCCL_ROLLED
 #endif
 
+// For a shared template that calls whatever it is given, which may be for the host only.
+#if defined(__CUDACC__)
+#define GPUCCL_CALLS_ANY _Pragma("nv_exec_check_disable")
+#else
+#define GPUCCL_CALLS_ANY
+#endif
+
 // Lets a kernel index its argument where it lies, with no copy per thread.
 #if defined(__CUDACC__)
 #define GPUCCL_IN_PLACE_ARGUMENT __grid_constant__

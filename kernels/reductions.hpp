@@ -5,8 +5,9 @@
 
 namespace gpuccl {
 
+GPUCCL_CALLS_ANY
 template <class T, class Wrapping, class Visitor>
-bool visit_number(gpuccl_operator op, Visitor &visitor) {
+GPUCCL_SHARED bool visit_number(gpuccl_operator op, Visitor &visitor) {
   switch (op) {
   case GPUCCL_OPERATOR_SUM: return visitor(Sum<Wrapping>{}), true;
   case GPUCCL_OPERATOR_PRODUCT: return visitor(Product<Wrapping>{}), true;
@@ -16,7 +17,9 @@ bool visit_number(gpuccl_operator op, Visitor &visitor) {
   }
 }
 
-template <class T, class Visitor> bool visit_real(gpuccl_operator op, Visitor &visitor) {
+GPUCCL_CALLS_ANY
+template <class T, class Visitor>
+GPUCCL_SHARED bool visit_real(gpuccl_operator op, Visitor &visitor) {
   if constexpr (!is_wide<T>) {
     if (op == GPUCCL_OPERATOR_AVERAGE) {
       return visitor(RealAverage<T>{}), true;
@@ -25,12 +28,24 @@ template <class T, class Visitor> bool visit_real(gpuccl_operator op, Visitor &v
   return visit_number<T, T>(op, visitor);
 }
 
-template <class Format, class Visitor> bool visit_narrow(gpuccl_operator op, Visitor &visitor) {
-  auto in_float = [&](auto float_op) { visitor(InFloat<Format, decltype(float_op)>{}); };
+template <class Format, class Visitor> struct InFloatVisitor {
+  Visitor &visitor;
+
+  GPUCCL_CALLS_ANY
+  template <class Op> GPUCCL_SHARED void operator()(Op /*op*/) const {
+    visitor(InFloat<Format, Op>{});
+  }
+};
+
+template <class Format, class Visitor>
+GPUCCL_SHARED bool visit_narrow(gpuccl_operator op, Visitor &visitor) {
+  InFloatVisitor<Format, Visitor> in_float{visitor};
   return visit_real<float>(op, in_float);
 }
 
-template <class T, class Visitor> bool visit_integer(gpuccl_operator op, Visitor &visitor) {
+GPUCCL_CALLS_ANY
+template <class T, class Visitor>
+GPUCCL_SHARED bool visit_integer(gpuccl_operator op, Visitor &visitor) {
   using Bits = std::make_unsigned_t<T>;
   switch (op) {
   case GPUCCL_OPERATOR_AVERAGE: return visitor(IntegerAverage<T>{}), true;
@@ -44,7 +59,9 @@ template <class T, class Visitor> bool visit_integer(gpuccl_operator op, Visitor
   }
 }
 
-template <class T, class Visitor> bool visit_complex(gpuccl_operator op, Visitor &visitor) {
+GPUCCL_CALLS_ANY
+template <class T, class Visitor>
+GPUCCL_SHARED bool visit_complex(gpuccl_operator op, Visitor &visitor) {
   switch (op) {
   case GPUCCL_OPERATOR_SUM:
   case GPUCCL_OPERATOR_AVERAGE: return visit_real<T>(op, visitor);
@@ -53,8 +70,9 @@ template <class T, class Visitor> bool visit_complex(gpuccl_operator op, Visitor
   }
 }
 
+GPUCCL_CALLS_ANY
 template <class Value, class Index, class Visitor>
-bool visit_indexed(gpuccl_operator op, Visitor &visitor) {
+GPUCCL_SHARED bool visit_indexed(gpuccl_operator op, Visitor &visitor) {
   switch (op) {
   case GPUCCL_OPERATOR_MIN_INDEX: return visitor(ExtremeIndex<Value, Index, false>{}), true;
   case GPUCCL_OPERATOR_MAX_INDEX: return visitor(ExtremeIndex<Value, Index, true>{}), true;
@@ -63,7 +81,8 @@ bool visit_indexed(gpuccl_operator op, Visitor &visitor) {
 }
 
 /// Calls `visitor` with a value of the type that implements `reduction`, if there is one.
-template <class Visitor> bool visit_reduction(Reduction reduction, Visitor visitor) {
+GPUCCL_CALLS_ANY
+template <class Visitor> GPUCCL_SHARED bool visit_reduction(Reduction reduction, Visitor visitor) {
   const gpuccl_operator op = reduction.op;
   switch (reduction.element) {
   case GPUCCL_ELEMENT_I8: return visit_integer<int8_t>(op, visitor);

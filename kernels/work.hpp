@@ -14,7 +14,7 @@ struct Reduction {
   gpuccl_element element = GPUCCL_ELEMENT_NONE;
   gpuccl_operator op = GPUCCL_OPERATOR_NONE;
 
-  [[nodiscard]] constexpr bool copies() const { return op == GPUCCL_OPERATOR_NONE; }
+  [[nodiscard]] GPUCCL_SHARED constexpr bool copies() const { return op == GPUCCL_OPERATOR_NONE; }
   constexpr bool operator==(const Reduction &other) const {
     return element == other.element && op == other.op;
   }
@@ -74,6 +74,8 @@ struct Batch {
   uint16_t word_count;
   Move moves[move_capacity];
   uint64_t words[word_capacity];
+
+  [[nodiscard]] unsigned blocks() const { return divide_up(tiles, block_threads / tile_threads); }
 };
 
 /// One reduction or one transpose. Its few bytes also make the launch 1 µs quicker than a Batch's.

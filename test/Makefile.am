@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/run %D%/public_data.hpp \
+EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/python \
   %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
   %D%/rigs/reductions.f90 %D%/rigs/nodes %D%/rigs/rdma-vm
 
@@ -23,7 +23,8 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
   %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
   %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
-  %D%/mpi/spreads.hpp
+  %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
+  %D%/mpi/stream_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
@@ -33,7 +34,7 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
   %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp \
-  %D%/job/network_test.cpp
+  %D%/job/network_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 
@@ -67,7 +68,7 @@ lib/gpuccl/rig_hip.so: %D%/rigs/program.amd.o
 	$(AM_V_GEN)$(CXX) $(shared_object) $< $(HIP_LIBS) -o $@
 endif
 
-tests: $(check_PROGRAMS) $(check_DATA)
+tests: $(check_PROGRAMS) $(check_DATA) %D%/environment
 
 check-local:
 	$(srcdir)/test/run .

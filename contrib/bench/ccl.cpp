@@ -13,7 +13,6 @@ constexpr std::array<std::string_view, 10> types{"int8",   "uint8",   "int32",  
                                                  "int64",  "uint64",  "float16", "float",
                                                  "double", "bfloat16"};
 constexpr std::array ops{Op::sum, Op::prod, Op::max, Op::min, Op::avg};
-constexpr void *default_stream = nullptr;
 
 template <class List, class Value> int place_in(const List &list, const Value &value) {
   return static_cast<int>(std::ranges::find(list, value) - list.begin());
@@ -67,33 +66,30 @@ bool Ccl::has(const harness::Spec &spec) {
          std::ranges::count(ops, spec.op) > 0;
 }
 
-void Ccl::run(harness::Trial &trial, const harness::Spec &spec, const harness::Ranks &ranks) const {
+void Ccl::enqueue(harness::Trial &trial, const harness::Spec &spec,
+                  const harness::Ranks &ranks) const {
   char *from = trial.send().base;
   char *to = trial.recv().base;
   const int type = place_in(types, spec.element->name);
   const int op = place_in(ops, spec.op);
   switch (spec.kind) {
   case gpuccl_allreduce:
-    call(all_reduce_, from, to, spec.count, type, op, comm_, default_stream);
+    call(all_reduce_, from, to, spec.count, type, op, comm_, spec.stream);
     break;
   case gpuccl_reduce:
-    call(reduce_, from, to, spec.count, type, op, spec.root, comm_, default_stream);
+    call(reduce_, from, to, spec.count, type, op, spec.root, comm_, spec.stream);
     break;
   case gpuccl_reduce_scatter:
   case gpuccl_reduce_scatter_block:
-    call(reduce_scatter_, from, to, spec.count, type, op, comm_, default_stream);
+    call(reduce_scatter_, from, to, spec.count, type, op, comm_, spec.stream);
     break;
   case gpuccl_bcast:
     to = ranks.rank == spec.root ? from : to;
-    call(broadcast_, to, to, spec.count, type, spec.root, comm_, default_stream);
+    call(broadcast_, to, to, spec.count, type, spec.root, comm_, spec.stream);
     break;
   case gpuccl_allgather:
-  case gpuccl_allgatherv:
-    call(all_gather_, from, to, spec.count, type, comm_, default_stream);
-    break;
+  case gpuccl_allgatherv: call(all_gather_, from, to, spec.count, type, comm_, spec.stream); break;
   default: exchange(trial, spec, ranks);
-  }
-  for (gpuccl::Device &device = harness::device(); !device.default_stream_idle();) {
   }
 }
 
@@ -108,12 +104,12 @@ void Ccl::exchange(harness::Trial &trial, const harness::Spec &spec,
     const int peer = to_neighbors ? ranks.targets[i].id : to_root ? spec.root : static_cast<int>(i);
     if (peer >= 0) {
       call(send_, trial.send().base + i % blocks.send.size() * bytes, bytes, 0, peer, comm_,
-           default_stream);
+           spec.stream);
     }
   }
   for (size_t i = 0; i < blocks.recv.size(); ++i) {
     for (const int peer : blocks.recv[i].ids) {
-      call(receive_, trial.recv().base + i * bytes, bytes, 0, peer, comm_, default_stream);
+      call(receive_, trial.recv().base + i * bytes, bytes, 0, peer, comm_, spec.stream);
     }
   }
   call(group_end_);

@@ -15,8 +15,8 @@ public:
 
   /// Whether it has such a call. A form with counts goes as the even one.
   static bool has(const harness::Spec &spec);
-  /// Makes the trial's call on the default stream, and waits.
-  void run(harness::Trial &trial, const harness::Spec &spec, const harness::Ranks &ranks) const;
+  /// Makes the trial's call on the spec's stream.
+  void enqueue(harness::Trial &trial, const harness::Spec &spec, const harness::Ranks &ranks) const;
 
 private:
   template <class... Arguments> void call(void *function, Arguments... arguments) const;

@@ -124,7 +124,13 @@ private:
   void print_row(const char *name, const harness::Spec &spec, const std::string &algorithm,
                  size_t bytes, const Measurement &m) {
     const char *verdict = m.correct ? "Pass" : "Fail";
-    const char *path = m.path.empty() ? "not gpuccl" : m.path.c_str();
+    std::array<char, 64> host{};
+    if (m.enqueueing > 0) {
+      std::snprintf(host.data(), host.size(), " host_us=%.2f launch_us=%.2f", m.enqueueing,
+                    m.launching);
+    }
+    const std::string way = (m.path.empty() ? "not gpuccl" : m.path) + host.data();
+    const char *path = way.c_str();
     const std::string share =
         copy_rate_ > 0 ? std::to_string(std::lround(100 * m.memory_traffic / copy_rate_)) + "%"
                        : "";

@@ -1,6 +1,8 @@
 #include "contrib/bench/measure.hpp"
 
+#include "contrib/harness/shown.hpp"
 #include "contrib/harness/transpose.hpp"
+#include "kernels/stream/program.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -34,10 +36,22 @@ public:
     }
   }
 
+  void enqueue() {
+    peer_ != nullptr ? peer_->enqueue(trials_.front(), spec_, ranks_)
+                     : static_cast<void>(trials_.front().start());
+  }
+
   void run() {
+    if (spec_.form == harness::Form::enqueued) {
+      enqueue();
+      return harness::device().streams().wait(spec_.stream);
+    }
     if (peer_ != nullptr) {
-      std::ranges::for_each(trials_,
-                            [&](harness::Trial &trial) { peer_->run(trial, spec_, ranks_); });
+      for (harness::Trial &trial : trials_) {
+        peer_->enqueue(trial, spec_, ranks_);
+        for (gpuccl::Device &device = harness::device(); !device.default_stream_idle();) {
+        }
+      }
     } else if (persistent_.empty()) {
       std::ranges::for_each(trials_, &harness::Trial::start);
     } else {
@@ -89,6 +103,70 @@ template <class T> T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
   return value;
 }
 
+void set_times(Measurement &result, MPI_Comm comm, double seconds) {
+  int ranks = 0;
+  MPI_Comm_size(comm, &ranks);
+  const double mean = seconds / result.iterations * 1e6;
+  result.average = over_ranks(mean, MPI_DOUBLE, MPI_SUM) / ranks;
+  result.least = over_ranks(mean, MPI_DOUBLE, MPI_MIN);
+  result.most = over_ranks(mean, MPI_DOUBLE, MPI_MAX);
+}
+
+/// So few that the stream's queue does not fill.
+constexpr int most_in_a_row = 200;
+
+template <class Sample> double median_of_five(Sample sample) {
+  std::array<double, 5> values{};
+  std::ranges::generate(values, sample);
+  std::ranges::sort(values);
+  return values[2];
+}
+
+Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options &options,
+                        const harness::Controls &controls) {
+  gpuccl::Streams &streams = harness::device().streams();
+  const auto timed = [&](auto put, bool waits) {
+    MPI_Barrier(comm);
+    const double start = MPI_Wtime();
+    put();
+    const double enqueued = MPI_Wtime();
+    streams.wait(stream);
+    return (waits ? MPI_Wtime() : enqueued) - start;
+  };
+  const double affordable = options.time_limit / 10 /
+                            over_ranks(timed([&] { batch.enqueue(); }, true), MPI_DOUBLE, MPI_MAX);
+  Measurement result{};
+  result.iterations = static_cast<int>(std::clamp<double>(
+      affordable, 1, options.iterations > 0 ? options.iterations : most_in_a_row));
+  const auto enqueue_all = [&] {
+    for (int i = 0; i < result.iterations; ++i) {
+      batch.enqueue();
+    }
+  };
+  std::unique_ptr<gpuccl::Graph> graph;
+  if (options.graph) {
+    streams.begin_capture(stream);
+    enqueue_all();
+    graph = streams.end_capture(stream);
+  }
+  const auto put = [&] { graph != nullptr ? graph->replay(stream) : enqueue_all(); };
+  set_times(result, comm, median_of_five([&] { return timed(put, true); }));
+  const auto on_host = [&](auto calls) {
+    return median_of_five([&] { return timed(calls, false); }) / result.iterations * 1e6;
+  };
+  result.enqueueing = on_host(put);
+  gpuccl::stream::Program idle{};
+  reinterpret_cast<gpuccl::stream::Job *>(idle.jobs)->blocks = 1;
+  streams.prepare();
+  result.launching = on_host([&] {
+    for (int i = 0; i < result.iterations; ++i) {
+      streams.launch(stream, idle, 1);
+    }
+  });
+  result.path = options.peer.empty() ? controls.last_path() : options.peer;
+  return result;
+}
+
 /// Fills in the times, iterations and path.
 template <class Run>
 Measurement time_calls(Run run, MPI_Comm comm, size_t bytes, const Options &options,
@@ -111,13 +189,7 @@ Measurement time_calls(Run run, MPI_Comm comm, size_t bytes, const Options &opti
   }
   result.path = options.peer.empty() ? controls.last_path() : options.peer;
   MPI_Barrier(comm);
-
-  int ranks = 0;
-  MPI_Comm_size(comm, &ranks);
-  const double mean = seconds / result.iterations * 1e6;
-  result.average = over_ranks(mean, MPI_DOUBLE, MPI_SUM) / ranks;
-  result.least = over_ranks(mean, MPI_DOUBLE, MPI_MIN);
-  result.most = over_ranks(mean, MPI_DOUBLE, MPI_MAX);
+  set_times(result, comm, seconds);
   return result;
 }
 
@@ -144,13 +216,24 @@ harness::Spec spec_for(const Options &options, gpuccl_kind kind, const harness::
           .recv = side};
 }
 
-Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
+Measurement measure(harness::Spec spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls, const Ccl *peer) {
   const size_t bytes = spec.count * spec.element->extent();
+  const bool enqueued = spec.form == harness::Form::enqueued;
+  const std::shared_ptr<void> stream =
+      enqueued ? harness::device().streams().make_stream() : nullptr;
+  spec.stream = stream.get();
+  if (options.alloc_mem) {
+    const size_t blocks = spec.kind == gpuccl_allreduce ? 1 : ranks.local.size() + 1;
+    spec.send.allocate = spec.recv.allocate = harness::shown_allocator(
+        ranks.comm, 2 * (blocks * bytes + spec.send.misalignment + (1 << 20)) * options.batch);
+  }
   Batch batch(spec, ranks, options.batch, peer);
   const bool first_right = batch.run_checked();
   MPI_Barrier(ranks.comm);
-  Measurement result = time_calls([&] { batch.run(); }, ranks.comm, bytes, options, controls);
+  Measurement result = enqueued
+                           ? time_stream(batch, spec.stream, ranks.comm, options, controls)
+                           : time_calls([&] { batch.run(); }, ranks.comm, bytes, options, controls);
   batch.refill();
   result.correct = on_all_ranks(batch.run_checked() && first_right);
 

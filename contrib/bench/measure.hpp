@@ -17,14 +17,18 @@ struct Measurement {
   double bus_bandwidth;
   /// GB/s that all ranks together must read and write.
   double memory_traffic;
+  /// Of an enqueued call: the microseconds that it takes the host, and that a bare launch does.
+  double enqueueing;
+  double launching;
   bool correct;
   std::string path;
 };
 
 harness::Spec spec_for(const Options &options, gpuccl_kind kind, const harness::Element *type);
 
-/// OSU's method: a barrier, then one timed call. The first call and one after the last are checked.
-Measurement measure(const harness::Spec &spec, const harness::Ranks &ranks, const Options &options,
+/// OSU's method: a barrier, then one timed call. Enqueued calls go back to back, as in nccl-tests.
+/// The first call and one after the last are checked.
+Measurement measure(harness::Spec spec, const harness::Ranks &ranks, const Options &options,
                     const harness::Controls &controls, const Ccl *peer);
 
 Measurement measure_transpose(const Options &options, const harness::Controls &controls);

@@ -72,9 +72,18 @@ void check_limits(const Options &options) {
                                   std::string(harness::kind_names.at(kind)));
     }
   }
-  if (!options.peer.empty() &&
-      (options.in_place || options.form != harness::Form::blocking || options.transpose > 0)) {
-    throw std::invalid_argument("--peer makes only blocking calls, not in place, and no transpose");
+  const bool enqueued = options.form == harness::Form::enqueued;
+  if (!options.peer.empty() && (options.in_place || options.transpose > 0 ||
+                                (options.form != harness::Form::blocking && !enqueued))) {
+    throw std::invalid_argument(
+        "--peer makes only blocking or enqueued calls, not in place, and no transpose");
+  }
+  if (options.graph && !enqueued) {
+    throw std::invalid_argument("--graph needs --form enqueued");
+  }
+  if (enqueued && (options.batch > 1 || !options.tune.empty() ||
+                   std::ranges::count(options.collectives, gpuccl_reduce_local) > 0)) {
+    throw std::invalid_argument("--form enqueued takes no --batch, --tune or reduce_local");
   }
 }
 
@@ -111,8 +120,11 @@ Options parse_options(int argc, char **argv) {
   add("a,algorithms", "Values of coll_gpuccl_<collective>_algorithm", cxxopts::value<Words>(),
       "LIST");
   add("o,op", "sum, prod, min, max, avg, ...", word("sum"), "OP");
-  add("f,form", "blocking, nonblocking or persistent", word("blocking"), "FORM");
+  add("f,form", "blocking, nonblocking, persistent, or enqueued back to back on a stream",
+      word("blocking"), "FORM");
   add("d,memory", "device, pool, managed, pinned or host", word("device"), "KIND");
+  add("graph", "Time replays of a graph of the enqueued calls");
+  add("alloc-mem", "Take the buffers from gpuccl_alloc_mem");
   add("offset", "Elements by which rank r's buffers are unaligned, times r + 1",
       cxxopts::value<unsigned>()->default_value("0"), "N");
   add("in-place", "Use MPI_IN_PLACE");
@@ -155,6 +167,8 @@ Options parse_options(int argc, char **argv) {
       named<harness::Memory>(harness::memory_names, given["memory"].as<std::string>(), "memory");
   options.offset = given["offset"].as<unsigned>();
   options.in_place = given["in-place"].as<bool>();
+  options.graph = given["graph"].as<bool>();
+  options.alloc_mem = given["alloc-mem"].as<bool>();
   options.copy_rate = given["copy-rate"].as<bool>();
   options.csv = given["csv"].as<bool>();
   if (given.count("iterations") > 0 && (options.iterations = given["iterations"].as<int>()) < 1) {

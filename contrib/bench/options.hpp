@@ -17,6 +17,9 @@ struct Options {
   harness::Memory memory = harness::Memory::device;
   size_t offset = 0;
   bool in_place = false;
+  /// Enqueued calls are captured, and their graph is timed.
+  bool graph = false;
+  bool alloc_mem = false;
   /// Zero for OSU's numbers, which depend on the size.
   int iterations = 0;
   /// Seconds after which a row stops short of its iterations.

@@ -11,8 +11,9 @@ namespace harness {
 constexpr std::array<std::string_view, gpuccl_kinds> kind_names{
     GPUCCL_FOR_EACH_KIND(HARNESS_KIND_NAME) "reduce_local"};
 
-enum class Form : uint8_t { blocking, nonblocking, persistent };
-constexpr std::array<std::string_view, 3> form_names{"blocking", "nonblocking", "persistent"};
+enum class Form : uint8_t { blocking, nonblocking, persistent, enqueued };
+constexpr std::array<std::string_view, 4> form_names{"blocking", "nonblocking", "persistent",
+                                                     "enqueued"};
 
 /// The datatype that lays the elements out. All but `dense` hold `group_elements` each.
 enum class Layout : uint8_t { dense, contiguous, vector, subarray, shuffled };
@@ -43,6 +44,8 @@ struct Spec {
   bool uneven = false;
   bool extreme = false;
   uint64_t seed = 1;
+  /// For an enqueued call, and this rank's own.
+  void *stream = nullptr;
   Side send{};
   Side recv{};
 };

@@ -1,5 +1,7 @@
 #include "contrib/harness/trial.hpp"
 
+#include "api/gpuccl.h"
+
 #include <mpi-ext.h>
 
 #if MPI_VERSION >= 4
@@ -20,7 +22,7 @@ Trial::Trial(Spec spec, const Ranks &ranks)
 }
 
 Trial::~Trial() {
-  if (spec_.form == Form::persistent && request_ != MPI_REQUEST_NULL) {
+  if (spec_.form >= Form::persistent && request_ != MPI_REQUEST_NULL) {
     MPI_Request_free(&request_);
   }
 }
@@ -73,12 +75,21 @@ MPI_Request &Trial::persistent_request() {
 }
 
 int Trial::start() {
+  if (spec_.form == Form::enqueued) {
+    return enqueue();
+  }
   return spec_.form == Form::persistent && spec_.kind != gpuccl_reduce_local
              ? MPI_Start(&persistent_request())
              : call();
 }
 
 int Trial::wait() {
+  if (spec_.form == Form::enqueued) {
+    int error = MPI_SUCCESS;
+    device().streams().wait(spec_.stream);
+    gpuccl_comm_async_error(ranks_.comm, &error);
+    return error;
+  }
 #if defined(__SANITIZE_THREAD__)
   // MPI_Wait shares a word of its stack with other threads, behind fences that the sanitizer
   // misses.
@@ -107,9 +118,39 @@ int Trial::run() {
 #define MIXED(address, side, at)                                                                   \
   address, (side).counts.data(), (side).at.data(), (side).types.data()
 
+#define ENQUEUE(name, ...)                                                                         \
+  case gpuccl_##name: return gpuccl_##name##_enqueue(__VA_ARGS__, ranks_.comm, spec_.stream)
+
+const void *Trial::from() const { return input_in_recv() ? MPI_IN_PLACE : send_.base; }
+
+void *Trial::to() const {
+  return reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
+}
+
+int Trial::enqueue() {
+  const int root = reference_.root;
+  const auto count = static_cast<int>(spec_.count);
+  MPI_Datatype type = spec_.element->handle();
+  MPI_Op op = spec_.element->handle_of(spec_.op);
+  const LaidOut &only = reference_.is_root ? send_ : recv_;
+  switch (spec_.kind) {
+    ENQUEUE(allgather, EVEN(from(), send_), EVEN(to(), recv_));
+    ENQUEUE(alltoall, EVEN(from(), send_), EVEN(to(), recv_));
+    ENQUEUE(alltoallv, UNEVEN(from(), send_), UNEVEN(to(), recv_));
+    ENQUEUE(gather, EVEN(from(), send_), EVEN(to(), recv_), root);
+    ENQUEUE(scatter, EVEN(from(), send_), EVEN(to(), recv_), root);
+    ENQUEUE(bcast, EVEN(only.base, only), root);
+    ENQUEUE(allreduce, from(), to(), count, type, op);
+    ENQUEUE(reduce, from(), to(), count, type, op, root);
+    ENQUEUE(reduce_scatter, from(), to(), reference_.parts.data(), type, op);
+    ENQUEUE(reduce_scatter_block, from(), to(), reference_.parts[0], type, op);
+  default: return gpuccl_start_enqueue(&persistent_request(), spec_.stream);
+  }
+}
+
 int Trial::call() {
-  const void *from = input_in_recv() ? MPI_IN_PLACE : send_.base;
-  void *to = reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
+  const void *from = this->from();
+  void *to = this->to();
   const int root = reference_.root;
   const auto count = static_cast<int>(spec_.count);
   MPI_Datatype type = spec_.element->handle();

@@ -17,7 +17,8 @@ public:
   void refill();
   /// The persistent request, made at the first call.
   MPI_Request &persistent_request();
-  /// These return MPI's result. For the blocking form, start() does it all.
+  /// These return MPI's result. For the blocking form, start() does it all. An enqueued call
+  /// that <gpuccl.h> lacks starts as a persistent one.
   int start();
   int wait();
   int run();
@@ -35,6 +36,9 @@ private:
   }
   void fill();
   int call();
+  int enqueue();
+  [[nodiscard]] const void *from() const;
+  [[nodiscard]] void *to() const;
 
   Spec spec_;
   const Ranks &ranks_;

@@ -46,7 +46,7 @@ void finalize() {
 
 int main(int argc, char **argv) {
   // Scenarios need a process or an mpirun line of their own, which test/job gives them.
-  GTEST_FLAG_SET(filter, "-Scenario.*");
+  GTEST_FLAG_SET(filter, "-*Scenario.*");
   GTEST_FLAG_SET(color, "no");
   testing::InitGoogleTest(&argc, argv);
   const std::vector<std::string_view> flags(argv + 1, argv + argc);

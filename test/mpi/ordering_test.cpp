@@ -24,8 +24,8 @@ TEST(Ordering, FollowsTheDefaultStreamAndShowsOnEveryStream) {
     program().use_gpu_of(send.start.get());
     for (int late = -1; late < std::min(world_size(), 2); ++late) {
       if (world_rank() == late) {
-        program().slow_copy(input.start.get(), send.start.get(), bytes, 20);
-        program().slow_copy(junk.start.get(), recv.start.get(), bytes, 20);
+        program().slow_copy(input.start.get(), send.start.get(), bytes, 20, nullptr);
+        program().slow_copy(junk.start.get(), recv.start.get(), bytes, 20, nullptr);
       } else if (late >= 0) {
         send.upload(reinterpret_cast<const char *>(std::vector(count, world_rank() + 1).data()));
       }

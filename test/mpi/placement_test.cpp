@@ -104,13 +104,13 @@ TEST(Placement, ManagedMemoryThatTheCpuTouchedLastOnOneRank) {
   if (world_rank() == 0) {
     std::ranges::copy(values, on_cpu);
   } else {
-    program().slow_copy(input.start.get(), buffer.start.get(), buffer.bytes, 0);
+    program().slow_copy(input.start.get(), buffer.start.get(), buffer.bytes, 0, nullptr);
   }
   MPI_Allreduce(MPI_IN_PLACE, on_cpu, count, MPI_INT, MPI_SUM, group.ranks.comm);
   EXPECT_FALSE(last_path().starts_with("stock"));
   const int sum = world_size() * (world_size() + 1) / 2;
   EXPECT_EQ(std::count(on_cpu, on_cpu + count, sum), count);
-  program().slow_copy(buffer.start.get(), input.start.get(), buffer.bytes, 0);
+  program().slow_copy(buffer.start.get(), input.start.get(), buffer.bytes, 0, nullptr);
   input.download(reinterpret_cast<char *>(values.data()));
   EXPECT_EQ(std::ranges::count(values, sum), count);
 }

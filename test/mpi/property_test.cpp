@@ -1,10 +1,13 @@
 // Random calls against the reference: collective, form, type, op, count, layout and memory kind.
+#include "api/gpuccl.h"
+#include "contrib/harness/shown.hpp"
 #include "test/mpi/groups.hpp"
 #include "test/mpi/spreads.hpp"
 
 #include <algorithm>
 #include <list>
 #include <random>
+#include <set>
 
 namespace {
 
@@ -95,6 +98,61 @@ protected:
     }
   }
 
+  Spec random_enqueued(int kind) {
+    Spec spec = random_spec(static_cast<gpuccl_kind>(kind));
+    spec.form = Form::enqueued;
+    spec.stream = streams_.at(own_() % 2).get();
+    for (Side *side : {&spec.send, &spec.recv}) {
+      side->allocate = shown_ ? shown_ : allocator(static_cast<Memory>(1 + own_() % 4));
+    }
+    // Those that lines can hold are never shown.
+    while (shown_ && (spec.count * spec.element->extent() < 150 * kib)) {
+      spec.count *= 3;
+    }
+    return spec;
+  }
+
+  /// Each alone, then all queued, then all in a group, then that group's graph twice.
+  void try_on_streams(const Group &group, int first, int end, int rounds) {
+    for (int round = 0; round < rounds; ++round) {
+      std::list<Trial> trials;
+      for (int kind = first; kind < end; ++kind) {
+        Spec spec = random_enqueued(kind);
+        spec.stream = round % 2 == 0 ? streams_[0].get() : spec.stream;
+        SCOPED_TRACE(describe(spec));
+        Group::expect(trials.emplace_back(spec, group.ranks));
+        paths_.insert(last_path());
+      }
+      const auto start_all = [&](bool grouped) {
+        EXPECT_EQ(grouped ? gpuccl_group_start() : 0, 0);
+        std::ranges::for_each(trials, [](Trial &trial) { EXPECT_EQ(trial.start(), MPI_SUCCESS); });
+        EXPECT_EQ(grouped ? gpuccl_group_end() : 0, 0);
+      };
+      const auto expect_right = [&](auto start) {
+        std::ranges::for_each(trials, &Trial::refill);
+        start();
+        for (Trial &trial : trials) {
+          EXPECT_EQ(trial.wait(), MPI_SUCCESS);
+          EXPECT_EQ(trial.check(), "");
+        }
+      };
+      if (round % 2 == 1) {
+        expect_right([&] { start_all(false); });
+        expect_right([&] { start_all(true); });
+        continue;
+      }
+      streams().begin_capture(streams_[0].get());
+      start_all(round % 4 == 0);
+      const auto graph = streams().end_capture(streams_[0].get());
+      EXPECT_EQ(graph->other_nodes(), 0U);
+      expect_right([&] { graph->replay(streams_[0].get()); });
+      expect_right([&] { graph->replay(streams_[0].get()); });
+    }
+  }
+
+  std::array<std::shared_ptr<void>, 2> streams_{streams().make_stream(), streams().make_stream()};
+  Allocator shown_;
+  std::set<std::string> paths_;
   /// Empty within a node.
   std::string net_;
   std::mt19937_64 common_;
@@ -135,6 +193,36 @@ TEST_F(Property, EveryCollectiveAcrossNodes) {
     try_kinds(Group(make_graph(spread.nodes), spread.parameters), gpuccl_neighbor_allgather,
               gpuccl_reduce_local, 2, true);
     try_calls_together(Group(make_grid(), spread.parameters));
+  }
+}
+
+TEST_F(Property, EveryCollectiveOnStreams) {
+  for (const char *lanes : {"auto", "3"}) {
+    try_on_streams(Group(make_grid(), {{"channels", lanes}}), 0, gpuccl_reduce_local,
+                   world_size() > 3 ? 2 : 4);
+  }
+  try_on_streams(Group(make_graph(1)), gpuccl_neighbor_allgather, gpuccl_reduce_local, 2);
+  paths_.erase(path("exchange", "host")); // A rank with no neighbours.
+  EXPECT_EQ(paths_, (std::set{path("direct", "arena"), path("exchange", "arena")}));
+}
+
+TEST_F(Property, EveryCollectiveOnStreamsInShownMemory) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  shown_ = shown_allocator(MPI_COMM_WORLD, 512 * mib);
+  const Group group(make_grid(), {{"channels", "2"}});
+  try_on_streams(group, 0, gpuccl_reduce_local, world_size() > 3 ? 1 : 3);
+  EXPECT_GT(controls()->count("zero_copy_enqueues"), 0U);
+}
+
+TEST_F(Property, EveryCollectiveOnStreamsAcrossNodes) {
+  NEEDS(world_size() > 1 && has_threads(), "needs two ranks and --threads, as in the job tests");
+  for (const Spread &spread : spreads()) {
+    SCOPED_TRACE(spread.name);
+    net_ = spread.net;
+    try_on_streams(Group(make_grid(), spread.parameters), 0, gpuccl_reduce_local, 2);
+    EXPECT_TRUE(
+        std::ranges::any_of(paths_, [&](const std::string &path) { return path.ends_with(net_); }));
+    EXPECT_FALSE(paths_.contains(path("direct", "arena")));
   }
 }
 

@@ -42,7 +42,7 @@ TEST(Requests, NotEvenTheFirstWaitsForAPeer) {
         const Region spare = Region::allocate(Memory::device, mib);
         std::vector<char> bytes(mib);
         program().use_gpu_of(spare.start.get());
-        program().slow_copy(spare.start.get(), spare.start.get() + 64, 64, 1);
+        program().slow_copy(spare.start.get(), spare.start.get() + 64, 64, 1, nullptr);
         spare.download(bytes.data());
       }
       pass_token(0, 1);

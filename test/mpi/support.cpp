@@ -1,6 +1,7 @@
 #include "test/mpi/support.hpp"
 
 #include "device/cpu/cpu_runtime.hpp"
+#include "device/cpu/cpu_stream.hpp"
 #include "device/runtimes.hpp"
 
 #include <dlfcn.h>
@@ -17,8 +18,24 @@ class CpuProgram final : public rig::Program {
 public:
   bool has_context() override { return false; }
   void use_gpu_of(const void * /*address*/) override {}
-  void slow_copy(const char *from, char *to, size_t bytes, int milliseconds) override {
-    gpuccl::cpu::copy_on_default_stream({from, to, bytes}, std::chrono::milliseconds(milliseconds));
+  void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
+                 void *stream) override {
+    const std::chrono::milliseconds delay(milliseconds);
+    if (stream == nullptr) {
+      return gpuccl::cpu::copy_on_default_stream({from, to, bytes}, delay);
+    }
+    gpuccl::cpu::WorkStream::of(stream).add([=] {
+      std::this_thread::sleep_for(delay);
+      gpuccl::cpu::read_unordered(from, to, bytes);
+    });
+  }
+  void add(const unsigned long long *term, unsigned long long *total, void *stream) override {
+    const auto real = [](const void *word) {
+      return reinterpret_cast<unsigned long long *>(
+          gpuccl::cpu::unguard(static_cast<const char *>(word)));
+    };
+    gpuccl::cpu::WorkStream::of(stream).add(
+        [from = real(term), to = real(total)] { *to += *from; });
   }
   void read_unordered(const char *from, char *to, size_t bytes) override {
     gpuccl::cpu::read_unordered(from, to, bytes);
@@ -77,6 +94,12 @@ int world_size() {
 std::optional<Controls> &controls() {
   static auto *const instance = new std::optional<Controls>;
   return *instance;
+}
+
+bool has_threads() {
+  int level = 0;
+  MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
 }
 
 std::string last_path() { return controls()->last_path(); }
@@ -156,7 +179,7 @@ void Group::expect(Trial &trial, const std::string &expected_path) {
   EXPECT_EQ(trial.check(), "");
 }
 
-Region delay_input(Trial &trial) {
+Region delay_input(Trial &trial, void *stream) {
   const Region &send = trial.send().region();
   Region input = Region::allocate(Memory::device, send.bytes);
   std::vector<char> bytes(send.bytes);
@@ -164,7 +187,7 @@ Region delay_input(Trial &trial) {
   input.upload(bytes.data());
   send.upload(std::vector<char>(send.bytes).data());
   program().use_gpu_of(input.start.get());
-  program().slow_copy(input.start.get(), send.start.get(), send.bytes, 20);
+  program().slow_copy(input.start.get(), send.start.get(), send.bytes, 20, stream);
   return input;
 }
 

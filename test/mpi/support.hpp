@@ -58,8 +58,11 @@ private:
   Parameters before_;
 };
 
-/// Leaves the input to a slow kernel on the default stream, which copies it from the result.
-Region delay_input(Trial &trial);
+/// Leaves the input to a slow kernel on the stream, which copies it from the result.
+Region delay_input(Trial &trial, void *stream = nullptr);
+
+inline gpuccl::Streams &streams() { return device().streams(); }
+bool has_threads();
 
 inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::device) {
   static thread_local uint64_t seed = 0;

@@ -25,6 +25,10 @@ __global__ void copy_late(const char *from, char *to, size_t bytes, long long cy
   }
 }
 
+__global__ void add_word(const unsigned long long *term, unsigned long long *total) {
+  *total += *term;
+}
+
 class GpuProgram final : public Program {
 public:
   void use_gpu_of(const void *address) override {
@@ -32,8 +36,13 @@ public:
     GPUCCL_HIP(hipPointerGetAttributes, &attributes, address);
     GPUCCL_HIP(hipSetDevice, attributes.device);
   }
-  void slow_copy(const char *from, char *to, size_t bytes, int milliseconds) override {
-    copy_late<<<1, 256>>>(from, to, bytes, milliseconds * 1500000LL);
+  void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
+                 void *stream) override {
+    copy_late<<<1, 256, 0, static_cast<hipStream_t>(stream)>>>(from, to, bytes,
+                                                               milliseconds * 1500000LL);
+  }
+  void add(const unsigned long long *term, unsigned long long *total, void *stream) override {
+    add_word<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(term, total);
   }
   void read_unordered(const char *from, char *to, size_t bytes) override {
     hipStream_t stream = nullptr;

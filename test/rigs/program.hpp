@@ -12,8 +12,11 @@ public:
   /// Whether this process has a context on any GPU. Starts the driver, but makes none.
   virtual bool has_context() = 0;
   virtual void use_gpu_of(const void *address) = 0;
-  /// A kernel on the default stream that copies after `milliseconds`.
-  virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds) = 0;
+  /// A kernel that copies after `milliseconds`. A null stream is the default one.
+  virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
+                         void *stream) = 0;
+  /// A kernel that adds one word to another.
+  virtual void add(const unsigned long long *term, unsigned long long *total, void *stream) = 0;
   /// Reads on a stream that waits for no other.
   virtual void read_unordered(const char *from, char *to, size_t bytes) = 0;
   virtual int take_last_error() = 0;

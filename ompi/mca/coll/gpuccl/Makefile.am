@@ -39,14 +39,25 @@ libengine_a_SOURCES = \
   %D%/engine/across/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
   %D%/engine/vigil.cpp %D%/engine/vigil.hpp \
   %D%/engine/across/habits.cpp %D%/engine/across/habits.hpp %D%/engine/across/inquiry.cpp \
-  %D%/engine/across/inquiry.hpp
+  %D%/engine/across/inquiry.hpp %D%/engine/engine.hpp %D%/engine/stream/ticket.hpp \
+  %D%/algorithms/stream_round.cpp %D%/algorithms/stream_round.hpp \
+  %D%/engine/stream/bridge.cpp %D%/engine/stream/copier.hpp %D%/engine/stream/detours.cpp \
+  %D%/engine/stream/detours.hpp %D%/engine/stream/dispatcher.cpp %D%/engine/stream/dispatcher.hpp \
+  %D%/engine/stream/endpoint.hpp %D%/engine/stream/errand.cpp %D%/engine/stream/errand.hpp \
+  %D%/engine/stream/job_writer.cpp %D%/engine/stream/job_writer.hpp %D%/engine/stream/keeper.cpp \
+  %D%/engine/stream/keeper.hpp %D%/engine/stream/link.cpp %D%/engine/stream/link.hpp \
+  %D%/engine/stream/regions.cpp %D%/engine/stream/regions.hpp %D%/engine/stream/request.hpp \
+  %D%/engine/stream/sentry.cpp %D%/engine/stream/sentry.hpp %D%/engine/stream/steward.cpp \
+  %D%/engine/stream/steward.hpp %D%/engine/stream/strand.cpp %D%/engine/stream/strand.hpp \
+  %D%/engine/stream/submission.cpp %D%/engine/stream/submission.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
   %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c %D%/mca/handles.h %D%/mca/host.c \
-  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c
+  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/streams.c
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a libschedule.a $(topo_libraries) $(common_library) \
@@ -58,12 +69,12 @@ EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = libtopo.a $(common_library)
 api_library = lib/libgpuccl.so.0
 apidir = $(libdir)
 api_PROGRAMS = lib/libgpuccl.so.0
-lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c
+lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c %D%/api/gpuccl_cpu.cpp %D%/api/streams.c
 lib_libgpuccl_so_0_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 lib_libgpuccl_so_0_LDFLAGS = $(shared_object) -Wl,-soname,libgpuccl.so.0 \
-  -Wl,-rpath,'$$ORIGIN/openmpi:$(componentdir)'
-lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so
-include_HEADERS = %D%/api/gpuccl.h
+  -Wl,-rpath,'$$ORIGIN/openmpi:$$ORIGIN/gpuccl:$(componentdir):$(pkglibdir)'
+lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so $(common_library)
+include_HEADERS = %D%/api/gpuccl.h %D%/api/gpuccl_cpu.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = gpuccl.pc
 

@@ -14,13 +14,16 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/mailrooms.cpp \
   %D%/transport/mailrooms.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp \
   %D%/transport/net/credited.cpp %D%/transport/net/credited.hpp %D%/transport/net/lane_proxy.cpp \
-  %D%/transport/net/lane_proxy.hpp %D%/transport/net/transport.hpp
+  %D%/transport/net/lane_proxy.hpp %D%/transport/net/transport.hpp %D%/device/streams.hpp \
+  %D%/device/helper_thread.hpp \
+  %D%/device/cpu/cpu_stream.cpp %D%/device/cpu/cpu_stream.hpp %D%/device/cpu/cpu_streams.cpp \
+  %D%/device/cpu/cpu_streams.hpp %D%/transport/inbox.cpp %D%/transport/inbox.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
 
 plugin_sources = %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp \
   %D%/device/hip/hip_device.hpp %D%/device/hip/hip_runtime.cpp %D%/device/hip/vendor.hpp \
-  %D%/device/hip/stream_copies.hpp
+  %D%/device/hip/stream_copies.hpp %D%/device/hip/hip_streams.cpp %D%/device/hip/hip_streams.hpp
 plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
 
 if WITH_CUDA
@@ -31,7 +34,7 @@ lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(CUDA_LDFLAGS)
 lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
-  -lcudart_static -lcuda -ldl -lrt
+  kernels/stream.cuda.o kernels/stream_lines.cuda.o -lcudart_static -lcuda -ldl -lrt
 endif
 
 if WITH_HIP
@@ -40,7 +43,8 @@ lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) -Wl,-z,defs
-lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o $(HIP_LIBS) -ldl
+lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o kernels/stream.amd.o \
+  kernels/stream_lines.amd.o $(HIP_LIBS) -ldl
 endif
 
 network_flags = $(shared_object) -Wl,-z,defs $(private_rpath)

@@ -1,6 +1,6 @@
-/* What MPI cannot say: narrow floats, an average, and what went wrong. The handles go into ordinary
- * MPI calls, on device or host buffers, with gpuccl on or off. They exist between MPI_Init and
- * MPI_Finalize, and the program does not free them.
+/* What MPI cannot say: narrow floats, an average, what went wrong, and calls on streams. The
+ * handles go into ordinary MPI calls, on device or host buffers, with gpuccl on or off. They exist
+ * between MPI_Init and MPI_Finalize, and the program does not free them.
  *
  *   MPI_Allreduce(MPI_IN_PLACE, gradients, count, GPUCCL_BFLOAT16, GPUCCL_AVG, comm);
  */
@@ -36,6 +36,62 @@ extern "C" {
 #define GPUCCL_ERR_REMOTE gpuccl_err_remote()
 /* The text of this process's last error in gpuccl, or "". It lasts until this thread asks again. */
 const char *gpuccl_last_error(void);
+
+/* MPI's calls in the order of a hipStream_t or a cudaStream_t, which may be under capture. Each
+ * returns at once, but for the first between any ranks, which connects them. All ranks of a
+ * collective use this form. Errors go to the communicator's handler. */
+int gpuccl_allreduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype type,
+                             MPI_Op op, MPI_Comm comm, void *stream);
+int gpuccl_reduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype type,
+                          MPI_Op op, int root, MPI_Comm comm, void *stream);
+int gpuccl_reduce_scatter_enqueue(const void *sendbuf, void *recvbuf, const int recvcounts[],
+                                  MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream);
+int gpuccl_reduce_scatter_block_enqueue(const void *sendbuf, void *recvbuf, int recvcount,
+                                        MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream);
+int gpuccl_bcast_enqueue(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm,
+                         void *stream);
+int gpuccl_allgather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype,
+                             void *recvbuf, int recvcount, MPI_Datatype recvtype, MPI_Comm comm,
+                             void *stream);
+int gpuccl_gather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                          int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
+                          void *stream);
+int gpuccl_scatter_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
+                           int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
+                           void *stream);
+int gpuccl_alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype,
+                            void *recvbuf, int recvcount, MPI_Datatype recvtype, MPI_Comm comm,
+                            void *stream);
+int gpuccl_alltoallv_enqueue(const void *sendbuf, const int sendcounts[], const int sdispls[],
+                             MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
+                             const int rdispls[], MPI_Datatype recvtype, MPI_Comm comm,
+                             void *stream);
+int gpuccl_barrier_enqueue(MPI_Comm comm, void *stream);
+/* Any persistent collective. The request stays inactive: the stream shows when the call is done. */
+int gpuccl_start_enqueue(MPI_Request *request, void *stream);
+int gpuccl_startall_enqueue(int count, MPI_Request requests[], void *stream);
+/* These match only each other. The next message from a rank must fit a receive of the same group.
+ */
+int gpuccl_send_enqueue(const void *buffer, int count, MPI_Datatype type, int dest, int tag,
+                        MPI_Comm comm, void *stream);
+int gpuccl_recv_enqueue(void *buffer, int count, MPI_Datatype type, int source, int tag,
+                        MPI_Comm comm, void *stream);
+
+/* This thread's calls between the two run side by side, from the outermost end. */
+int gpuccl_group_start(void);
+int gpuccl_group_end(void);
+/* In place of an end. None of the outermost group's calls then runs. */
+void gpuccl_group_cancel(void);
+
+/* Any thread may call these two, whatever MPI's thread level. The first frees the kernels that wait
+ * in the communicator, and fails it. The second gives MPI_SUCCESS, or why it has failed. */
+int gpuccl_comm_abort(MPI_Comm comm);
+int gpuccl_comm_async_error(MPI_Comm comm, int *error);
+
+/* Memory on the current GPU that the communicator's ranks on this node map once, and then work on
+ * where it is. Allocating is collective. Freeing is not, and waits for the GPU. */
+int gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void *baseptr);
+int gpuccl_free_mem(void *base);
 
 int gpuccl_err_remote(void);
 MPI_Datatype gpuccl_float16(void);

@@ -11,9 +11,9 @@ namespace gpuccl {
 class AllGather {
 public:
   template <class Record>
-  AllGather(const gpuccl_host &host, gpuccl_communicator &communicator, const Record &mine)
-      : messages_(host, communicator, gpuccl_set_up_tag), communicator_(communicator),
-        record_bytes_(sizeof mine), records_(sizeof mine * communicator.size) {
+  AllGather(const gpuccl_host &host, gpuccl_communicator &communicator, int tag, const Record &mine)
+      : messages_(host, communicator, tag), communicator_(communicator), record_bytes_(sizeof mine),
+        records_(sizeof mine * communicator.size) {
     std::memcpy(records_.data(), &mine, sizeof mine);
   }
 

@@ -84,7 +84,7 @@ void Binding::bind(Agreed &agreed) {
       const int rank = (me + ahead) % node_.ranks();
       agreed.bases[rank][send_side] = reach_arena(rank);
     }
-    confirmation_.relay_blocks = gpu_->device().facts().relay_blocks / route.sharers_of(me);
+    confirmation_.relay_blocks = gpu_->device().facts().relay_blocks() / route.sharers_of(me);
     confirmation_.arena_epoch = gpu_->arena_epoch();
     return;
   }

@@ -4,18 +4,8 @@
 
 #include <array>
 #include <random>
-#include <unistd.h>
 
 namespace gpuccl {
-namespace {
-
-uint64_t host_id() {
-  std::array<char, 256> name{};
-  gethostname(name.data(), name.size() - 1);
-  return std::hash<std::string_view>{}(name.data());
-}
-
-} // namespace
 
 Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
     : node_(node), communicator_(communicator) {
@@ -43,7 +33,7 @@ Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
   } catch (const std::exception &cause) {
     give_up(cause);
   }
-  round_.emplace(host, communicator, mine);
+  round_.emplace(host, communicator, gpuccl_set_up_tag, mine);
 }
 
 void Bootstrap::read_settings(Introduction &mine) {
@@ -170,7 +160,7 @@ void Bootstrap::try_transport() {
     cause_ = cause.what();
   }
   stage_ = Stage::transport;
-  round_.emplace(node_.process.host, communicator_, mine);
+  round_.emplace(node_.process.host, communicator_, gpuccl_set_up_tag, mine);
 }
 
 bool Bootstrap::after_attempt() {
@@ -225,7 +215,7 @@ void Bootstrap::join_node(const SegmentAddress &board) {
     joined = false;
   }
   stage_ = Stage::verdicts;
-  round_.emplace(node_.process.host, communicator_, joined);
+  round_.emplace(node_.process.host, communicator_, gpuccl_set_up_tag, joined);
 }
 
 void Bootstrap::give_up(const std::exception &cause) {

@@ -1,8 +1,8 @@
 #include "engine/bridge.h"
 
 #include "device/cpu/cpu_kernels.hpp"
-#include "engine/across/progress_thread.hpp"
 #include "engine/blocking.hpp"
+#include "engine/engine.hpp"
 #include "engine/kept_call.hpp"
 #include "engine/reduce_local.hpp"
 
@@ -25,47 +25,6 @@ struct gpuccl_operation {
 
 namespace gpuccl {
 namespace {
-
-struct Engine {
-  Engine(const gpuccl_host &host, const ProcessSettings &settings) : process(host, settings) {
-    if (settings.progress_thread && !host.guest) {
-      thread.emplace(process, pending);
-    }
-  }
-
-  Process process;
-  std::atomic<size_t> pending = 0;
-  std::mutex started_mutex;
-  std::vector<gpuccl_operation *> started;
-  /// Guards `active`.
-  std::atomic_flag progressing;
-  std::vector<gpuccl_operation *> active;
-  std::optional<ProgressThread> thread;
-};
-
-// Not a smart pointer: a program may finalize in an exit handler, after static destructors.
-Engine *engine = nullptr;
-
-int report_error(const gpuccl_host &host, gpuccl_error kind, const char *text) {
-  host.say("error", text);
-  if (engine != nullptr) {
-    engine->process.report.note_error(text);
-  }
-  return host.error_code(kind);
-}
-
-/// Turns an exception into a message and an error code.
-template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
-  try {
-    return body();
-  } catch (const Error &error) {
-    return report_error(host, error.kind(), error.what());
-  } catch (const std::bad_alloc &) {
-    return report_error(host, gpuccl_no_memory, "out of host memory");
-  } catch (const std::exception &error) {
-    return report_error(host, gpuccl_failure, error.what());
-  }
-}
 
 /// Its result, once it has one.
 std::optional<int> advance(gpuccl_operation &operation, const Meeting *&advanced) {
@@ -105,6 +64,7 @@ int gpuccl_open(const gpuccl_host *host) {
 
 void gpuccl_hang_up() {
   if (engine != nullptr) {
+    engine->streams.close();
     engine->thread.reset();
     engine->process.network.close();
   }
@@ -134,10 +94,15 @@ const char *gpuccl_error_text() {
 }
 
 unsigned long long gpuccl_count(gpuccl_counter counter) {
-  return engine == nullptr                 ? 0
-         : counter == gpuccl_launches      ? engine->process.station.launches()
-         : counter == gpuccl_network_bytes ? engine->process.network.bytes_sent()
-                                           : engine->process.network.connections();
+  if (engine == nullptr) {
+    return 0;
+  }
+  switch (counter) {
+  case gpuccl_launches: return engine->process.station.launches() + engine->streams.launches();
+  case gpuccl_network_bytes: return engine->process.network.bytes_sent();
+  case gpuccl_network_peers: return engine->process.network.connections();
+  default: return engine->streams.rounds_in_place();
+  }
 }
 
 bool gpuccl_combine(gpuccl_element element, gpuccl_operator op, const void *left, void *right,
@@ -178,6 +143,10 @@ int gpuccl_prepare(gpuccl_communicator *communicator, const gpuccl_call *call,
     }
     return 0;
   });
+}
+
+const gpuccl_call *gpuccl_call_of(const gpuccl_operation *operation) {
+  return &operation->kept.call();
 }
 
 void gpuccl_set_request(gpuccl_operation *operation, void *request) {
@@ -221,6 +190,9 @@ void gpuccl_discard(gpuccl_operation *operation) {
 }
 
 int gpuccl_progress() {
+  if (stream::Steward::is_this_thread()) {
+    return 0; // The program's calls may wait for the GPU, which may wait for that thread.
+  }
   guarded(engine->process.host, [] {
     engine->process.network.attend();
     Operation::watch_stock_call();

@@ -16,7 +16,7 @@ extern "C" {
 struct gpuccl_node;
 struct gpuccl_operation;
 
-enum gpuccl_form { gpuccl_blocking, gpuccl_nonblocking, gpuccl_persistent, gpuccl_forms };
+enum gpuccl_form { gpuccl_blocking, gpuccl_nonblocking, gpuccl_persistent, gpuccl_enqueued };
 
 /* One buffer's arguments, as the program gave them. Those that the call lacks are zero. */
 struct gpuccl_arguments {
@@ -49,6 +49,21 @@ struct gpuccl_communicator {
   int remote_size;
   /* The engine's, from the first use. */
   struct gpuccl_node *node;
+  /* Open MPI's object, and its number, which is the same on all its ranks. */
+  void *handle;
+  unsigned id;
+  /* By the program. Only the engine uses it. */
+  bool aborted;
+};
+
+/* A send or a receive on a stream. */
+struct gpuccl_letter {
+  struct gpuccl_arguments buffer;
+  /* Negative for MPI_PROC_NULL. */
+  int peer;
+  /* -1 for any. */
+  int tag;
+  bool sends;
 };
 
 struct gpuccl_type {
@@ -65,7 +80,14 @@ struct gpuccl_type {
 };
 
 /* Messages of gpuccl's own have a pending call's tag, or one of these. */
-enum { gpuccl_blocking_tag, gpuccl_set_up_tag, gpuccl_packet_tag, gpuccl_bulk_tag };
+enum {
+  gpuccl_blocking_tag,
+  gpuccl_set_up_tag,
+  gpuccl_packet_tag,
+  gpuccl_bulk_tag,
+  gpuccl_crew_tag,
+  gpuccl_pair_tag
+};
 enum { gpuccl_any_peer = -1 };
 
 struct gpuccl_message {
@@ -87,7 +109,9 @@ struct gpuccl_status {
 enum gpuccl_error {
   gpuccl_bad_parameter,
   gpuccl_bad_operation,
+  gpuccl_bad_buffer,
   gpuccl_mismatch,
+  gpuccl_truncated,
   gpuccl_no_memory,
   gpuccl_failure,
   /* Another rank, or the way to it, has failed. */
@@ -100,8 +124,13 @@ struct gpuccl_host {
   int world_size;
   /* Among the job's ranks on this node. */
   int local_rank;
+  int local_size;
+  /* Another thread may use Open MPI while the program does. */
+  bool threads;
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
+  /* Added to the tags for set-up, packets and bulk, so that two engines keep apart. */
+  int tag_shift;
   const void *in_place;
   /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
   int own_root;
@@ -120,7 +149,7 @@ struct gpuccl_host {
   /* One pointer that stays with the datatype, and goes to gpuccl_free_type_note() with it. */
   void *(*type_note)(void *type);
   void (*set_type_note)(void *type, void *note);
-  /* Keeps a datatype or an operation alive after the program has freed it. */
+  /* Keeps a datatype, an operation or a communicator alive after the program has freed it. */
   void (*retain)(void *object);
   void (*release)(void *object);
   enum gpuccl_element (*element_of)(void *type);
@@ -132,6 +161,7 @@ struct gpuccl_host {
 
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
   bool (*in_one_job)(struct gpuccl_communicator *communicator);
+  bool (*errors_are_fatal)(struct gpuccl_communicator *communicator);
   /* Here and for messages, no communicator means MPI_COMM_WORLD. */
   const char *(*host_of)(struct gpuccl_communicator *communicator, int rank);
   /* False if the communicator's info lacks that key. */
@@ -187,7 +217,12 @@ void gpuccl_last_plan(char text[gpuccl_path_capacity]);
 /* The text of its last error. It lasts until this thread asks again. */
 const char *gpuccl_error_text(void);
 
-enum gpuccl_counter { gpuccl_launches, gpuccl_network_bytes, gpuccl_network_peers };
+enum gpuccl_counter {
+  gpuccl_launches,
+  gpuccl_network_bytes,
+  gpuccl_network_peers,
+  gpuccl_rounds_in_place
+};
 unsigned long long gpuccl_count(enum gpuccl_counter counter);
 
 /* What an MPI_User_function does, on host memory. False if the pair has no such arithmetic. */
@@ -209,6 +244,25 @@ void gpuccl_set_request(struct gpuccl_operation *operation, void *request);
 void gpuccl_start(struct gpuccl_operation **operations, size_t count);
 void gpuccl_discard(struct gpuccl_operation *operation);
 int gpuccl_progress(void);
+const struct gpuccl_call *gpuccl_call_of(const struct gpuccl_operation *operation);
+
+/* Streams. A barrier is an Allreduce of one byte, for which the engine finds the buffers. */
+int gpuccl_enqueue_call(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
+                        bool is_barrier, void *stream);
+int gpuccl_enqueue_letter(struct gpuccl_communicator *communicator,
+                          const struct gpuccl_letter *letter, void *stream);
+/* Says why a call is refused, which also spoils this thread's group. */
+void gpuccl_refuse(int code, const char *text);
+void gpuccl_open_group(void);
+void gpuccl_cancel_group(void);
+/* After an error, `first` is a retained communicator of the group, if it has one. */
+int gpuccl_close_group(void **first);
+void gpuccl_abort_streams(struct gpuccl_communicator *communicator);
+int gpuccl_stream_error(struct gpuccl_communicator *communicator);
+/* While it still works. Waits for its calls. With none, for those of all. */
+void gpuccl_leave_streams(struct gpuccl_communicator *communicator);
+int gpuccl_allocate_shown(struct gpuccl_communicator *communicator, size_t bytes, void **memory);
+int gpuccl_free_shown(void *memory);
 
 #ifdef __cplusplus
 }

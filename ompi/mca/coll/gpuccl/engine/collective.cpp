@@ -26,6 +26,9 @@ void Collective::find_reduction() {
 }
 
 bool Collective::locate(Locator &locator) {
+  if (process.host_only) {
+    return false;
+  }
   const std::array before{send_location, recv_location};
   const uint64_t seen = process.runtimes.seen();
   look_up_buffers(locator);

@@ -13,7 +13,7 @@ void check_message(int result);
 class Messages {
 public:
   Messages(const gpuccl_host &host, gpuccl_communicator &communicator, int tag)
-      : host_(host), communicator_(communicator), tag_(tag) {}
+      : host_(host), communicator_(communicator), tag_(tag + (tag > 0 ? host.tag_shift : 0)) {}
 
   /// With no type, the count is of bytes.
   void send(int peer, const void *data, size_t count, void *type = nullptr);

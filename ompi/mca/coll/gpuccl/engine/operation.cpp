@@ -156,7 +156,7 @@ void Operation::stop_job(const Error &error) const {
 void Operation::keep_watch() {
   const auto awaited = vigil_.due() ? look_around() : std::nullopt;
   const auto timeout = awaited ? vigil_.judge(collective_.host, collective_.communicator,
-                                              collective_.call.kind, *awaited)
+                                              name_of(collective_.call.kind), *awaited)
                                : std::nullopt;
   if (timeout && crossing_ != nullptr) {
     meeting_->cluster().fail(*timeout);

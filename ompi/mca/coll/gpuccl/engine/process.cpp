@@ -2,6 +2,8 @@
 
 #include "engine/error.hpp"
 
+#include <unistd.h>
+
 namespace gpuccl {
 namespace {
 
@@ -16,14 +18,23 @@ void require_backend(Backend backend) {
 
 } // namespace
 
-Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
+uint64_t host_id() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return std::hash<std::string_view>{}(name.data());
+}
+
+Process::Process(const gpuccl_host &services, const ProcessSettings &settings, Report &report,
+                 bool host_only)
     : host(services), reproducible(Settings::read().reproducible),
-      cpu_device(settings.device == Backend::cpu),
-      report(settings.report && services.world_rank == 0),
+      cpu_device(settings.device == Backend::cpu), host_only(host_only), report(report),
       runtimes([this](const std::string &cause) {
         warn("This program's GPU buffers cannot be used in collectives", cause);
       }),
       atlas(settings), network(*this, settings.network) {
+  if (host_only) {
+    return;
+  }
   if (settings.device) {
     require_backend(*settings.device);
   }
@@ -33,6 +44,9 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
 }
 
 Gpu *Process::cpu_as_gpu() {
+  if (host_only) {
+    return nullptr;
+  }
   static const bool has_gpu = !cpu_device && best_runtime().backend() != Backend::cpu;
   try {
     return has_gpu ? nullptr : station.gpu_for({.runtime = &load_runtime(Backend::cpu)});

@@ -13,9 +13,14 @@ namespace gpuccl {
 
 constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
 
+/// The same in all processes on this machine.
+uint64_t host_id();
+
 class Process {
 public:
-  Process(const gpuccl_host &services, const ProcessSettings &settings);
+  /// One that is `host_only` takes every buffer to be the host's, and never calls a GPU's runtime.
+  Process(const gpuccl_host &services, const ProcessSettings &settings, Report &report,
+          bool host_only = false);
 
   /// Says each `loss` once, with the first cause.
   void warn(const std::string &loss, const std::string &cause);
@@ -23,13 +28,19 @@ public:
   /// The CPU back end's, if that is the only device that this process can come to have.
   Gpu *cpu_as_gpu();
 
+  /// For a call with no device buffer to show it.
+  Location current_gpu() {
+    return cpu_device ? load_runtime(Backend::cpu).current() : runtimes.current();
+  }
+
   /// Empty if the machine cannot be made out.
   topo::NearNics near_nics();
 
   const gpuccl_host host;
   const bool reproducible;
   const bool cpu_device;
-  Report report;
+  const bool host_only;
+  Report &report;
   Runtimes runtimes;
   Station station;
   Atlas atlas;

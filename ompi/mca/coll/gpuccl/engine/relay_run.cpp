@@ -20,7 +20,7 @@ RelayRun::RelayRun(const Node &node, const Agreed &agreed, const Confirmation &o
     relay_.arenas[rank] = agreed.bases[rank][send_side] - sizeof(ArenaControl);
   }
   const DeviceFacts &facts = gpu_.device().facts();
-  const bool takes_turns = facts.time_sliced && own.relay_blocks < facts.relay_blocks;
+  const bool takes_turns = facts.time_sliced && own.relay_blocks < facts.relay_blocks();
   cost::shape_relay(relay_, !reduction_.copies(), blocks, Gpu::arena_data_bytes, takes_turns);
   gpu_.arena_epoch() = relay_.next_epoch();
   ticket_ = gpu_.launch(queue_, reduction_, relay_);

@@ -81,8 +81,10 @@ void Report::print(std::FILE *file) {
     std::fprintf(file, "gpuccl: %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
                  key.form == gpuccl_nonblocking ? "i" : "",
                  name_of(static_cast<gpuccl_kind>(key.kind)).data(),
-                 key.form == gpuccl_persistent ? "_init" : "", describe(key.path).c_str(),
-                 totals.calls, totals.bytes);
+                 key.form == gpuccl_persistent ? "_init"
+                 : key.form == gpuccl_enqueued ? "_enqueue"
+                                               : "",
+                 describe(key.path).c_str(), totals.calls, totals.bytes);
   }
 }
 

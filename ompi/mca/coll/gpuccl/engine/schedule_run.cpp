@@ -121,7 +121,7 @@ void ScheduleRun::size_blocks(unsigned sharers) {
   constexpr unsigned granule = executor_thread_granule;
   const DeviceFacts &facts = gpu_.device().facts();
   const bool takes_turns = facts.time_sliced && sharers > 1;
-  const unsigned multiprocessors = facts.relay_blocks / relay_blocks_per_unit;
+  const unsigned multiprocessors = facts.multiprocessors;
   const unsigned on_each =
       divide_up(execution_.lanes * (takes_turns ? 1 : sharers), multiprocessors);
   const unsigned threads =

@@ -35,8 +35,10 @@ Error failure_of(const gpuccl_host &host, gpuccl_communicator &communicator,
           name_of_rank(host, &communicator, communicator.rank) + " failed: " + cause.what()};
 }
 
-Error in_call(gpuccl_kind kind, const Error &error) {
-  const std::string opening = "in " + std::string(name_of(kind));
+Error in_call(gpuccl_kind kind, const Error &error) { return in_call(name_of(kind), error); }
+
+Error in_call(std::string_view name, const Error &error) {
+  const std::string opening = "in " + std::string(name);
   const bool has_name = std::string_view(error.what()).starts_with(opening);
   return has_name || error.kind() == gpuccl_mismatch || error.kind() == gpuccl_bad_parameter
              ? error
@@ -65,7 +67,7 @@ void Vigil::note_activity(uint64_t activity) {
 }
 
 std::optional<Error> Vigil::judge(const gpuccl_host &host, gpuccl_communicator &communicator,
-                                  gpuccl_kind kind, std::span<const int> awaited) {
+                                  std::string_view call, std::span<const int> awaited) {
   const Patience patience = Patience::read();
   const auto has_waited = [&](int seconds) {
     return seconds > 0 && waited_ - active_at_ >= std::chrono::seconds(seconds);
@@ -78,7 +80,7 @@ std::optional<Error> Vigil::judge(const gpuccl_host &host, gpuccl_communicator &
     return Error(gpuccl_remote, standing(patience.timeout) + " (coll_gpuccl_timeout)");
   }
   if (has_waited(patience.notice) && !std::exchange(said_, true)) {
-    host.say("warning", in_call(kind, {gpuccl_remote, standing(patience.notice)}).what());
+    host.say("warning", in_call(call, {gpuccl_remote, standing(patience.notice)}).what());
   }
   return {};
 }

@@ -18,6 +18,7 @@ std::string name_of_rank(const gpuccl_host &host, gpuccl_communicator *communica
 Error failure_of(const gpuccl_host &host, gpuccl_communicator &communicator,
                  const std::exception &cause);
 /// Puts the collective's name before the error's text, unless that has it.
+Error in_call(std::string_view name, const Error &error);
 Error in_call(gpuccl_kind kind, const Error &error);
 
 class Vigil {
@@ -30,7 +31,7 @@ public:
 
   /// Says once what the call waits for, if it has stalled. Returns the error if it has timed out.
   std::optional<Error> judge(const gpuccl_host &host, gpuccl_communicator &communicator,
-                             gpuccl_kind kind, std::span<const int> awaited);
+                             std::string_view call, std::span<const int> awaited);
 
 private:
   using Duration = std::chrono::nanoseconds;

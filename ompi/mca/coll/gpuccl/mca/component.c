@@ -85,6 +85,8 @@ static int register_variables(void) {
     const char *help;
   } counters[] = {
       {gpuccl_launches, "launches", "Kernels that this process has launched on its GPU"},
+      {gpuccl_rounds_in_place, "zero_copy_enqueues",
+       "Collectives on streams that worked on peers' buffers, in communicators that still exist"},
       {gpuccl_network_bytes, "network_bytes", "Bytes that this process has sent to other nodes"},
       {gpuccl_network_peers, "network_peers",
        "Ranks on other nodes that this process is connected to"}};

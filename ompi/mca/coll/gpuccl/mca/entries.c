@@ -1,14 +1,8 @@
 /* The coll table's functions. Each only writes its arguments into a gpuccl_call. */
+#include "mca/arguments.h"
 #include "mca/glue.h"
 
 typedef ompi_datatype_t *Type;
-
-#define EVEN(buffer, n, t)                                                                         \
-  { .base = (void *)(buffer), .count = (n), .type = (t) }
-#define UNEVEN(buffer, n, at, t)                                                                   \
-  { .base = (void *)(buffer), .counts = (n), .displacements = (at), .type = (t) }
-#define MIXED(buffer, n, field, at, t)                                                             \
-  { .base = (void *)(buffer), .counts = (n), .field = (at), .types = (void *const *)(t) }
 
 #define UNWRAP(...) __VA_ARGS__
 #define CALL(name, call_form, fields)                                                              \

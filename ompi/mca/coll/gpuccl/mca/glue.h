@@ -22,6 +22,7 @@ typedef struct {
   struct gpuccl_communicator shared;
   /* Most calls pass it by, and the stock components count the tags. */
   bool guest;
+  atomic_bool uses_streams;
   atomic_int next_tag;
   /* Held while the communicator's own tag counter is set for one call. */
   opal_recursive_mutex_t tag_lock;
@@ -77,6 +78,15 @@ int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
 /* request.c */
 int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request);
 void gpuccl_complete(void *request, int result);
+/* Null for a request that is not gpuccl's. */
+const struct gpuccl_call *gpuccl_call_of_request(ompi_request_t *request);
+
+/* checks.c: what Open MPI's bindings check for their own calls. Each returns MPI's code, and with
+ * an error gives the reason. */
+enum { gpuccl_reason_capacity = 256 };
+int gpuccl_check_call(ompi_communicator_t *comm, const struct gpuccl_call *call, char *reason);
+int gpuccl_check_letter(ompi_communicator_t *comm, const struct gpuccl_letter *letter,
+                        char *reason);
 
 /* host.c */
 void gpuccl_say(const char *topic, const char *text);

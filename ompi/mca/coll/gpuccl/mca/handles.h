@@ -2,14 +2,29 @@
 #ifndef GPUCCL_MCA_HANDLES_H
 #define GPUCCL_MCA_HANDLES_H
 
-#include "kernels/reduction_ids.h"
+#include "engine/bridge.h"
 
 #include <mpi.h>
 
-__attribute__((visibility("default"))) MPI_Datatype
-mca_coll_gpuccl_type(enum gpuccl_element element);
-__attribute__((visibility("default"))) MPI_Op mca_coll_gpuccl_op(enum gpuccl_operator which);
-__attribute__((visibility("default"))) int mca_coll_gpuccl_remote_error(void);
-__attribute__((visibility("default"))) const char *mca_coll_gpuccl_last_error(void);
+#pragma GCC visibility push(default)
+
+MPI_Datatype mca_coll_gpuccl_type(enum gpuccl_element element);
+MPI_Op mca_coll_gpuccl_op(enum gpuccl_operator which);
+int mca_coll_gpuccl_remote_error(void);
+const char *mca_coll_gpuccl_last_error(void);
+
+/* These are as in <gpuccl.h>. No call means a barrier. */
+int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *stream);
+int mca_coll_gpuccl_enqueue_letter(MPI_Comm comm, struct gpuccl_letter *letter, void *stream);
+int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream);
+int mca_coll_gpuccl_group_start(void);
+int mca_coll_gpuccl_group_end(void);
+void mca_coll_gpuccl_group_cancel(void);
+int mca_coll_gpuccl_abort(MPI_Comm comm);
+int mca_coll_gpuccl_async_error(MPI_Comm comm, int *error);
+int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory);
+int mca_coll_gpuccl_free_mem(void *memory);
+
+#pragma GCC visibility pop
 
 #endif

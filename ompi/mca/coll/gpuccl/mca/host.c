@@ -5,6 +5,7 @@
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/mca/topo/base/base.h"
+#include "ompi/runtime/mpiruntime.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/show_help.h"
 
@@ -34,6 +35,10 @@ static ompi_communicator_t *comm_of(struct gpuccl_communicator *shared) {
 
 static bool in_one_job(struct gpuccl_communicator *shared) {
   return gpuccl_is_one_job(comm_of(shared)->c_local_group);
+}
+
+static bool errors_are_fatal(struct gpuccl_communicator *shared) {
+  return comm_of(shared)->error_handler == MPI_ERRORS_ARE_FATAL;
 }
 
 static const char *host_of(struct gpuccl_communicator *shared, int rank) {
@@ -73,6 +78,8 @@ static int error_code(enum gpuccl_error error) {
   switch (error) {
   case gpuccl_bad_parameter: return MPI_ERR_ARG;
   case gpuccl_bad_operation: return MPI_ERR_OP;
+  case gpuccl_bad_buffer: return MPI_ERR_BUFFER;
+  case gpuccl_truncated: return MPI_ERR_TRUNCATE;
   case gpuccl_mismatch: return MPI_ERR_NOT_SAME;
   case gpuccl_no_memory: return MPI_ERR_NO_MEM;
   case gpuccl_remote: return mca_coll_gpuccl_remote_error();
@@ -178,6 +185,8 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
       .world_size = (int)ompi_process_info.num_procs,
       .local_rank = ompi_process_info.my_local_rank,
+      .local_size = ompi_process_info.num_local_peers + 1,
+      .threads = ompi_mpi_thread_multiple,
       .guest = guest,
       .in_place = MPI_IN_PLACE,
       .own_root = MPI_ROOT,
@@ -198,6 +207,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .is_in_iallreduce = is_in_iallreduce,
       .on_one_node = on_one_node,
       .in_one_job = in_one_job,
+      .errors_are_fatal = errors_are_fatal,
       .host_of = host_of,
       .info_of = info_of,
       .count_neighbors = count_neighbors,

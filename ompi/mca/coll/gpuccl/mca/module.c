@@ -9,6 +9,7 @@ enum { priority_of_gpuccl = 90 };
 static void construct(gpuccl_module_t *module) {
   module->comm = NULL;
   module->guest = false;
+  atomic_init(&module->uses_streams, false);
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
   OBJ_CONSTRUCT(&module->tag_lock, opal_recursive_mutex_t);
@@ -45,6 +46,8 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
 
 void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm) {
   module->comm = comm;
+  module->shared.handle = comm;
+  module->shared.id = ompi_comm_get_cid(comm);
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;

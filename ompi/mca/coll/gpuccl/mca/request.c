@@ -72,6 +72,11 @@ int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_reques
   return call->form == gpuccl_persistent ? OMPI_SUCCESS : start(1, request);
 }
 
+const struct gpuccl_call *gpuccl_call_of_request(ompi_request_t *request) {
+  return request->req_start == start ? gpuccl_call_of(((gpuccl_request_t *)request)->operation)
+                                     : NULL;
+}
+
 void gpuccl_complete(void *request, int result) {
   ompi_request_t *base = request;
   base->req_status.MPI_ERROR = result;

@@ -1,6 +1,9 @@
 #include "schedule/cost_model.hpp"
 
+#include "kernels/stream/program.hpp"
+
 #include <algorithm>
+#include <bit>
 
 namespace gpuccl::cost {
 namespace {
@@ -84,6 +87,37 @@ void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_b
   relay.blocks = std::min(static_cast<uint32_t>(blocks), relay.tiles);
   // A look takes about 0.5 µs. A peer that waits for this GPU cannot arrive until we leave.
   relay.patience = time_sliced ? 8 : 2000;
+}
+
+unsigned most_stream_lanes(unsigned multiprocessors, int wanted) {
+  constexpr unsigned kernels_at_once = 4;
+  const unsigned lanes = wanted > 0 ? wanted : std::min(multiprocessors / kernels_at_once, 32U);
+  return std::max(std::min(lanes, multiprocessors), 1U);
+}
+
+// A step must outlast its signals. Where processes take turns, it costs a turn.
+void shape_crew(stream::Crew &crew, bool time_sliced) {
+  const size_t step_bytes = (time_sliced ? 128 : 64) * kib;
+  // Lines cost twice the bytes and save the fences, which pays up to an Allreduce of 1 MiB.
+  crew.line_bytes = std::min<size_t>(
+      stream::Portion::longest(stream::Portion::longest(1024 * kib, crew.ranks), crew.lanes),
+      16 * kib);
+  crew.slot_bytes = std::max(step_bytes / std::bit_ceil(std::max(crew.ranks - 1U, 1U)), kib);
+}
+
+unsigned stream_lanes(size_t longest, const stream::Crew &crew) {
+  const size_t lane_bytes = std::min<size_t>(
+      std::max<size_t>(4 * kib / std::bit_ceil(crew.ranks - 1U), 512), crew.line_bytes);
+  return std::clamp<size_t>(divide_up(longest, lane_bytes), 1, crew.lanes);
+}
+
+bool second_shot_pays(gpuccl_kind kind, size_t bytes, const stream::Crew &crew, bool fits_lines) {
+  if (crew.ranks <= 2) {
+    return crew.ranks == 2 && kind == gpuccl_allreduce && bytes > 4096 * kib;
+  }
+  // A lane moves this much in the time of one more hop.
+  const size_t saved = bytes * (crew.ranks - 1) * (crew.ranks - 2) / crew.ranks / crew.lanes;
+  return !fits_lines || saved > 12 * kib;
 }
 
 } // namespace gpuccl::cost

@@ -4,6 +4,10 @@
 #include "kernels/reductions.hpp"
 #include "schedule/kinds.h"
 
+namespace gpuccl::stream {
+struct Crew;
+}
+
 namespace gpuccl::cost {
 
 /// Whether every rank should read all small host inputs itself, where the stock component would
@@ -40,5 +44,18 @@ int network_channels(double message_bytes);
 /// Sets the relay's pattern, piece, tiles, blocks and patience from its bytes and ranks.
 void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
                  bool time_sliced);
+
+/// On streams: the blocks that one communicator's kernel may have, on its share of a GPU. All of
+/// them spin, so this leaves room for others, unless the user has said how many.
+unsigned most_stream_lanes(unsigned multiprocessors, int wanted);
+
+/// Sets a crew's lines and slots from its ranks and lanes.
+void shape_crew(stream::Crew &crew, bool time_sliced);
+
+/// For a call whose longest leg has that size.
+unsigned stream_lanes(size_t longest, const stream::Crew &crew);
+
+/// For a reduction or a broadcast, whose single shot may fit the lines.
+bool second_shot_pays(gpuccl_kind kind, size_t bytes, const stream::Crew &crew, bool fits_lines);
 
 } // namespace gpuccl::cost

@@ -2,6 +2,7 @@
 // current device as they found it.
 #pragma once
 
+#include "device/streams.hpp"
 #include "device/wiring.hpp"
 #include "kernels/execution.hpp"
 
@@ -56,10 +57,12 @@ struct DeviceFacts {
   /// From the UUID, so equal in all processes whatever devices each of them sees.
   uint64_t identity = 0;
   size_t memory_bytes = 0;
-  /// Blocks of the relay kernel that can run at once.
-  unsigned relay_blocks = 0;
+  unsigned multiprocessors = 0;
   /// Kernels of different processes take turns, as they do on NVIDIA without MPS.
   bool time_sliced = false;
+
+  /// Blocks of the relay kernel that can run at once.
+  [[nodiscard]] unsigned relay_blocks() const { return relay_blocks_per_unit * multiprocessors; }
 };
 
 /// `rows` runs of `bytes` each. Source and target have the same stride.
@@ -150,6 +153,7 @@ public:
   virtual void launch(Reduction reduction, const Execution &execution, Completion completion) = 0;
   /// Made at the first call. Not thread-safe.
   virtual CopyEngine &copy_engine() = 0;
+  virtual Streams &streams() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.
   virtual void check_health() = 0;
 };
@@ -163,11 +167,27 @@ public:
   virtual int device_count() = 0;
   virtual Wiring wiring(int ordinal) = 0;
   virtual Location locate(const void *address) = 0;
+  /// The GPU that this thread works on, as a Location of no memory.
+  virtual Location current() = 0;
   virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
   /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.
   virtual void copy(const Location &location, const StridedCopy &copy) = 0;
-  /// Keeps this thread's calls from breaking a graph capture in another thread.
-  virtual void enter_helper_thread() = 0;
+  /// Keeps this thread's calls from breaking a graph capture. Pass the result to the second.
+  virtual int allow_all_calls() = 0;
+  virtual void restore_calls(int before) = 0;
+};
+
+class BesideCaptures {
+public:
+  explicit BesideCaptures(Runtime &runtime)
+      : runtime_(runtime), before_(runtime.allow_all_calls()) {}
+  BesideCaptures(const BesideCaptures &) = delete;
+  BesideCaptures &operator=(const BesideCaptures &) = delete;
+  ~BesideCaptures() { runtime_.restore_calls(before_); }
+
+private:
+  Runtime &runtime_;
+  int before_;
 };
 
 /// What a plug-in exports, as `gpuccl_runtime`.

@@ -103,4 +103,14 @@ Location Runtimes::locate(const void *address) const {
   return cpu::runtime().locate(address);
 }
 
+Location Runtimes::current() {
+  refresh(seen());
+  for (const Vendor &vendor : vendors_) {
+    if (Runtime *runtime = vendor.runtime; runtime != nullptr && runtime->device_count() > 0) {
+      return runtime->current();
+    }
+  }
+  return cpu::runtime().current();
+}
+
 } // namespace gpuccl

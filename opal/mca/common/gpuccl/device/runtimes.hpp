@@ -33,6 +33,8 @@ public:
   bool refresh(uint64_t seen);
   [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
   [[nodiscard]] Location locate(const void *address) const;
+  /// This thread's GPU, or the CPU back end's if the program has none.
+  Location current();
 
 private:
   struct Vendor {

@@ -1,9 +1,9 @@
 #include "transport/station.hpp"
 
 #include "device/faults.hpp"
+#include "device/helper_thread.hpp"
 
 #include <condition_variable>
-#include <csignal>
 
 namespace gpuccl {
 namespace {
@@ -51,15 +51,13 @@ std::shared_ptr<Device> Station::device() {
 }
 
 void Station::sweep_until(const std::stop_token &stop) {
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr); // They are the program's.
+  become_helper_thread("gpuccl-sweeper");
 
   std::condition_variable_any timer;
   std::unique_lock lock(sweep_mutex_);
   while (!timer.wait_for(lock, stop, sweep_period, [&] { return stop.stop_requested(); })) {
     if (gpu_ != nullptr && gpu_->device().alive()) {
-      gpu_->device().runtime().enter_helper_thread();
+      gpu_->device().runtime().allow_all_calls();
       gpu_->sweep();
     }
   }

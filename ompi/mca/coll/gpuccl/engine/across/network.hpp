@@ -54,6 +54,7 @@ public:
   net::Transport &open(net::Kind kind);
   [[nodiscard]] net::Transport &pml() const { return *pml_; }
   void enlist(std::shared_ptr<Cluster> cluster);
+  [[nodiscard]] bool listening() const { return listening_; }
   void poll();
 
   [[nodiscard]] static bool has_rdma_device();

@@ -27,7 +27,7 @@ bool PmlTransport::enrol(PoolBlock & /*block*/, std::string &why) {
 
 void PmlTransport::listen(std::shared_ptr<PoolBlock> block) {
   const gpuccl_message message{block->data(), block->bytes(), nullptr, gpuccl_any_peer,
-                               gpuccl_packet_tag};
+                               gpuccl_packet_tag + host_.tag_shift};
   void *request = nullptr;
   check_message(host_.receive(nullptr, &message, &request));
   slots_.push_back({std::move(block), request});
@@ -62,7 +62,7 @@ net::FlightHandle PmlTransport::post(int peer, std::array<net::Bytes, 3> parts) 
   const std::shared_ptr<PoolBlock> block = packets_.take(bytes);
   join(parts, block->data());
   auto flight = std::make_shared<net::Flight>(net::Flight{peer, 0, {block->data(), bytes, block}});
-  start(flight, gpuccl_packet_tag, true);
+  start(flight, gpuccl_packet_tag + host_.tag_shift, true);
   return flight->done ? nullptr : flight;
 }
 
@@ -72,7 +72,7 @@ void PmlTransport::send_card(net::Kind kind, int peer, net::Bytes card) {
 
 void PmlTransport::write(const net::FlightHandle &flight, const Credit &credit) {
   post(flight->peer, {net::bytes_of(coming_packet), net::bytes_of(credit.id)});
-  start(flight, gpuccl_bulk_tag, true);
+  start(flight, gpuccl_bulk_tag + host_.tag_shift, true);
 }
 
 // A credit cannot be taken back, so its message gets other room than the program's buffer.
@@ -93,7 +93,8 @@ void PmlTransport::read(int peer, net::Bytes packet) {
   const auto what = net::read_as<Packet>(packet);
   const net::Bytes rest = packet.subspan(sizeof what);
   if (what == coming_packet) {
-    start(expected_.extract(net::read_as<uint32_t>(rest)).mapped(), gpuccl_bulk_tag, false);
+    start(expected_.extract(net::read_as<uint32_t>(rest)).mapped(),
+          gpuccl_bulk_tag + host_.tag_shift, false);
   } else if (what == card_packet) {
     read_card_(net::read_as<net::Kind>(rest), peer, rest.subspan(sizeof(net::Kind)));
   } else {

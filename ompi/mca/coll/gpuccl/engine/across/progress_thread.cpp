@@ -1,6 +1,7 @@
 #include "engine/across/progress_thread.hpp"
 
-#include <csignal>
+#include "device/helper_thread.hpp"
+
 #include <hwloc.h>
 
 namespace gpuccl {
@@ -30,10 +31,7 @@ void ProgressThread::move_near_nic() {
 }
 
 void ProgressThread::run(const std::stop_token &stop) {
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr); // They are the program's.
-  pthread_setname_np(pthread_self(), "gpuccl-progress");
+  become_helper_thread("gpuccl-progress");
 
   std::optional<bool> placed_with_gpu;
   for (;;) {
@@ -45,7 +43,7 @@ void ProgressThread::run(const std::stop_token &stop) {
       move_near_nic();
     }
     if (device != nullptr) {
-      device->runtime().enter_helper_thread();
+      device->runtime().allow_all_calls();
     }
     while (pending_ > 0 && !stop.stop_requested()) {
       process_.host.progress();

@@ -2,6 +2,8 @@
 
 #include "device/cpu/cpu_executor.hpp"
 #include "device/cpu/cpu_kernels.hpp"
+#include "device/cpu/cpu_stream.hpp"
+#include "device/cpu/cpu_streams.hpp"
 #include "device/cpu/guarded_memory.hpp"
 #include "kernels/signal.hpp"
 
@@ -23,7 +25,9 @@ public:
   int device_count() override { return 1; }
   Wiring wiring(int /*ordinal*/) override { return {}; }
   std::unique_ptr<Device> open(int ordinal, void *context) override;
-  void enter_helper_thread() override {}
+  Location current() override { return {.runtime = this}; }
+  int allow_all_calls() override { return 0; }
+  void restore_calls(int /*before*/) override {}
 
   Location locate(const void *address) override {
     Location location = memory.locate(address);
@@ -65,7 +69,7 @@ public:
       }
       copy_now(next.copy);
     }
-    return true;
+    return WorkStream::of(nullptr).reached(moment);
   }
 
   GuardedMemory memory;
@@ -155,12 +159,7 @@ public:
   void prepare(Reduction /*reduction*/) override {}
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {
     wait_in(completion.queue());
-    Batch unguarded = batch;
-    for (unsigned i = 0; i < batch.word_count; ++i) {
-      unguarded.words[i] =
-          reinterpret_cast<uint64_t>(memory_.unguard(same_bits<const char *>(batch.words[i])));
-    }
-    run(reduction, unguarded);
+    run(reduction, unguarded(batch));
     release(&completion.tickets->finished, completion.ticket);
   }
   void launch(Reduction reduction, const Relay &relay, Completion completion) override {
@@ -183,6 +182,7 @@ public:
     release(&completion.tickets->finished, completion.ticket);
   }
   CopyEngine &copy_engine() override { return copies_; }
+  Streams &streams() override { return cpu::streams(); }
   void check_health() override {}
 
 private:
@@ -194,8 +194,10 @@ private:
 
   GuardedMemory &memory_ = instance().memory;
   CpuCopies copies_;
-  DeviceFacts facts_{
-      .name = "CPU back end", .identity = 1, .memory_bytes = size_t{8} << 30, .relay_blocks = 64};
+  DeviceFacts facts_{.name = "CPU back end",
+                     .identity = 1,
+                     .memory_bytes = size_t{8} << 30,
+                     .multiprocessors = 32};
 };
 
 std::unique_ptr<Device> CpuRuntime::open(int /*ordinal*/, void * /*context*/) {
@@ -208,6 +210,15 @@ Runtime &runtime() { return instance(); }
 
 void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds delay) {
   instance().enqueue(copy, delay);
+}
+
+char *unguard(const char *address) { return instance().memory.unguard(address); }
+
+Batch unguarded(Batch batch) {
+  for (uint64_t &word : std::span(batch.words, batch.word_count)) {
+    word = reinterpret_cast<uint64_t>(unguard(same_bits<const char *>(word)));
+  }
+  return batch;
 }
 
 void read_unordered(const char *from, char *to, size_t bytes) {

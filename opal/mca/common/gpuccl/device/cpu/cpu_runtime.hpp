@@ -16,4 +16,8 @@ void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds d
 /// Reads device memory at once, as a kernel on a stream of its own would.
 void read_unordered(const char *from, char *to, size_t bytes);
 
+/// Where the bytes of device memory really are. Any other address comes back as it is.
+char *unguard(const char *address);
+Batch unguarded(Batch batch);
+
 } // namespace gpuccl::cpu

@@ -3,6 +3,8 @@
 #include <dlfcn.h>
 #include <functional>
 #include <hsa/hsa_ext_amd.h>
+#include <mutex>
+#include <vector>
 
 namespace gpuccl::hip::vendor {
 namespace {
@@ -59,6 +61,12 @@ Scope::~Scope() {
     static_cast<void>(hipSetDevice(previous_.ordinal));
   }
   forget_own_error(had_error_);
+}
+
+Place current() {
+  Place place{};
+  GPUCCL_HIP(hipGetDevice, &place.ordinal);
+  return place;
 }
 
 Place resolve(Place place) { return place; }
@@ -156,6 +164,38 @@ void *load_kernel(const void *entry) {
 
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream) {
   GPUCCL_HIP(hipLaunchKernel, kernel, dim3(blocks), dim3(threads), arguments, 0, stream);
+}
+
+bool can_start_early(const void * /*entry*/) { return false; }
+
+void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
+                  hipStream_t stream) {
+  launch(kernel, blocks, threads, arguments, stream);
+}
+
+// A handle is used again only after hipStreamDestroy, which waits for the stream.
+uint64_t stream_id(hipStream_t stream) {
+  return stream == hipStreamPerThread ? 0 : reinterpret_cast<uint64_t>(stream) + 1;
+}
+
+void keep_in_graph([[maybe_unused]] hipStream_t stream, std::shared_ptr<void> token) {
+#if HIP_VERSION >= 50300000
+  hipStreamCaptureStatus status{};
+  hipGraph_t graph = nullptr;
+  hipUserObject_t object = nullptr;
+  GPUCCL_HIP(hipStreamGetCaptureInfo_v2, stream, &status, nullptr, &graph, nullptr, nullptr);
+  GPUCCL_HIP(
+      hipUserObjectCreate, &object, new std::shared_ptr<void>(std::move(token)),
+      [](void *kept) { delete static_cast<std::shared_ptr<void> *>(kept); }, 1,
+      hipUserObjectNoDestructorSync);
+  GPUCCL_HIP(hipGraphRetainUserObject, graph, object, 1, hipGraphUserObjectMove);
+#else
+  // Nothing tells of a graph's end.
+  static std::mutex mutex;
+  static std::vector<std::shared_ptr<void>> kept;
+  const std::lock_guard lock(mutex);
+  kept.push_back(std::move(token));
+#endif
 }
 
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {

@@ -12,6 +12,7 @@
 #define hipDeviceCanAccessPeer cudaDeviceCanAccessPeer
 #define hipDeviceGetPCIBusId cudaDeviceGetPCIBusId
 #define hipDeviceProp_t cudaDeviceProp
+#define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipErrorNotReady cudaErrorNotReady
 #define hipError_t cudaError_t
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
@@ -25,6 +26,17 @@
 #define hipGetDeviceCount cudaGetDeviceCount
 #define hipGetDeviceProperties cudaGetDeviceProperties
 #define hipGetErrorString cudaGetErrorString
+#define hipGraphDestroy cudaGraphDestroy
+#define hipGraphExecDestroy cudaGraphExecDestroy
+#define hipGraphExec_t cudaGraphExec_t
+#define hipGraphGetNodes cudaGraphGetNodes
+#define hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags
+#define hipGraphLaunch cudaGraphLaunch
+#define hipGraphNodeGetType cudaGraphNodeGetType
+#define hipGraphNodeType cudaGraphNodeType
+#define hipGraphNodeTypeKernel cudaGraphNodeTypeKernel
+#define hipGraphNode_t cudaGraphNode_t
+#define hipGraph_t cudaGraph_t
 #define hipHostFree cudaFreeHost
 #define hipHostGetDevicePointer cudaHostGetDevicePointer
 #define hipHostMalloc cudaHostAlloc
@@ -46,10 +58,17 @@
 #define hipMemcpy2DAsync cudaMemcpy2DAsync
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
+#define hipMemsetAsync cudaMemsetAsync
+#define hipStreamBeginCapture cudaStreamBeginCapture
 #define hipStreamCaptureMode cudaStreamCaptureMode
+#define hipStreamCaptureModeGlobal cudaStreamCaptureModeGlobal
 #define hipStreamCaptureModeRelaxed cudaStreamCaptureModeRelaxed
+#define hipStreamCaptureStatus cudaStreamCaptureStatus
+#define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
 #define hipStreamDestroy cudaStreamDestroy
+#define hipStreamEndCapture cudaStreamEndCapture
+#define hipStreamGetCaptureInfo cudaStreamGetCaptureInfo
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamQuery cudaStreamQuery
 #define hipStreamSynchronize cudaStreamSynchronize
@@ -68,6 +87,14 @@ inline void check(hipError_t status, const char *call) {
   if (status != hipSuccess) {
     throw DeviceError(std::string(call) + " failed: " + hipGetErrorString(status));
   }
+}
+
+/// False while the work is still running.
+inline bool is_done(hipError_t status, const char *call) {
+  if (status != hipErrorNotReady) {
+    check(status, call);
+  }
+  return status == hipSuccess;
 }
 
 } // namespace gpuccl::hip

@@ -1,5 +1,6 @@
 #include "device/hip/hip_device.hpp"
 
+#include "device/hip/hip_streams.hpp"
 #include "device/hip/stream_copies.hpp"
 #include "kernels/entries.hpp"
 #include "kernels/solo_plan.hpp"
@@ -13,14 +14,6 @@ namespace {
 
 using vendor::Place;
 using vendor::Scope;
-
-/// False while the work is still running.
-bool is_done(hipError_t status, const char *call) {
-  if (status != hipErrorNotReady) {
-    check(status, call);
-  }
-  return status == hipSuccess;
-}
 
 /// Events that marks have given back, since making one takes longer than using it.
 struct SpareEvents {
@@ -87,8 +80,7 @@ public:
               .ordinal = place_.ordinal,
               .identity = vendor::identity(place_.ordinal),
               .memory_bytes = properties.totalGlobalMem,
-              .relay_blocks =
-                  relay_blocks_per_unit * static_cast<unsigned>(properties.multiProcessorCount),
+              .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal)};
     anchor_ = allocate(1, MemoryKind::pinned);
     anchor_allocation_ = vendor::describe(anchor_).location.allocation;
@@ -202,7 +194,7 @@ public:
       return enqueue(completion, kernels.solo, blocks, solo.block_threads, &solo,
                      blocks <= most_counted_blocks);
     }
-    const unsigned blocks = divide_up(batch.tiles, block_threads / batch.tile_threads);
+    const unsigned blocks = batch.blocks();
     return enqueue(completion, kernels.batch, blocks, block_threads, &batch,
                    blocks <= most_counted_blocks);
   }
@@ -221,6 +213,7 @@ public:
                    execution.lanes, execution.threads, &execution, true);
   }
   CopyEngine &copy_engine() override { return copies_ ? *copies_ : copies_.emplace(place_); }
+  Streams &streams() override { return *streams_; }
   void check_health() override {
     const Scope scope(place_);
     is_done(hipStreamQuery(stream_), "a kernel");
@@ -264,6 +257,7 @@ private:
   std::array<Kernels, reduction_indices> kernels_{};
   std::array<void *, protocols> executors_{};
   std::optional<StreamCopies> copies_;
+  std::unique_ptr<Streams> streams_ = make_streams(*this, place_);
 };
 
 } // namespace

@@ -14,6 +14,11 @@ BusId bus_id_of(int ordinal) {
   return id;
 }
 
+hipStreamCaptureMode exchange_mode(hipStreamCaptureMode mode) {
+  static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
+  return mode;
+}
+
 class HipRuntime final : public Runtime {
 public:
   [[nodiscard]] Backend backend() const override { return vendor::backend; }
@@ -44,6 +49,11 @@ public:
     return pointer.on_device ? pointer.location : Location{};
   }
 
+  Location current() override {
+    const vendor::Place place = vendor::current();
+    return {.runtime = this, .ordinal = place.ordinal, .context = place.context};
+  }
+
   std::unique_ptr<Device> open(int ordinal, void *context) override {
     return open_device(*this, vendor::resolve({ordinal, context}));
   }
@@ -59,9 +69,9 @@ public:
     GPUCCL_HIP(hipStreamSynchronize, nullptr);
   }
 
-  void enter_helper_thread() override {
-    hipStreamCaptureMode mode = hipStreamCaptureModeRelaxed;
-    static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
+  int allow_all_calls() override { return exchange_mode(hipStreamCaptureModeRelaxed); }
+  void restore_calls(int before) override {
+    exchange_mode(static_cast<hipStreamCaptureMode>(before));
   }
 };
 

@@ -37,6 +37,14 @@ Scope::~Scope() {
   }
 }
 
+Place current() {
+  CUcontext context = nullptr;
+  CUdevice ordinal = 0;
+  cuCtxGetCurrent(&context);
+  cuCtxGetDevice(&ordinal);
+  return {ordinal, context};
+}
+
 Place resolve(Place place) {
   if (place.context == nullptr) {
     CUcontext current = nullptr;
@@ -136,6 +144,40 @@ void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, h
   check_driver(cuLaunchKernel(static_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, 0,
                               stream, arguments, nullptr),
                "cuLaunchKernel");
+}
+
+bool can_start_early(const void *entry) {
+  cudaFuncAttributes attributes{};
+  GPUCCL_HIP(cudaFuncGetAttributes, &attributes, entry);
+  return attributes.ptxVersion >= 90;
+}
+
+void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
+                  hipStream_t stream) {
+  CUlaunchAttribute early{};
+  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+  early.value.programmaticStreamSerializationAllowed = 1;
+  const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, 0, stream, &early, 1};
+  check_driver(cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), arguments, nullptr),
+               "cuLaunchKernelEx");
+}
+
+uint64_t stream_id(hipStream_t stream) {
+  unsigned long long id = 0;
+  check_driver(cuStreamGetId(stream, &id), "cuStreamGetId");
+  return id;
+}
+
+void keep_in_graph(hipStream_t stream, std::shared_ptr<void> token) {
+  cudaStreamCaptureStatus status{};
+  cudaGraph_t graph = nullptr;
+  cudaUserObject_t object = nullptr;
+  GPUCCL_HIP(cudaStreamGetCaptureInfo, stream, &status, nullptr, &graph);
+  GPUCCL_HIP(
+      cudaUserObjectCreate, &object, new std::shared_ptr<void>(std::move(token)),
+      [](void *kept) { delete static_cast<std::shared_ptr<void> *>(kept); }, 1,
+      cudaUserObjectNoDestructorSync);
+  GPUCCL_HIP(cudaGraphRetainUserObject, graph, object, 1, cudaGraphUserObjectMove);
 }
 
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {

@@ -27,6 +27,8 @@ private:
   [[maybe_unused]] bool had_error_ = false;
 };
 
+/// This thread's.
+Place current();
 /// Fills in the GPU's default context where `place` names none.
 Place resolve(Place place);
 
@@ -50,6 +52,13 @@ void *allocate_coherent(size_t bytes);
 NicView show_to_nic(char *base, size_t bytes);
 void *load_kernel(const void *entry);
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream);
+/// Whether a kernel that calls follow_stream() can start while the one before it ends.
+bool can_start_early(const void *entry);
+void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
+                  hipStream_t stream);
+/// As in a StreamState, for one that is not being captured.
+uint64_t stream_id(hipStream_t stream);
+void keep_in_graph(hipStream_t stream, std::shared_ptr<void> token);
 /// Releases a word of pinned memory once the stream's work is done.
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value);
 

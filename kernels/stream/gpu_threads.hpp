@@ -1,0 +1,36 @@
+// The roles of a GPU block's threads on a stream.
+#pragma once
+
+#include "kernels/block.hpp"
+#include "kernels/stream/program.hpp"
+
+namespace gpuccl::stream {
+
+struct GpuThreads : GpuBlock {
+  static constexpr unsigned worker_bits = 9;
+  static constexpr unsigned least_group_bits = 5;
+  static constexpr unsigned looks_per_report = 1024;
+  static_assert(stream::workers == 1 << worker_bits);
+
+  /// Comes first. The kernel may have been started while the one before it was still ending.
+  __device__ static void follow_stream() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+  }
+  __device__ static bool leads() { return thread() == 0; }
+  __device__ static bool signals() { return thread() == heralds - 1; }
+  __device__ static unsigned workers() { return threads() - heralds; }
+  __device__ static bool works() { return thread() >= heralds; }
+  __device__ static unsigned worker() { return thread() - heralds; }
+  template <class Visitor> __device__ static void for_heralds(unsigned count, Visitor visit) {
+    GPUCCL_ROLLED
+    for (unsigned index = thread(); !works() && index < count; index += heralds) {
+      visit(index);
+    }
+  }
+  __device__ static void relax() {}
+  template <class T> __device__ static T *reach(T *address) { return address; }
+};
+
+} // namespace gpuccl::stream

@@ -1,0 +1,187 @@
+// A short collective, as lines. A worker has the same vectors of every leg, and sends them all
+// before it stores any. So it needs no barrier, even in place.
+#pragma once
+
+#include "kernels/accumulators.hpp"
+#include "kernels/stream/lane.hpp"
+
+namespace gpuccl::stream {
+
+GPUCCL_SHARED_CALL Vector load_part(const char *from, unsigned bytes) {
+  return load_ragged(from, bytes);
+}
+GPUCCL_SHARED_CALL void store_part(char *to, unsigned bytes, Vector value) {
+  store_ragged(to, bytes, value);
+}
+
+/// `Whole` takes the round's word that it is.
+template <class Op, class Team, bool Whole = false> class LineRound {
+public:
+  GPUCCL_SHARED explicit LineRound(const Lane<Team> &lane) : lane_(lane), round_(lane.round) {}
+
+  /// False if it had to give up.
+  [[nodiscard]] GPUCCL_SHARED bool run() const {
+    const bool was_free = lane_.greet();
+    if (Team::works()) {
+      for_seats([&](unsigned seat) { return push(seat), true; });
+    }
+    bool going = lane_.greeted(was_free);
+    if (Team::works()) {
+      going =
+          going && (round_.sources == 0 || for_seats([&](unsigned seat) { return fold(seat); }));
+      going =
+          going && (round_.drains == 0 || for_seats([&](unsigned seat) { return drain(seat); }));
+    }
+    going = Team::all(going);
+    lane_.close(going, 0);
+    return going;
+  }
+
+private:
+  using Value = typename VectorAccess<typename Op::Word>::Value;
+  /// Ranks whose vectors are in flight together.
+  static constexpr unsigned group = 4;
+
+  template <class Visitor> GPUCCL_SHARED bool for_seats(Visitor visit) const {
+    bool going = true;
+    GPUCCL_ROLLED
+    for (unsigned seat = Team::worker(); going && seat * vector_bytes < round_.line_share;
+         seat += Team::workers()) {
+      going = visit(seat);
+    }
+    return going;
+  }
+
+  GPUCCL_SHARED void push(unsigned seat) const {
+    GPUCCL_ROLLED
+    for (unsigned first = 0; first < lane_.crew.ranks; first += group) {
+      Vector data[group] = {};
+      const auto pushes = [&](unsigned rank) {
+        return has(round_.pushes, rank) && offset_of(seat) < lane_.leg(rank).from_bytes;
+      };
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        if (pushes(first + i)) {
+          data[i] = load(lane_.leg(first + i).from, lane_.leg(first + i).from_bytes, seat);
+        }
+      }
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        if (!pushes(first + i)) {
+          continue;
+        }
+        if (first + i != lane_.crew.rank) {
+          shot(lane_.outbox(first + i), 0).write(seat, data[i]);
+        } else if constexpr (std::is_same_v<Op, Copy>) {
+          store(lane_.leg(first + i).to, lane_.leg(first + i).to_bytes, seat, data[i]);
+        }
+      }
+    }
+  }
+
+  [[nodiscard]] GPUCCL_SHARED bool fold(unsigned seat) const {
+    if (offset_of(seat) >= round_.fold_bytes) {
+      return true;
+    }
+    const unsigned me = lane_.crew.rank;
+    const Vector own =
+        has(round_.sources, me) ? load(round_.own, round_.fold_bytes, seat) : Vector{};
+    Totals<Op, Value> total = {};
+    unsigned operands = 0;
+    GPUCCL_ROLLED
+    for (unsigned first = 0; first < lane_.crew.ranks; first += group) {
+      Vector data[group] = {};
+      const auto wanted = [&](unsigned rank) { return has(round_.sources, rank) && rank != me; };
+      if (!receive(data, first, seat, 0, wanted)) {
+        return false;
+      }
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        if (has(round_.sources, first + i)) {
+          const auto value = same_bits<Value>(first + i == me ? Vector(own) : Vector(data[i]));
+          operands++ == 0 ? total.start(value) : total.add(value);
+        }
+      }
+    }
+    const auto result = same_bits<Vector>(total.finish(operands));
+    GPUCCL_ROLLED
+    for (unsigned rank = 0; round_.relays && rank < lane_.crew.ranks; ++rank) {
+      if (has(round_.targets, rank) && rank != me) {
+        shot(lane_.outbox(rank), 1).write(seat, result);
+      }
+    }
+    if (has(round_.targets, me)) {
+      store(round_.result, round_.fold_bytes, seat, result);
+    }
+    return true;
+  }
+
+  [[nodiscard]] GPUCCL_SHARED bool drain(unsigned seat) const {
+    GPUCCL_ROLLED
+    for (unsigned first = 0; first < lane_.crew.ranks; first += group) {
+      Vector data[group] = {};
+      const auto wanted = [&](unsigned rank) {
+        return has(round_.drains, rank) && offset_of(seat) < lane_.leg(rank).to_bytes;
+      };
+      if (!receive(data, first, seat, round_.relays ? 1 : 0, wanted)) {
+        return false;
+      }
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        if (wanted(first + i)) {
+          store(lane_.leg(first + i).to, lane_.leg(first + i).to_bytes, seat, data[i]);
+        }
+      }
+    }
+    return true;
+  }
+
+  template <class Wanted>
+  [[nodiscard]] GPUCCL_SHARED bool receive(Vector (&data)[group], unsigned first, unsigned seat,
+                                           unsigned which, Wanted wanted) const {
+    int late = 0;
+    return lane_.watch.until(late, [&] {
+      LineSeat peeked[group] = {};
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        if (wanted(first + i)) {
+          peeked[i] = shot(lane_.inbox(first + i), which).peek(seat);
+        }
+      }
+      late = Watch<Team>::nobody;
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < group; ++i) {
+        const bool here = Lines{nullptr, lane_.flag()}.take(peeked[i], data[i]);
+        late = here || !wanted(first + i) ? late : static_cast<int>(first + i);
+      }
+      return late == Watch<Team>::nobody;
+    });
+  }
+
+  [[nodiscard]] GPUCCL_SHARED Lines shot(char *area, unsigned which) const {
+    return lane_.lines(area, Crew::header_bytes + which * 2 * lane_.crew.line_bytes);
+  }
+  [[nodiscard]] GPUCCL_SHARED unsigned offset_of(unsigned seat) const {
+    return lane_.index * round_.line_share + seat * vector_bytes;
+  }
+  [[nodiscard]] GPUCCL_SHARED Vector load(const char *buffer, uint64_t bytes, unsigned seat) const {
+    const char *const from = Team::reach(buffer) + offset_of(seat);
+    const unsigned left = smaller(static_cast<unsigned>(bytes) - offset_of(seat), vector_bytes);
+    return Whole || is_whole_vectors(from, left) ? VectorAccess<uint32_t>::load(from)
+                                                 : load_part(from, left);
+  }
+  GPUCCL_SHARED void store(char *buffer, uint64_t bytes, unsigned seat, const Vector &value) const {
+    char *const to = Team::reach(buffer) + offset_of(seat);
+    const unsigned left = smaller(static_cast<unsigned>(bytes) - offset_of(seat), vector_bytes);
+    Whole || is_whole_vectors(to, left) ? VectorAccess<uint32_t>::store(to, value)
+                                        : store_part(to, left, value);
+  }
+
+  const Lane<Team> &lane_;
+  const Round &round_;
+};
+
+/// Whether a reduction's short calls go as lines.
+template <class Op> constexpr bool has_lines = Op::relays &&Op::vectorized;
+
+} // namespace gpuccl::stream

@@ -1,0 +1,217 @@
+#include "engine/stream/dispatcher.hpp"
+
+#include "device/cpu/cpu_stream.hpp"
+#include "engine/description.hpp"
+
+namespace gpuccl::stream {
+namespace {
+
+void require_reach(Device &device, const Buffer &buffer, const Location &location) {
+  if (location.on_device() && !device.holds(location)) {
+    throw Error(gpuccl_bad_buffer, "a call on a stream has a buffer on another GPU or context than "
+                                   "the one that this process uses in MPI");
+  }
+  for (int index = 0; !location.on_device() && index < buffer.blocks(); ++index) {
+    if (const Block block = buffer.block(index);
+        block.bytes() > 0 && !device.streams().reaches(block.first())) {
+      throw Error(gpuccl_bad_buffer, "a call on a stream has a buffer that the GPU cannot reach. "
+                                     "It must be device, managed or pinned memory");
+    }
+  }
+}
+
+// Their tags tell the edges between two ranks apart, and no receive of the program's takes them.
+std::vector<Post> posts_to_neighbors(const Collective &collective) {
+  std::vector<Post> posts;
+  for (const Side side : {send_side, recv_side}) {
+    const bool sends = side == send_side;
+    const std::vector<int> &peers =
+        sends ? collective.neighbors.targets : collective.neighbors.sources;
+    for (int index = 0; index < std::ssize(peers); ++index) {
+      if (peers[index] >= 0) {
+        posts.push_back({sends ? collective.send.block(collective.gathers() ? 0 : index)
+                               : collective.recv.block(index),
+                         peers[index],
+                         -2 - static_cast<int>(edge_of(collective.neighbors, side, index)), sends});
+      }
+    }
+  }
+  return posts;
+}
+
+Error abortion(const gpuccl_communicator &communicator) {
+  return {gpuccl_failure,
+          "rank " + std::to_string(communicator.rank) + " has aborted this communicator"};
+}
+
+} // namespace
+
+void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
+                          const gpuccl_call &call, bool is_barrier) {
+  request.call = call;
+  if (is_barrier) {
+    const auto spare = endpoint_for(communicator, request.stream, {})->sentry.spare_bytes();
+    request.call.send.base = spare.data();
+    request.call.recv.base = &spare[1];
+  }
+  Collective &collective = request.collective.emplace(process_, communicator, request.call);
+  Locator locator(process_.runtimes);
+  collective.locate(locator);
+  const Location &sent = collective.send_location;
+  request.endpoint = endpoint_for(communicator, request.stream,
+                                  sent.on_device() ? sent : collective.recv_location);
+  if (!is_barrier) {
+    require_reach(*request.endpoint->device, collective.send, sent);
+    require_reach(*request.endpoint->device, collective.recv, collective.recv_location);
+  }
+  if (!request.is_for_everyone()) {
+    request.posts = posts_to_neighbors(collective);
+  }
+}
+
+void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
+                          const gpuccl_letter &letter) {
+  const Buffer buffer(process_.host, letter.buffer, letter.peer >= 0 ? 1 : 0);
+  process_.runtimes.refresh(process_.runtimes.seen());
+  Locator locator(process_.runtimes);
+  const Location location = buffer.locate(locator);
+  request.endpoint = endpoint_for(communicator, request.stream, location);
+  require_reach(*request.endpoint->device, buffer, location);
+  if (letter.peer >= 0) {
+    request.posts = {{buffer.block(0), letter.peer, letter.tag, letter.sends}};
+  }
+}
+
+std::shared_ptr<Endpoint> Dispatcher::endpoint_for(gpuccl_communicator &communicator, Stream stream,
+                                                   const Location &buffer) {
+  const std::lock_guard lock(mutex_);
+  const auto known = endpoints_.find(&communicator);
+  std::shared_ptr<Endpoint> endpoint =
+      known != endpoints_.end() ? known->second : open(communicator, stream, buffer);
+  endpoint->sentry.note_handler();
+  return endpoint;
+}
+
+std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, Stream stream,
+                                           const Location &buffer) {
+  if (communicator.aborted) {
+    throw abortion(communicator);
+  }
+  if (!keeper_) {
+    const Location place = buffer.on_device()                ? buffer
+                           : cpu::WorkStream::exists(stream) ? load_runtime(Backend::cpu).current()
+                                                             : process_.current_gpu();
+    const BesideCaptures beside(*place.runtime);
+    static_cast<void>(process_.station.gpu_for(place));
+    const std::shared_ptr<Device> device = process_.station.device();
+    fault_point(Fault::load);
+    device->streams().prepare();
+    keeper_.emplace(device);
+    steward_.emplace(process_);
+  }
+  if (!keeper_->device->alive()) {
+    throw Error(gpuccl_failure, "the GPU was reset after the first call on a stream");
+  }
+  const BesideCaptures beside(keeper_->device->runtime());
+  const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
+  steward_->watch(endpoint->sentry);
+  return endpoints_[&communicator] = endpoint;
+}
+
+void Dispatcher::submit(std::span<const Request *> requests) {
+  Submission(*keeper_, *steward_, regions, requests).run();
+  ++launches_;
+  if (keeper_->tidy(false)) {
+    steward_->tidy();
+  }
+}
+
+void Dispatcher::abort(gpuccl_communicator &communicator) {
+  const std::lock_guard lock(mutex_);
+  if (const auto known = endpoints_.find(&communicator); known != endpoints_.end()) {
+    known->second->sentry.fail(abortion(communicator));
+  } else {
+    communicator.aborted = true;
+  }
+}
+
+std::optional<Error> Dispatcher::failure(gpuccl_communicator &communicator) {
+  const std::lock_guard lock(mutex_);
+  const auto known = endpoints_.find(&communicator);
+  if (known == endpoints_.end()) {
+    return communicator.aborted ? std::optional(abortion(communicator)) : std::nullopt;
+  }
+  Sentry &sentry = known->second->sentry;
+  sentry.note_handler();
+  sentry.ask_peers();
+  return sentry.has_failed() ? std::optional(sentry.failure()) : std::nullopt;
+}
+
+uint64_t Dispatcher::rounds_in_place() {
+  const std::lock_guard lock(mutex_);
+  uint64_t count = 0;
+  for (const auto &[communicator, endpoint] : endpoints_) {
+    count += endpoint->sentry.rounds_in_place();
+  }
+  return count;
+}
+
+void Dispatcher::drain(Endpoint &endpoint) {
+  try {
+    while (!endpoint.at_rest()) {
+      process_.host.progress();
+      std::this_thread::yield();
+    }
+    keeper_->tidy(true);
+  } catch (const DeviceError &) {
+    return; // A kernel has faulted, so none will run.
+  }
+}
+
+void Dispatcher::drop_departed() {
+  std::vector<std::shared_ptr<Endpoint>> unused;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(departed_, [&](const std::shared_ptr<Endpoint> &endpoint) {
+    if (endpoint.use_count() > 1) {
+      return false;
+    }
+    steward_->forget(unused.emplace_back(endpoint)->sentry);
+    return true;
+  });
+}
+
+void Dispatcher::leave(gpuccl_communicator &communicator) {
+  std::unique_lock lock(mutex_);
+  const auto known = endpoints_.find(&communicator);
+  if (known == endpoints_.end()) {
+    return;
+  }
+  Endpoint &endpoint = *known->second;
+  lock.unlock(); // Until it is drained, another thread may abort it.
+  const BesideCaptures beside(keeper_->device->runtime());
+  if (keeper_->device->alive()) {
+    drain(endpoint);
+  }
+  steward_->tidy();
+  lock.lock();
+  departed_.push_back(std::move(endpoints_.extract(known).mapped()));
+  lock.unlock();
+  drop_departed();
+}
+
+void Dispatcher::close() {
+  while (!endpoints_.empty()) {
+    leave(endpoints_.begin()->second->sentry.communicator);
+  }
+  if (keeper_) {
+    keeper_->abandon();
+    steward_->stop();
+    for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {
+      endpoint->sentry.dismiss();
+    }
+    keeper_.reset();
+    steward_.reset();
+  }
+}
+
+} // namespace gpuccl::stream

@@ -1,0 +1,188 @@
+/* Takes the calls on streams of <gpuccl.h> to the engine, and their errors to MPI's handlers. */
+#include "mca/arguments.h"
+#include "mca/glue.h"
+#include "mca/handles.h"
+
+#include <pthread.h>
+
+static int handled(MPI_Comm comm, int code) {
+  if (code != MPI_SUCCESS) {
+    PMPI_Comm_call_errhandler(comm != NULL && comm != MPI_COMM_NULL ? comm : MPI_COMM_WORLD, code);
+  }
+  return code;
+}
+
+static int refuse(MPI_Comm comm, int code, const char *reason) {
+  gpuccl_start_if_off();
+  gpuccl_refuse(code, reason);
+  return handled(comm, code);
+}
+
+/* Null unless gpuccl is on. */
+static gpuccl_module_t *module_of(MPI_Comm comm) {
+  return comm != NULL && comm != MPI_COMM_NULL &&
+                 comm->c_coll->coll_allreduce == gpuccl_entries.coll_allreduce
+             ? (gpuccl_module_t *)comm->c_coll->coll_allreduce_module
+             : NULL;
+}
+
+static int refuse_communicator(MPI_Comm comm) {
+  return comm == NULL || comm == MPI_COMM_NULL
+             ? refuse(comm, MPI_ERR_COMM, "the communicator is null")
+             : refuse(comm, MPI_ERR_UNSUPPORTED_OPERATION,
+                      "gpuccl is off. Its streams and memory need mpirun --mca coll gpuccl");
+}
+
+/* Attributes are deleted while a communicator still works, and those of MPI_COMM_SELF while all do.
+ */
+static int leave(MPI_Comm comm, int key, void *shared, void *extra) {
+  gpuccl_leave_streams(comm != MPI_COMM_SELF ? shared : NULL);
+  return MPI_SUCCESS;
+}
+
+static void ask_for_notice(gpuccl_module_t *module) {
+  static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+  static int key = MPI_KEYVAL_INVALID;
+  pthread_mutex_lock(&mutex);
+  if (key == MPI_KEYVAL_INVALID) {
+    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &key, NULL);
+    PMPI_Comm_set_attr(MPI_COMM_SELF, key, NULL);
+  }
+  if (!module->uses_streams && module->comm != MPI_COMM_SELF && module->comm != MPI_COMM_WORLD) {
+    PMPI_Comm_set_attr(module->comm, key, &module->shared);
+  }
+  module->uses_streams = true;
+  pthread_mutex_unlock(&mutex);
+}
+
+static struct gpuccl_communicator *for_streams(gpuccl_module_t *module) {
+  if (!module->uses_streams) {
+    ask_for_notice(module);
+  }
+  return &module->shared;
+}
+
+static int enqueue(gpuccl_module_t *module, const struct gpuccl_call *given, void *stream) {
+  const struct gpuccl_call barrier = {.kind = gpuccl_allreduce,
+                                      .send = EVEN(NULL, 1, MPI_BYTE),
+                                      .recv = EVEN(NULL, 1, MPI_BYTE),
+                                      .op = MPI_BOR};
+  struct gpuccl_call call = given != NULL ? *given : barrier;
+  call.form = gpuccl_enqueued;
+  call.tag = gpuccl_take_tag(module);
+  return handled(module->comm,
+                 gpuccl_enqueue_call(for_streams(module), &call, given == NULL, stream));
+}
+
+int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *stream) {
+  gpuccl_module_t *module = module_of(comm);
+  if (module == NULL) {
+    return refuse_communicator(comm);
+  }
+  if (call == NULL) {
+    return enqueue(module, NULL, stream);
+  }
+  char reason[gpuccl_reason_capacity];
+  const int code = gpuccl_check_call(comm, call, reason);
+  if (code != MPI_SUCCESS) {
+    return refuse(comm, code, reason);
+  }
+  const int rank = module->shared.rank;
+  if (call->kind == gpuccl_reduce_scatter) {
+    call->recv.count = call->send.counts[rank];
+  }
+  /* NCCL's way to say it. */
+  if (call->send.base == call->recv.base && call->send.base != NULL && !OMPI_COMM_IS_INTER(comm) &&
+      (call->kind == gpuccl_reduce ? call->root == rank
+                                   : call->op != NULL || call->kind == gpuccl_alltoall)) {
+    call->send.base = MPI_IN_PLACE;
+  }
+  return enqueue(module, call, stream);
+}
+
+int mca_coll_gpuccl_enqueue_letter(MPI_Comm comm, struct gpuccl_letter *letter, void *stream) {
+  gpuccl_module_t *module = module_of(comm);
+  if (module == NULL) {
+    return refuse_communicator(comm);
+  }
+  char reason[gpuccl_reason_capacity];
+  const int code = gpuccl_check_letter(comm, letter, reason);
+  return code != MPI_SUCCESS
+             ? refuse(comm, code, reason)
+             : handled(comm, gpuccl_enqueue_letter(for_streams(module), letter, stream));
+}
+
+int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream) {
+  /* The barrier of a single rank. */
+  if (request != NULL && request->req_persistent && request->req_type == OMPI_REQUEST_NOOP) {
+    return MPI_SUCCESS;
+  }
+  if (request == NULL || !request->req_persistent || request->req_type != OMPI_REQUEST_COLL ||
+      (request->req_state != OMPI_REQUEST_INACTIVE && !REQUEST_COMPLETE(request))) {
+    return refuse(NULL, MPI_ERR_REQUEST,
+                  "only an inactive persistent collective can start on a stream");
+  }
+  gpuccl_module_t *module = module_of(request->req_mpi_object.comm);
+  /* The only one that is not gpuccl's own is a barrier. */
+  return module != NULL ? enqueue(module, gpuccl_call_of_request(request), stream)
+                        : refuse_communicator(request->req_mpi_object.comm);
+}
+
+int mca_coll_gpuccl_group_start(void) {
+  if (module_of(MPI_COMM_WORLD) == NULL) {
+    return refuse_communicator(MPI_COMM_WORLD);
+  }
+  gpuccl_open_group();
+  return MPI_SUCCESS;
+}
+
+int mca_coll_gpuccl_group_end(void) {
+  if (module_of(MPI_COMM_WORLD) == NULL) {
+    return refuse_communicator(MPI_COMM_WORLD);
+  }
+  void *first = NULL;
+  const int code = gpuccl_close_group(&first);
+  ompi_communicator_t *comm = first;
+  handled(comm, code);
+  if (comm != NULL) {
+    OBJ_RELEASE(comm);
+  }
+  return code;
+}
+
+void mca_coll_gpuccl_group_cancel(void) { gpuccl_cancel_group(); }
+
+int mca_coll_gpuccl_abort(MPI_Comm comm) {
+  gpuccl_module_t *module = module_of(comm);
+  if (module == NULL) {
+    return refuse_communicator(comm);
+  }
+  gpuccl_abort_streams(&module->shared);
+  return MPI_SUCCESS;
+}
+
+int mca_coll_gpuccl_async_error(MPI_Comm comm, int *error) {
+  gpuccl_module_t *module = module_of(comm);
+  if (module == NULL) {
+    return refuse_communicator(comm);
+  }
+  *error = gpuccl_stream_error(&module->shared);
+  return MPI_SUCCESS;
+}
+
+int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory) {
+  gpuccl_module_t *module = module_of(comm);
+  if (module == NULL) {
+    return refuse_communicator(comm);
+  }
+  if (OMPI_COMM_IS_INTER(comm)) {
+    return refuse(comm, MPI_ERR_COMM, "gpuccl_alloc_mem does not take an intercommunicator");
+  }
+  return size < 0 ? refuse(comm, MPI_ERR_ARG, "the size for gpuccl_alloc_mem is negative")
+                  : handled(comm, gpuccl_allocate_shown(&module->shared, size, memory));
+}
+
+int mca_coll_gpuccl_free_mem(void *memory) {
+  return module_of(MPI_COMM_WORLD) == NULL ? refuse_communicator(MPI_COMM_WORLD)
+                                           : handled(NULL, gpuccl_free_shown(memory));
+}

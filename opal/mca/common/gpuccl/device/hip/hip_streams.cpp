@@ -1,0 +1,198 @@
+#include "device/hip/hip_streams.hpp"
+
+#include "kernels/entries.hpp"
+#include "kernels/stream/program.hpp"
+
+#include <algorithm>
+#include <mutex>
+#include <vector>
+
+namespace gpuccl::hip {
+namespace {
+
+using vendor::Place;
+using vendor::Scope;
+
+hipStream_t handle_of(Stream stream) { return static_cast<hipStream_t>(stream); }
+
+/// Gives a handle back to the runtime, unless a reset has taken it.
+template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
+  const Device *device;
+  Place place;
+
+  void operator()(Handle handle) const {
+    if (device->alive()) {
+      const Scope scope(place);
+      static_cast<void>(Destroy(handle));
+    }
+  }
+};
+
+template <class Handle, hipError_t (*Destroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, GiveBack<Handle, Destroy>>;
+
+class HipEvent final : public StreamEvent {
+public:
+  HipEvent(const Device &device, const Place &place) : event_(nullptr, {&device, place}) {
+    const Scope scope(place);
+    hipEvent_t event = nullptr;
+    GPUCCL_HIP(hipEventCreateWithFlags, &event, hipEventDisableTiming);
+    event_.reset(event);
+  }
+
+  void record(Stream stream) override {
+    const Scope scope(event_.get_deleter().place);
+    GPUCCL_HIP(hipEventRecord, event_.get(), handle_of(stream));
+  }
+  void hold(Stream stream) override {
+    const Scope scope(event_.get_deleter().place);
+    GPUCCL_HIP(hipStreamWaitEvent, handle_of(stream), event_.get(), 0);
+  }
+  bool passed() override {
+    const Scope scope(event_.get_deleter().place);
+    return is_done(hipEventQuery(event_.get()), "a stream's work");
+  }
+
+private:
+  Owned<hipEvent_t, hipEventDestroy> event_;
+};
+
+class HipGraph final : public Graph {
+public:
+  HipGraph(const Device &device, const Place &place, hipGraph_t graph)
+      : graph_(graph, {&device, place}), instance_(nullptr, {&device, place}) {
+    hipGraphExec_t instance = nullptr;
+    GPUCCL_HIP(hipGraphInstantiateWithFlags, &instance, graph, 0);
+    instance_.reset(instance);
+  }
+
+  void replay(Stream stream) override {
+    const Scope scope(graph_.get_deleter().place);
+    GPUCCL_HIP(hipGraphLaunch, instance_.get(), handle_of(stream));
+  }
+  [[nodiscard]] size_t other_nodes() const override {
+    size_t count = 0;
+    GPUCCL_HIP(hipGraphGetNodes, graph_.get(), nullptr, &count);
+    std::vector<hipGraphNode_t> nodes(count);
+    GPUCCL_HIP(hipGraphGetNodes, graph_.get(), nodes.data(), &count);
+    return std::ranges::count_if(nodes, [](hipGraphNode_t node) {
+      hipGraphNodeType type{};
+      GPUCCL_HIP(hipGraphNodeGetType, node, &type);
+      return type != hipGraphNodeTypeKernel;
+    });
+  }
+
+private:
+  Owned<hipGraph_t, hipGraphDestroy> graph_;
+  Owned<hipGraphExec_t, hipGraphExecDestroy> instance_;
+};
+
+class HipStreams final : public Streams {
+public:
+  HipStreams(const Device &device, const Place &place) : device_(device), place_(place) {}
+
+  void prepare() override {
+    const std::lock_guard lock(mutex_);
+    if (kernel_ == nullptr) {
+      const Scope scope(place_);
+      copier_ = vendor::load_kernel(entry_for_copies());
+      for (int index = 0; index < reduction_indices; ++index) {
+        const Reduction reduction{static_cast<gpuccl_element>(index / GPUCCL_OPERATOR_COUNT),
+                                  static_cast<gpuccl_operator>(index % GPUCCL_OPERATOR_COUNT)};
+        const void *entry = entry_for_lines(reduction);
+        for_lines_.at(reduction.index()) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
+      }
+      starts_early_ = vendor::can_start_early(entry_for_streams());
+      kernel_ = vendor::load_kernel(entry_for_streams());
+    }
+  }
+  StreamState state_of(Stream stream) override {
+    const Scope scope(place_);
+    hipStreamCaptureStatus status{};
+    unsigned long long capture = 0;
+    GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
+    return status == hipStreamCaptureStatusNone ? StreamState{vendor::stream_id(handle_of(stream))}
+                                                : StreamState{0, capture + 1};
+  }
+  bool reaches(const void *host) override {
+    const Scope scope(place_);
+    void *address = nullptr;
+    return hipHostGetDevicePointer(&address, const_cast<void *>(host), 0) == hipSuccess &&
+           address == host;
+  }
+  std::unique_ptr<StreamEvent> make_event() override {
+    return std::make_unique<HipEvent>(device_, place_);
+  }
+  void launch(Stream stream, const stream::Program &program, unsigned blocks) override {
+    const Scope scope(place_);
+    void *argument = const_cast<stream::Program *>(&program);
+    const stream::Round &round = first_round(program);
+    const bool lined = has_lone_round(program, blocks - 1) && round.line_share > 0;
+    const unsigned seats = round.line_share / vector_bytes;
+    const unsigned workers =
+        lined ? round_up(divide_up(seats, divide_up(seats, stream::most_line_workers)), 64U)
+              : stream::workers;
+    (starts_early_ ? vendor::launch_early : vendor::launch)(
+        lined ? for_lines_.at(round.reduction.index()) : kernel_, blocks, stream::heralds + workers,
+        &argument, handle_of(stream));
+  }
+  void launch(Stream stream, const Batch &batch, const uint64_t *guard) override {
+    const Scope scope(place_);
+    std::array<void *, 2> arguments{const_cast<Batch *>(&batch), &guard};
+    vendor::launch(copier_, batch.blocks(), block_threads, arguments.data(), handle_of(stream));
+  }
+  void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {
+    const Scope scope(place_);
+    vendor::keep_in_graph(handle_of(stream), std::move(token));
+  }
+
+  void copy(Stream stream, const void *from, void *to, size_t bytes) override {
+    const Scope scope(place_);
+    GPUCCL_HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, handle_of(stream));
+  }
+  void clear(Stream stream, char *memory, size_t bytes) override {
+    const Scope scope(place_);
+    GPUCCL_HIP(hipMemsetAsync, memory, 0, bytes, handle_of(stream));
+  }
+  std::shared_ptr<void> make_stream() override {
+    const Scope scope(place_);
+    hipStream_t stream = nullptr;
+    GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
+    return Owned<hipStream_t, hipStreamDestroy>(stream, {&device_, place_});
+  }
+  void wait(Stream stream) override {
+    const Scope scope(place_);
+    GPUCCL_HIP(hipStreamSynchronize, handle_of(stream));
+  }
+  void wait_for_all() override {
+    const Scope scope(place_);
+    check(hipDeviceSynchronize(), "the GPU's work");
+  }
+  void begin_capture(Stream stream) override {
+    const Scope scope(place_);
+    GPUCCL_HIP(hipStreamBeginCapture, handle_of(stream), hipStreamCaptureModeGlobal);
+  }
+  std::unique_ptr<Graph> end_capture(Stream stream) override {
+    const Scope scope(place_);
+    hipGraph_t graph = nullptr;
+    GPUCCL_HIP(hipStreamEndCapture, handle_of(stream), &graph);
+    return std::make_unique<HipGraph>(device_, place_, graph);
+  }
+
+private:
+  const Device &device_;
+  Place place_;
+  std::mutex mutex_;
+  void *kernel_ = nullptr;
+  void *copier_ = nullptr;
+  bool starts_early_ = false;
+  std::array<void *, reduction_indices> for_lines_{};
+};
+
+} // namespace
+
+std::unique_ptr<Streams> make_streams(const Device &device, const Place &place) {
+  return std::make_unique<HipStreams>(device, place);
+}
+
+} // namespace gpuccl::hip

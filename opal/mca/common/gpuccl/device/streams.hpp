@@ -1,0 +1,68 @@
+// The program's streams on one device. Thread-safe, and nothing waits for the program's work
+// unless it says so.
+#pragma once
+
+#include "kernels/work.hpp"
+
+#include <memory>
+
+namespace gpuccl {
+
+namespace stream {
+struct Program;
+}
+
+/// The back end's handle. Null is the default stream.
+using Stream = void *;
+
+struct StreamState {
+  /// Equal ids are one stream, except that zero is no stream's for sure.
+  uint64_t id = 0;
+  /// Names the capture that it is in, or is zero.
+  uint64_t capture = 0;
+};
+
+class StreamEvent {
+public:
+  virtual ~StreamEvent() = default;
+  virtual void record(Stream stream) = 0;
+  /// That stream's further work waits for what was last recorded.
+  virtual void hold(Stream stream) = 0;
+  virtual bool passed() = 0;
+};
+
+class Graph {
+public:
+  virtual ~Graph() = default;
+  virtual void replay(Stream stream) = 0;
+  /// Its nodes that are not kernels.
+  [[nodiscard]] virtual size_t other_nodes() const = 0;
+};
+
+class Streams {
+public:
+  virtual ~Streams() = default;
+
+  /// Loads the kernels. That may wait for those that run, so it must come before any of these do.
+  virtual void prepare() = 0;
+  virtual StreamState state_of(Stream stream) = 0;
+  /// Whether kernels can use that host address.
+  virtual bool reaches(const void *host) = 0;
+  virtual std::unique_ptr<StreamEvent> make_event() = 0;
+  virtual void launch(Stream stream, const stream::Program &program, unsigned blocks) = 0;
+  /// Only copies, and none if a `guard` in device memory is not zero by then.
+  virtual void launch(Stream stream, const Batch &batch, const uint64_t *guard) = 0;
+  /// The graph under capture, and all made from it, keep `token`. Any thread may drop it.
+  virtual void keep_in_graph(Stream stream, std::shared_ptr<void> token) = 0;
+
+  virtual void copy(Stream stream, const void *from, void *to, size_t bytes) = 0;
+  virtual void clear(Stream stream, char *memory, size_t bytes) = 0;
+  /// It does not wait for the default stream.
+  virtual std::shared_ptr<void> make_stream() = 0;
+  virtual void wait(Stream stream) = 0;
+  virtual void wait_for_all() = 0;
+  virtual void begin_capture(Stream stream) = 0;
+  virtual std::unique_ptr<Graph> end_capture(Stream stream) = 0;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,61 @@
+// Memory that other processes' stream kernels write to, and this process's mappings of theirs.
+#pragma once
+
+#include "device/allocation.hpp"
+#include "device/shared_segment.hpp"
+
+#include <optional>
+#include <vector>
+
+namespace gpuccl {
+
+/// A shared segment that kernels can use too.
+class PinnedSegment {
+public:
+  PinnedSegment(Device &device, const char *label, size_t bytes)
+      : device_(device), segment_(label, bytes) {}
+  PinnedSegment(Device &device, const SegmentAddress &address)
+      : device_(device), segment_(address) {}
+  PinnedSegment(const PinnedSegment &) = delete;
+  PinnedSegment &operator=(const PinnedSegment &) = delete;
+  ~PinnedSegment() { device_.unpin(segment_.data()); }
+
+  [[nodiscard]] const SharedSegment &segment() const { return segment_; }
+  [[nodiscard]] char *for_kernels() const { return for_kernels_; }
+
+private:
+  Device &device_;
+  SharedSegment segment_;
+  char *for_kernels_ = device_.pin(segment_.data(), segment_.address().bytes);
+};
+
+class Inbox {
+public:
+  struct Address {
+    IpcHandle handle;
+    SegmentAddress segment;
+  };
+
+  /// Of zeros. `own` is a stream that none of the program's work is in.
+  Inbox(Device &device, Stream own, size_t bytes, bool on_device);
+  Inbox(const Inbox &) = delete;
+  Inbox &operator=(const Inbox &) = delete;
+  ~Inbox();
+
+  /// These addresses are for kernels.
+  [[nodiscard]] char *data() const {
+    return allocation_ ? allocation_->get() : segments_.front()->for_kernels();
+  }
+  /// Another process's, of the same kind.
+  char *map(const Address &other);
+  Address offer();
+
+private:
+  Device &device_;
+  std::optional<Allocation> allocation_;
+  std::vector<char *> imports_;
+  /// Its own is first.
+  std::vector<std::unique_ptr<PinnedSegment>> segments_;
+};
+
+} // namespace gpuccl
