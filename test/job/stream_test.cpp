@@ -10,9 +10,9 @@ constexpr const char *tests = " \"$BUILD/bin/mpi-tests\" --gtest_filter=";
 bool has_nvidia_gpu() { return std::filesystem::exists("/dev/nvidiactl"); }
 
 TEST(StreamJobs, WorkAcrossNodesWithAThread) {
-  const Outcome job = shell(mpirun(
-      4, with_gpuccl() + tests +
-             "'Streams.*:StreamFailures.*:Graphs.ReplayW*:Property.*StreamsAcross*' --threads"));
+  const Outcome job = shell(mpirun(4, with_gpuccl() + tests +
+                                          "'Streams.*:StreamFailures.*:Graphs.*Outside*:Graphs."
+                                          "MayFork*:Property.*StreamsAcross*' --threads"));
   EXPECT_SUCCEEDS(job);
   EXPECT_THAT(job.output, HasSubstr("OK ] Property.EveryCollectiveOnStreamsAcrossNodes"));
 }
@@ -34,6 +34,10 @@ TEST(StreamJobs, NeedGpucclToBeOn) {
 }
 
 TEST(StreamJobs, ADeadPeerIsFatalBeforeTheStreamGoesOn) {
+  if (!environment("CUDA_MPS_PIPE_DIRECTORY").empty()) {
+    GTEST_SKIP()
+        << "would leave MPS refusing its next clients, as a process ends with a kernel running";
+  }
   const Outcome job =
       shell(mpirun(2, with_gpuccl() + " --enable-recovery" + tests + "StreamScenario.APeerDies"));
   EXPECT_THAT(job.output, ContainsRegex("in allreduce_enqueue, rank 1 on .* is lost"));
@@ -83,7 +87,7 @@ protected:
     const Outcome job = shell(
         mpirun(3, with_gpuccl() + python + " \"$SOURCE/test/python/module_test.py\" " + library));
     EXPECT_SUCCEEDS(job);
-    EXPECT_EQ(occurrences(job.output, "Ran 7 tests"), 3U) << job.output;
+    EXPECT_EQ(occurrences(job.output, "Ran 8 tests"), 3U) << job.output;
   }
 };
 

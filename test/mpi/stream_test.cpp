@@ -246,6 +246,33 @@ TEST_F(Graphs, ReplayWithChangingDataWhileTheProgramIsOutsideMpi) {
   }
 }
 
+TEST_F(Graphs, MayForkAndFollowACopy) {
+  for (const Parameters &placement : placements()) {
+    const Group group(placement);
+    const Words input(1000, 1);
+    const Words first(1000);
+    const Words second(1000);
+    const auto event = streams().make_event();
+    streams().begin_capture(stream_);
+    streams().copy(stream_, input.data(), second.data(), input.region.bytes);
+    event->record(stream_);
+    event->hold(second_.get());
+    streams().copy(stream_, input.data(), first.data(), input.region.bytes);
+    EXPECT_EQ(sum(first, group), MPI_SUCCESS);
+    gpuccl_allreduce_enqueue(MPI_IN_PLACE, second.data(), 1000, MPI_UINT64_T, MPI_SUM,
+                             group.ranks.comm, second_.get());
+    event->record(second_.get());
+    event->hold(stream_);
+    const auto graph = streams().end_capture(stream_);
+    for (int replay = 0; replay < 3; ++replay) {
+      graph->replay(stream_);
+    }
+    EXPECT_EQ(outcome(group), MPI_SUCCESS);
+    EXPECT_EQ(first.read().back(), 1000U * size_);
+    EXPECT_EQ(second.read(), first.read());
+  }
+}
+
 TEST_F(Graphs, ReplayAHundredThousandTimes) {
   NEEDS(size_ == 2 || on_gpu(), "takes long on the CPU back end, so it runs with two ranks");
   NEEDS(size_ == 1 || !device().facts().time_sliced, "needs MPS, or a GPU for each rank");

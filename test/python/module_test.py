@@ -120,6 +120,15 @@ class Module(unittest.TestCase):
         comm.Barrier()
         own.Free()
 
+    @unittest.skipIf(LIBRARY != "torch", "needs PyTorch")
+    def test_pytorch_captures_a_first_call(self):
+        own, values, graph = comm.Dup(), array([1]), torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            gpuccl.allreduce(own, values)
+        graph.replay()
+        graph.replay()
+        self.expect(values, [size * size])
+
     @unittest.skipIf(LIBRARY == "numpy", "needs a GPU's arrays")
     def test_memory(self):
         values = to_device(gpuccl.Memory(comm, 1 << 23))
