@@ -38,7 +38,7 @@ logged() {
 
 # Takes make's targets.
 set_up_and_build() {
-  local packages=(g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libevent-dev
+  local packages=(g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libevent-dev libpmix-dev
     libhwloc-dev libexpat1-dev nlohmann-json3-dev libcxxopts-dev libgtest-dev libgmock-dev libucx-dev
     libibverbs-dev)
   if [ -e /dev/kfd ] && [ ! -x /opt/rocm/bin/hipcc ]; then packages+=(hipcc libamdhip64-dev); fi

@@ -1,6 +1,6 @@
 EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/python \
   %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
-  %D%/rigs/reductions.f90 %D%/rigs/nodes %D%/rigs/rdma-vm
+  %D%/rigs/reductions.f90 %D%/rigs/debian %D%/rigs/nodes %D%/rigs/rdma-vm
 
 if WITH_TESTS
 # Optimised, the tests take longer to compile than they would save. The large ones loop over GiB.
@@ -24,7 +24,7 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
   %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
   %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
-  %D%/mpi/stream_test.cpp
+  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
@@ -39,7 +39,7 @@ bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_sr
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 
 lib_gpuccl_rig_other_open_mpi_so_SOURCES = %D%/rigs/other_open_mpi.c
-lib_gpuccl_rig_other_open_mpi_so_CPPFLAGS = $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS)
+lib_gpuccl_rig_other_open_mpi_so_CPPFLAGS = $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS) -idirafter $(srcdir)/ompi/mca/coll/gpuccl/mca/stand_ins
 lib_gpuccl_rig_other_open_mpi_so_LDFLAGS = $(shared_object)
 lib_gpuccl_rig_other_open_mpi_so_LDADD = $(OMPI_LIBS)
 

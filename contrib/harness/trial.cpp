@@ -2,14 +2,6 @@
 
 #include "api/gpuccl.h"
 
-#include <mpi-ext.h>
-
-#if MPI_VERSION >= 4
-#define INIT(Name) MPI_##Name##_init
-#else
-#define INIT(Name) MPIX_##Name##_init
-#endif
-
 namespace harness {
 
 Trial::Trial(Spec spec, const Ranks &ranks)
@@ -111,7 +103,7 @@ int Trial::run() {
     return spec_.form == Form::blocking ? MPI_##Name(__VA_ARGS__, ranks_.comm)                     \
            : spec_.form == Form::nonblocking                                                       \
                ? MPI_I##name(__VA_ARGS__, ranks_.comm, &request_)                                  \
-               : INIT(Name)(__VA_ARGS__, ranks_.comm, MPI_INFO_NULL, &request_)
+               : HARNESS_INIT(Name)(__VA_ARGS__, ranks_.comm, MPI_INFO_NULL, &request_)
 #define EVEN(address, side) address, (side).count, (side).type
 #define UNEVEN(address, side)                                                                      \
   address, (side).counts.data(), (side).displacements.data(), (side).type

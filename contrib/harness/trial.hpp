@@ -3,6 +3,14 @@
 
 #include "contrib/harness/laid_out.hpp"
 
+#include <mpi-ext.h>
+
+#if OMPI_MAJOR_VERSION >= 5
+#define HARNESS_INIT(Name) MPI_##Name##_init
+#else
+#define HARNESS_INIT(Name) MPIX_##Name##_init
+#endif
+
 namespace harness {
 
 class Trial {

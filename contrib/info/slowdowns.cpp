@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <fstream>
+#include <glob.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -80,11 +81,33 @@ void check_host(size_t gpus, const std::string &root, Findings &findings) {
   }
 }
 
+// Open MPI 5's mpirun hands this setting of PMIx's to the ranks as their own. Debian 13 makes it.
+void check_search_path(const std::string &root, Findings &findings) {
+  glob_t files{};
+  glob((root + "/usr/lib/*/libmpi.so.40.40.*").c_str(), 0, nullptr, &files);
+  const bool has_version_5 = files.gl_pathc > 0;
+  globfree(&files);
+  glob((root + "/usr/lib/*/pmix2/share/pmix-mca-params.conf").c_str(), 0, nullptr, &files);
+  for (size_t index = 0; has_version_5 && index < files.gl_pathc; ++index) {
+    std::ifstream file(files.gl_pathv[index]);
+    for (std::string line; std::getline(file, line);) {
+      if (line.starts_with("mca_base_component_path")) {
+        findings.push_back(
+            "mpirun will not find gpuccl, as PMIx's search path replaces Open MPI's. As root, "
+            "run: sed -i 's/^mca_base_component_path/# &/' " +
+            std::string(files.gl_pathv[index]));
+      }
+    }
+  }
+  globfree(&files);
+}
+
 } // namespace
 
 std::vector<std::string> find_slowdowns(const Report &report, const BackEnds &back_ends,
                                         const std::string &root) {
   Findings findings;
+  check_search_path(root, findings);
   check_back_ends(report, back_ends, findings);
   if (!report.gpus.empty()) {
     for (const int gpu : report.gpus) {

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <list>
-#include <mpi-ext.h>
 
 namespace {
 
@@ -86,7 +85,7 @@ TEST_F(Streams, TakeOneBufferAsInPlaceAndStartABarrier) {
     const Group group(placement);
     const Words words(1, 1);
     MPI_Request barrier = MPI_REQUEST_NULL;
-    MPIX_Barrier_init(group.ranks.comm, MPI_INFO_NULL, &barrier);
+    HARNESS_INIT(Barrier)(group.ranks.comm, MPI_INFO_NULL, &barrier);
     EXPECT_EQ(gpuccl_startall_enqueue(1, &barrier, stream_), MPI_SUCCESS);
     EXPECT_EQ(gpuccl_allreduce_enqueue(words.data(), words.data(), 1, MPI_UINT64_T, MPI_SUM,
                                        group.ranks.comm, stream_),

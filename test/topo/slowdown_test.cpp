@@ -31,6 +31,18 @@ TEST(Slowdowns, NameWhatTheKernelReports) {
   }
 }
 
+TEST(Slowdowns, GiveTheFixForDebiansSearchPath) {
+  const Scratch root;
+  const std::string settings = "usr/lib/x86_64-linux-gnu/pmix2/share/pmix-mca-params.conf";
+  const auto fixes = [&](int times) { return Contains(HasSubstr("sed -i")).Times(times); };
+  static_cast<void>(root.write(settings, "mca_base_component_path = /usr/lib/pmix\n"));
+  EXPECT_THAT(slowdowns({0, 1}, {}, root), fixes(0));
+  static_cast<void>(root.write("usr/lib/x86_64-linux-gnu/libmpi.so.40.40.7", ""));
+  EXPECT_THAT(slowdowns({0, 1}, {}, root), fixes(1));
+  static_cast<void>(root.write(settings, "# mca_base_component_path = /usr/lib/pmix\n"));
+  EXPECT_THAT(slowdowns({0, 1}, {}, root), fixes(0));
+}
+
 TEST(Slowdowns, NameMissingLinksAndBackEnds) {
   const Scratch root;
   const info::BackEnds working{{}, {{{}, {}}}, true};

@@ -57,11 +57,11 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
   %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c %D%/mca/handles.h %D%/mca/host.c \
   %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
-  %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/streams.c
+  %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/streams.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a libschedule.a $(topo_libraries) $(common_library) \
-  $(OMPI_LIBS) -lopen-rte -lopen-pal
+  $(OMPI_LIBS) $(OMPI_INTERNAL_LIBS)
 lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(LTO_FLAGS) $(CXXFLAGS) $(LDFLAGS) \
   $(shared_object) -Wl,-z,defs,--exclude-libs,ALL,-soname,mca_coll_gpuccl.so $(private_rpath) -o $@
 EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = libtopo.a $(common_library)

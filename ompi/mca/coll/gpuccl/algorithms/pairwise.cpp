@@ -40,7 +40,7 @@ public:
       Lane &ends = part_.lanes[lane];
       ends.channel = (round * parts_ + index) % task_.channels;
       if (round > 0) {
-        (sending ? ends.to : ends.from) = {peer, lane_of(peer, round, index)};
+        (sending ? ends.to : ends.from) = LaneAddress{peer, lane_of(peer, round, index)};
       }
       const ChunkIndex source =
           chunk_of(part_.shape, Area::input, task_.kind == gpuccl_gather ? 0 : peer, index);

@@ -22,7 +22,7 @@ int gpuccl_reduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Dat
 
 int gpuccl_reduce_scatter_enqueue(const void *sendbuf, void *recvbuf, const int recvcounts[],
                                   MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream) {
-  return ENQUEUE(reduce_scatter, .send = UNEVEN(sendbuf, recvcounts, NULL, type),
+  return ENQUEUE(reduce_scatter, .send = UNEVEN(sendbuf, INTS(recvcounts), INTS(NULL), type),
                  .recv = EVEN(recvbuf, 0, type), .op = op);
 }
 
@@ -65,8 +65,8 @@ int gpuccl_alltoallv_enqueue(const void *sendbuf, const int sendcounts[], const 
                              MPI_Datatype sendtype, void *recvbuf, const int recvcounts[],
                              const int rdispls[], MPI_Datatype recvtype, MPI_Comm comm,
                              void *stream) {
-  return ENQUEUE(alltoallv, .send = UNEVEN(sendbuf, sendcounts, sdispls, sendtype),
-                 .recv = UNEVEN(recvbuf, recvcounts, rdispls, recvtype));
+  return ENQUEUE(alltoallv, .send = UNEVEN(sendbuf, INTS(sendcounts), INTS(sdispls), sendtype),
+                 .recv = UNEVEN(recvbuf, INTS(recvcounts), INTS(rdispls), recvtype));
 }
 
 int gpuccl_barrier_enqueue(MPI_Comm comm, void *stream) {

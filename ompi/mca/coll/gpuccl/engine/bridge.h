@@ -18,13 +18,23 @@ struct gpuccl_operation;
 
 enum gpuccl_form { gpuccl_blocking, gpuccl_nonblocking, gpuccl_persistent, gpuccl_enqueued };
 
+/* An array of ints, or if it is `wide`, of numbers as long as an address. */
+struct gpuccl_numbers {
+  const void *values;
+  bool wide;
+};
+
+static inline ptrdiff_t gpuccl_number(struct gpuccl_numbers numbers, int index) {
+  return numbers.wide ? ((const ptrdiff_t *)numbers.values)[index]
+                      : ((const int *)numbers.values)[index];
+}
+
 /* One buffer's arguments, as the program gave them. Those that the call lacks are zero. */
 struct gpuccl_arguments {
   void *base;
-  int count;
-  const int *counts;
-  const int *displacements;
-  const ptrdiff_t *wide_displacements;
+  ptrdiff_t count;
+  struct gpuccl_numbers counts;
+  struct gpuccl_numbers displacements;
   void *type;
   void *const *types;
 };
@@ -86,7 +96,9 @@ enum {
   gpuccl_packet_tag,
   gpuccl_bulk_tag,
   gpuccl_crew_tag,
-  gpuccl_pair_tag
+  gpuccl_pair_tag,
+  /* With the second engine's. */
+  gpuccl_own_tags = 2 * gpuccl_pair_tag
 };
 enum { gpuccl_any_peer = -1 };
 

@@ -1,7 +1,6 @@
 #include "engine/buffer.hpp"
 
 #include <exception>
-#include <numeric>
 
 namespace gpuccl {
 namespace {
@@ -33,21 +32,19 @@ Buffer::Buffer(const gpuccl_host &host, const gpuccl_arguments &arguments, int b
 
 Block Buffer::block(int index) const {
   const gpuccl_arguments &given = arguments_;
-  Block block{static_cast<char *>(given.base),
-              static_cast<size_t>(given.counts != nullptr ? given.counts[index] : given.count),
-              given.type, type_};
+  Block block{static_cast<char *>(given.base), count_of(given, index), given.type, type_};
   if (given.types != nullptr) {
     block.handle = given.types[index];
     if (block.count > 0) {
       host_->describe_type(block.handle, &block.type);
     }
-    block.origin += given.wide_displacements != nullptr ? given.wide_displacements[index]
-                                                        : given.displacements[index];
-  } else if (given.displacements != nullptr) {
-    block.origin += given.displacements[index] * type_.extent;
-  } else if (given.counts != nullptr) {
-    block.origin +=
-        std::accumulate(given.counts, given.counts + index, ptrdiff_t{0}) * type_.extent;
+    block.origin += gpuccl_number(given.displacements, index);
+  } else if (given.displacements.values != nullptr) {
+    block.origin += gpuccl_number(given.displacements, index) * type_.extent;
+  } else if (given.counts.values != nullptr) {
+    for (int before = 0; before < index; ++before) {
+      block.origin += gpuccl_number(given.counts, before) * type_.extent;
+    }
   } else {
     block.origin += index * stride();
   }
@@ -55,7 +52,7 @@ Block Buffer::block(int index) const {
 }
 
 size_t Buffer::bytes() const {
-  if (arguments_.counts == nullptr) {
+  if (arguments_.counts.values == nullptr) {
     return type_.size * arguments_.count * blocks_;
   }
   size_t bytes = 0;
@@ -69,7 +66,7 @@ Buffer Buffer::only_block(int index) const {
   const Block one = block(index);
   gpuccl_arguments arguments{};
   arguments.base = one.origin;
-  arguments.count = static_cast<int>(one.count);
+  arguments.count = static_cast<ptrdiff_t>(one.count);
   arguments.type = one.handle;
   return {*host_, arguments, 1};
 }
@@ -96,7 +93,7 @@ void Buffer::visit_pieces(const std::function<void(char *, size_t)> &visit) cons
 }
 
 Location Buffer::locate(Locator &locator) const {
-  if (blocks_ > 0 && arguments_.counts == nullptr && !from_bottom()) {
+  if (blocks_ > 0 && arguments_.counts.values == nullptr && !from_bottom()) {
     return bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
                        : Location{};
   }

@@ -8,6 +8,11 @@
 
 namespace gpuccl {
 
+inline size_t count_of(const gpuccl_arguments &arguments, int block) {
+  return arguments.counts.values != nullptr ? gpuccl_number(arguments.counts, block)
+                                            : arguments.count;
+}
+
 struct Block {
   /// The first element's address.
   char *origin;

@@ -1,12 +1,16 @@
 #include "engine/kept_call.hpp"
 
+#include <cstring>
+
 namespace gpuccl {
 namespace {
 
-template <class T> void copy(const T *&array, std::vector<T> &own, int length) {
-  if (array != nullptr) {
-    own.assign(array, array + length);
-    array = own.data();
+/// The copy is as wide as they were, since the stock component may take no other.
+void copy(gpuccl_numbers &numbers, std::vector<ptrdiff_t> &own, int length) {
+  if (numbers.values != nullptr) {
+    own.resize(length);
+    numbers.values = std::memcpy(own.data(), numbers.values,
+                                 length * (numbers.wide ? sizeof(ptrdiff_t) : sizeof(int)));
   }
 }
 
@@ -39,8 +43,10 @@ void KeptCall::keep(gpuccl_arguments &arguments, Arrays &arrays, int blocks) {
   }
   copy(arguments.counts, arrays.counts, blocks);
   copy(arguments.displacements, arrays.displacements, blocks);
-  copy(arguments.wide_displacements, arrays.wide_displacements, blocks);
-  copy(arguments.types, arrays.types, blocks);
+  if (arguments.types != nullptr) {
+    arrays.types.assign(arguments.types, arguments.types + blocks);
+    arguments.types = arrays.types.data();
+  }
   retained_.insert(retained_.end(), arrays.types.begin(), arrays.types.end());
   if (arguments.type != nullptr) {
     retained_.push_back(arguments.type);

@@ -19,9 +19,8 @@ public:
 
 private:
   struct Arrays {
-    std::vector<int> counts;
-    std::vector<int> displacements;
-    std::vector<ptrdiff_t> wide_displacements;
+    std::vector<ptrdiff_t> counts;
+    std::vector<ptrdiff_t> displacements;
     std::vector<void *> types;
   };
 

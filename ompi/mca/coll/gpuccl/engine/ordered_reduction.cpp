@@ -34,9 +34,9 @@ void OrderedReduction::cut_slices() {
   }
   const size_t even = divide_up(cost::slice_bytes(given.bytes(), peers_), type_.size);
   for (size_t peer = 0, first = 0; peer < static_cast<size_t>(peers_); ++peer) {
-    const size_t count = !collective_.scatters_reduction() ? std::min(even, total - first)
-                         : call_.send.counts != nullptr    ? call_.send.counts[peer]
-                                                           : call_.send.count;
+    const size_t count = collective_.scatters_reduction()
+                             ? count_of(call_.send, static_cast<int>(peer))
+                             : std::min(even, total - first);
     slices_.push_back({std::exchange(first, first + count), count});
   }
   own_ = slices_[communicator_.rank];
@@ -90,7 +90,7 @@ void OrderedReduction::reduce() {
   }
   gpuccl_call step = call_;
   step.kind = gpuccl_reduce_local;
-  step.recv.count = static_cast<int>(own_.count);
+  step.recv.count = static_cast<ptrdiff_t>(own_.count);
   for (int rank = 1; rank < peers_; ++rank) {
     step.send.base = slot(rank - 1);
     step.recv.base = slot(rank);

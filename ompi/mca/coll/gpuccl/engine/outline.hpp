@@ -20,8 +20,8 @@ struct Outline {
   [[nodiscard]] size_t bytes() const { return std::max(send.bytes(), recv.bytes()); }
   /// Whether equal arguments always mean an equal call.
   [[nodiscard]] bool lasts() const {
-    return send.lasts() && recv.lasts() && call.send.counts == nullptr &&
-           call.recv.counts == nullptr;
+    return send.lasts() && recv.lasts() && call.send.counts.values == nullptr &&
+           call.recv.counts.values == nullptr;
   }
   /// Whether all neighbours get the same block.
   [[nodiscard]] bool gathers() const {

@@ -19,12 +19,13 @@ static int check_type(ompi_datatype_t *type, char *reason) {
 /* It has an array of counts if `blocks` is not zero. */
 static int check_buffer(const struct gpuccl_arguments *buffer, int blocks, bool displaced,
                         char *reason) {
-  if (blocks > 0 && (buffer->counts == NULL || (displaced && buffer->displacements == NULL))) {
+  if (blocks > 0 &&
+      (buffer->counts.values == NULL || (displaced && buffer->displacements.values == NULL))) {
     return refuse(MPI_ERR_ARG, reason, "an array of counts or displacements is null");
   }
   bool negative = buffer->count < 0;
   for (int block = 0; block < blocks; ++block) {
-    negative |= buffer->counts[block] < 0;
+    negative |= gpuccl_number(buffer->counts, block) < 0;
   }
   return negative ? refuse(MPI_ERR_COUNT, reason, "a count is negative")
                   : check_type(buffer->type, reason);

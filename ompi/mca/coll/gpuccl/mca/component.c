@@ -20,7 +20,7 @@ static enum { off, on, guest } state;
 __attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_gpuccl_component = {
     .collm_version =
         {
-            MCA_COLL_BASE_VERSION_2_0_0,
+            GPUCCL_COLL_VERSION,
             .mca_component_name = "gpuccl",
             MCA_BASE_MAKE_VERSION(component, GPUCCL_VERSION_MAJOR, GPUCCL_VERSION_MINOR,
                                   GPUCCL_VERSION_PATCH),

@@ -26,29 +26,31 @@ typedef ompi_datatype_t *Type;
   }
 
 /* clang-format off */
-#define SEND_EVEN const void *from, int from_count, Type from_type
-#define RECV_EVEN void *to, int to_count, Type to_type
-#define SEND_UNEVEN const void *from, const int *from_counts, const int *from_at, Type from_type
-#define RECV_UNEVEN void *to, const int *to_counts, const int *to_at, Type to_type
+#define SEND_EVEN const void *from, Count from_count, Type from_type
+#define RECV_EVEN void *to, Count to_count, Type to_type
+#define SEND_UNEVEN const void *from, Counts from_counts, Places from_at, Type from_type
+#define RECV_UNEVEN void *to, Counts to_counts, Places to_at, Type to_type
 #define EVEN_SEND .send = EVEN(from, from_count, from_type)
 #define EVEN_RECV .recv = EVEN(to, to_count, to_type)
-#define UNEVEN_SEND .send = UNEVEN(from, from_counts, from_at, from_type)
-#define UNEVEN_RECV .recv = UNEVEN(to, to_counts, to_at, to_type)
-#define REDUCING const void *from, void *to, int count, Type type, ompi_op_t *op
+#define UNEVEN_SEND \
+  .send = UNEVEN(from, GPUCCL_FROM_COUNTS(from_counts), GPUCCL_FROM_PLACES(from_at), from_type)
+#define UNEVEN_RECV \
+  .recv = UNEVEN(to, GPUCCL_FROM_COUNTS(to_counts), GPUCCL_FROM_PLACES(to_at), to_type)
+#define REDUCING const void *from, void *to, Count count, Type type, ompi_op_t *op
 #define REDUCTION .send = EVEN(from, count, type), .recv = EVEN(to, count, type), .op = op
 
-#define DEFINE_MIXED(name, Displacement, field) \
+#define DEFINE_MIXED(name, Displacements, FROM) \
   DEFINE_FORMS(name, \
-    (const void *from, const int *from_counts, const Displacement *from_at, const Type *from_types, \
-     void *to, const int *to_counts, const Displacement *to_at, const Type *to_types), \
-    (.send = MIXED(from, from_counts, field, from_at, from_types), \
-     .recv = MIXED(to, to_counts, field, to_at, to_types)))
+    (const void *from, Counts from_counts, Displacements from_at, const Type *from_types, \
+     void *to, Counts to_counts, Displacements to_at, const Type *to_types), \
+    (.send = MIXED(from, GPUCCL_FROM_COUNTS(from_counts), FROM(from_at), from_types), \
+     .recv = MIXED(to, GPUCCL_FROM_COUNTS(to_counts), FROM(to_at), to_types)))
 
 DEFINE_FORMS(allgather, (SEND_EVEN, RECV_EVEN), (EVEN_SEND, EVEN_RECV))
 DEFINE_FORMS(allgatherv, (SEND_EVEN, RECV_UNEVEN), (EVEN_SEND, UNEVEN_RECV))
 DEFINE_FORMS(alltoall, (SEND_EVEN, RECV_EVEN), (EVEN_SEND, EVEN_RECV))
 DEFINE_FORMS(alltoallv, (SEND_UNEVEN, RECV_UNEVEN), (UNEVEN_SEND, UNEVEN_RECV))
-DEFINE_MIXED(alltoallw, int, displacements)
+DEFINE_MIXED(alltoallw, Places, GPUCCL_FROM_PLACES)
 DEFINE_FORMS(gather, (SEND_EVEN, RECV_EVEN, int root), (EVEN_SEND, EVEN_RECV, .root = root))
 DEFINE_FORMS(gatherv, (SEND_EVEN, RECV_UNEVEN, int root), (EVEN_SEND, UNEVEN_RECV, .root = root))
 DEFINE_FORMS(scatter, (SEND_EVEN, RECV_EVEN, int root), (EVEN_SEND, EVEN_RECV, .root = root))
@@ -61,14 +63,15 @@ DEFINE_FORMS(exscan, (REDUCING), (REDUCTION))
 DEFINE_FORMS(reduce, (REDUCING, int root), (REDUCTION, .root = root))
 DEFINE_FORMS(reduce_scatter_block, (REDUCING), (REDUCTION))
 DEFINE_FORMS(reduce_scatter,
-             (const void *from, void *to, const int *counts, Type type, ompi_op_t *op),
-             (.send = UNEVEN(from, counts, NULL, type),
-              .recv = EVEN(to, counts[ompi_comm_rank(comm)], type), .op = op))
+             (const void *from, void *to, Counts counts, Type type, ompi_op_t *op),
+             (.send = UNEVEN(from, GPUCCL_FROM_COUNTS(counts), INTS(NULL), type),
+              .recv = EVEN(to, gpuccl_number(GPUCCL_FROM_COUNTS(counts), ompi_comm_rank(comm)), type),
+              .op = op))
 DEFINE_FORMS(neighbor_allgather, (SEND_EVEN, RECV_EVEN), (EVEN_SEND, EVEN_RECV))
 DEFINE_FORMS(neighbor_allgatherv, (SEND_EVEN, RECV_UNEVEN), (EVEN_SEND, UNEVEN_RECV))
 DEFINE_FORMS(neighbor_alltoall, (SEND_EVEN, RECV_EVEN), (EVEN_SEND, EVEN_RECV))
 DEFINE_FORMS(neighbor_alltoallv, (SEND_UNEVEN, RECV_UNEVEN), (UNEVEN_SEND, UNEVEN_RECV))
-DEFINE_MIXED(neighbor_alltoallw, MPI_Aint, wide_displacements)
+DEFINE_MIXED(neighbor_alltoallw, Offsets, GPUCCL_FROM_OFFSETS)
 /* clang-format on */
 
 static int reduce_local(REDUCING, mca_coll_base_module_t *module) {

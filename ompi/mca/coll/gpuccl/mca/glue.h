@@ -2,19 +2,19 @@
 #ifndef GPUCCL_MCA_GLUE_H
 #define GPUCCL_MCA_GLUE_H
 
-#include "ompi_config.h"
+#include "mca/versions.h"
 
-#include "engine/bridge.h"
-
-#include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
-#include "ompi/mca/coll/coll.h"
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/op/op.h"
 
 #include <stdatomic.h>
 
 /* Calls X with the name of each slot that a collective has in the coll table. */
 #define GPUCCL_FOR_EACH_FORM(X, name) X(name) X(i##name) X(name##_init)
+
+/* gpuccl gives out the nonblocking tags, and keeps the first for its own messages. */
+enum { gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_own_tags };
 
 typedef struct {
   mca_coll_base_module_t super;

@@ -35,18 +35,18 @@ static gpuccl_module_t *guest_of(ompi_communicator_t *comm) {
               (UNWRAP parameters, ompi_communicator_t *comm, struct ompi_info_t *info, \
                ompi_request_t **request), \
               (UNWRAP arguments, comm, info, request))
-#define PARAMETERS(Count) const void *from, void *to, Count count, ompi_datatype_t *type, ompi_op_t *op
+#define PARAMETERS(Type) const void *from, void *to, Type count, ompi_datatype_t *type, ompi_op_t *op
 #define ARGUMENTS from, to, count, type, op
 
-DEFINE_FORMS(allreduce, (PARAMETERS(int)), (ARGUMENTS))
-DEFINE_FORMS(exscan, (PARAMETERS(int)), (ARGUMENTS))
-DEFINE_FORMS(reduce, (PARAMETERS(int), int root), (ARGUMENTS, root))
-DEFINE_FORMS(reduce_scatter, (PARAMETERS(const int *)), (ARGUMENTS))
-DEFINE_FORMS(reduce_scatter_block, (PARAMETERS(int)), (ARGUMENTS))
-DEFINE_FORMS(scan, (PARAMETERS(int)), (ARGUMENTS))
+DEFINE_FORMS(allreduce, (PARAMETERS(Count)), (ARGUMENTS))
+DEFINE_FORMS(exscan, (PARAMETERS(Count)), (ARGUMENTS))
+DEFINE_FORMS(reduce, (PARAMETERS(Count), int root), (ARGUMENTS, root))
+DEFINE_FORMS(reduce_scatter, (PARAMETERS(Counts)), (ARGUMENTS))
+DEFINE_FORMS(reduce_scatter_block, (PARAMETERS(Count)), (ARGUMENTS))
+DEFINE_FORMS(scan, (PARAMETERS(Count)), (ARGUMENTS))
 /* clang-format on */
 
-static int reduce_local(PARAMETERS(int), mca_coll_base_module_t *below) {
+static int reduce_local(PARAMETERS(Count), mca_coll_base_module_t *below) {
   gpuccl_module_t *guest = guest_of(MPI_COMM_SELF);
   return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE
              ? gpuccl_entries.coll_reduce_local(ARGUMENTS, &guest->super)
@@ -89,7 +89,7 @@ void gpuccl_join_as_guest(void) {
   for (int i = 0; i < opal_pointer_array_get_size(&ompi_mpi_communicators); ++i) {
     ompi_communicator_t *comm = opal_pointer_array_get_item(&ompi_mpi_communicators, i);
     /* During an MPI_Comm_idup, the parent also holds the place of the copy. */
-    if (comm != NULL && comm->c_contextid == (uint32_t)i && comm->c_coll != NULL) {
+    if (comm != NULL && gpuccl_number_of(comm) == (unsigned)i && comm->c_coll != NULL) {
       mca_coll_base_avail_coll_t *selected = OBJ_NEW(mca_coll_base_avail_coll_t);
       selected->ac_component_name = entry->cli_component->mca_component_name;
       selected->ac_module = gpuccl_query_as_guest(comm, &selected->ac_priority);

@@ -2,7 +2,6 @@
 #include "mca/glue.h"
 #include "mca/handles.h"
 
-#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/mca/topo/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
@@ -33,8 +32,9 @@ static ompi_communicator_t *comm_of(struct gpuccl_communicator *shared) {
   return shared != NULL ? gpuccl_module_of(shared)->comm : MPI_COMM_WORLD;
 }
 
+/* Messages between nodes need MPI_COMM_WORLD, which a program with only sessions lacks. */
 static bool in_one_job(struct gpuccl_communicator *shared) {
-  return gpuccl_is_one_job(comm_of(shared)->c_local_group);
+  return MPI_COMM_WORLD->c_coll != NULL && gpuccl_is_one_job(comm_of(shared)->c_local_group);
 }
 
 static bool errors_are_fatal(struct gpuccl_communicator *shared) {
@@ -45,17 +45,10 @@ static const char *host_of(struct gpuccl_communicator *shared, int rank) {
   return opal_get_proc_hostname(&ompi_comm_peer_lookup(comm_of(shared), rank)->super);
 }
 
-/* MPI_Comm_set_info keeps a key that Open MPI does not know under another name. */
 static bool info_of(struct gpuccl_communicator *shared, const char *key, char *value,
                     size_t capacity) {
   opal_info_t *info = comm_of(shared)->super.s_info;
-  char saved[OPAL_MAX_INFO_KEY + 1];
-  int found = 0;
-  snprintf(saved, sizeof saved, "%s%s", OPAL_INFO_SAVE_PREFIX, key);
-  for (int i = 0; info != NULL && i < 2 && found == 0; ++i) {
-    opal_info_get(info, i == 0 ? saved : key, (int)capacity - 1, value, &found);
-  }
-  return found != 0;
+  return info != NULL && gpuccl_read_info(info, key, value, capacity);
 }
 
 static int remote_error;
@@ -120,6 +113,8 @@ static bool list_neighbors(struct gpuccl_communicator *shared, int *sources, int
   return OMPI_COMM_IS_CART(comm);
 }
 
+static void progress(void) { opal_progress(); }
+
 static void retain(void *object) { OBJ_RETAIN((opal_object_t *)object); }
 
 static void release(void *handle) {
@@ -135,9 +130,8 @@ static bool is_in_iallreduce(void *address) {
          strstr(place.dli_sname, "MPI_Iallreduce") != NULL;
 }
 
-/* gpuccl's own tags are just above those that Open MPI uses. */
 static int tag_of(const struct gpuccl_message *message) {
-  return message->tag >= gpuccl_set_up_tag     ? MCA_COLL_BASE_TAG_ALLGATHER + message->tag
+  return message->tag >= gpuccl_set_up_tag     ? gpuccl_first_call_tag + message->tag
          : message->tag == gpuccl_blocking_tag ? MCA_COLL_BASE_TAG_ALLREDUCE
                                                : message->tag;
 }
@@ -193,7 +187,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .error_code = error_code,
       .stop_job = gpuccl_stop_job,
       .say = gpuccl_say,
-      .progress = opal_progress,
+      .progress = progress,
       .describe_type = gpuccl_describe_type,
       .visit_pieces = gpuccl_visit_pieces,
       .copy_elements = gpuccl_copy_elements,

@@ -40,6 +40,7 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
 #define TAKE_SLOT(slot)                                                                            \
   if (module->stock.coll_##slot != NULL) {                                                         \
     OBJ_RETAIN(module->stock.coll_##slot##_module);                                                \
+    GPUCCL_INSTALL(comm, slot, gpuccl_entries.coll_##slot, base);                                  \
     base->coll_##slot = gpuccl_entries.coll_##slot;                                                \
   }
 #define TAKE_FORMS(name) GPUCCL_FOR_EACH_FORM(TAKE_SLOT, name)
@@ -47,11 +48,11 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
 void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm) {
   module->comm = comm;
   module->shared.handle = comm;
-  module->shared.id = ompi_comm_get_cid(comm);
+  module->shared.id = gpuccl_number_of(comm);
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
-  atomic_init(&module->next_tag, comm->c_nbc_tag);
+  atomic_init(&module->next_tag, gpuccl_first_call_tag);
   module->stock = *comm->c_coll;
 }
 
@@ -64,6 +65,23 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   TAKE_SLOT(reduce_local)
   TAKE_SLOT(ibarrier)
   TAKE_SLOT(barrier_init)
+  gpuccl_keep_info(comm, "coll_gpuccl_net");
+  return OMPI_SUCCESS;
+}
+
+#define RETURN_SLOT(slot)                                                                          \
+  if (comm->c_coll->coll_##slot##_module == base) {                                                \
+    GPUCCL_INSTALL(comm, slot, stock->coll_##slot, stock->coll_##slot##_module);                   \
+  }
+#define RETURN_FORMS(name) GPUCCL_FOR_EACH_FORM(RETURN_SLOT, name)
+
+static int disable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
+  __attribute__((unused)) const mca_coll_base_comm_coll_t *stock =
+      &((gpuccl_module_t *)base)->stock;
+  GPUCCL_FOR_EACH_KIND(RETURN_FORMS)
+  RETURN_SLOT(reduce_local)
+  RETURN_SLOT(ibarrier)
+  RETURN_SLOT(barrier_init)
   return OMPI_SUCCESS;
 }
 
@@ -73,6 +91,7 @@ mca_coll_base_module_t *gpuccl_query_communicator(ompi_communicator_t *comm, int
     return NULL;
   }
   module->super.coll_module_enable = enable;
+  module->super.coll_module_disable = disable;
   *priority = priority_of_gpuccl;
   return &module->super;
 }

@@ -1,8 +1,6 @@
 /* Finds ranks that lack gpuccl, which the others would wait for without end. */
 #include "mca/glue.h"
 
-#include "opal/mca/pmix/pmix.h"
-
 #include <stdatomic.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,14 +17,15 @@ static int presence_of(opal_process_name_t *name) {
   int presence = absent;
   int *value = &presence;
   int result = OPAL_SUCCESS;
-  OPAL_MODEX_RECV_VALUE(result, key, name, &value, OPAL_INT)
+  OPAL_MODEX_RECV_VALUE(result, key, name, &value, GPUCCL_PMIX_INT);
   return result == OPAL_SUCCESS ? presence : absent;
 }
 
 void gpuccl_announce(void) {
   int presence = own_presence();
   int result = OPAL_SUCCESS;
-  OPAL_MODEX_SEND_VALUE(result, OPAL_PMIX_GLOBAL, key, &presence, OPAL_INT)
+  OPAL_MODEX_SEND_VALUE(result, GPUCCL_PMIX_GLOBAL, key, &presence, GPUCCL_PMIX_INT);
+  (void)result; /* The others then take this rank to lack gpuccl, and say so. */
 }
 
 /* If any rank differs, so does the next of some rank that has gpuccl. */
@@ -45,7 +44,7 @@ static void note_arrival(int status, void *arrived) { atomic_store((atomic_bool 
 
 void gpuccl_release_other_ranks(void) {
   static atomic_bool arrived;
-  opal_pmix.fence_nb(NULL, 0, note_arrival, &arrived);
+  gpuccl_start_fence(note_arrival, &arrived);
   for (int milliseconds = 0; milliseconds < 5000 && !arrived; ++milliseconds) {
     usleep(1000);
   }

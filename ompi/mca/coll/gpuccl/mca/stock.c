@@ -11,9 +11,10 @@
                : stock->coll_i##name(__VA_ARGS__, comm, made, stock->coll_i##name##_module)
 
 #define EVEN(side) call->side.base, call->side.count, call->side.type
-#define UNEVEN(side) call->side.base, call->side.counts, call->side.displacements, call->side.type
-#define MIXED(side, field)                                                                         \
-  call->side.base, call->side.counts, call->side.field, (ompi_datatype_t *const *)call->side.types
+#define ARRAYS(side)                                                                               \
+  call->side.base, GPUCCL_TO_COUNTS(call->side.counts), GPUCCL_TO_PLACES(call->side.displacements)
+#define UNEVEN(side) ARRAYS(side), call->side.type
+#define MIXED(side) ARRAYS(side), (ompi_datatype_t *const *)call->side.types
 #define REDUCTION call->send.base, EVEN(recv), sound_op(call)
 
 /* Where Open MPI's arithmetic is wrong, its algorithms get gpuccl's. Its vector code saturates
@@ -48,7 +49,7 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
     FORWARD(allgatherv, EVEN(send), UNEVEN(recv));
     FORWARD(alltoall, EVEN(send), EVEN(recv));
     FORWARD(alltoallv, UNEVEN(send), UNEVEN(recv));
-    FORWARD(alltoallw, MIXED(send, displacements), MIXED(recv, displacements));
+    FORWARD(alltoallw, MIXED(send), MIXED(recv));
     FORWARD(gather, EVEN(send), EVEN(recv), call->root);
     FORWARD(gatherv, EVEN(send), UNEVEN(recv), call->root);
     FORWARD(scatter, EVEN(send), EVEN(recv), call->root);
@@ -59,13 +60,13 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
     FORWARD(exscan, REDUCTION);
     FORWARD(reduce, REDUCTION, call->root);
     FORWARD(reduce_scatter_block, REDUCTION);
-    FORWARD(reduce_scatter, call->send.base, call->recv.base, call->send.counts, call->recv.type,
-            sound_op(call));
+    FORWARD(reduce_scatter, call->send.base, call->recv.base, GPUCCL_TO_COUNTS(call->send.counts),
+            call->recv.type, sound_op(call));
     FORWARD(neighbor_allgather, EVEN(send), EVEN(recv));
     FORWARD(neighbor_allgatherv, EVEN(send), UNEVEN(recv));
     FORWARD(neighbor_alltoall, EVEN(send), EVEN(recv));
     FORWARD(neighbor_alltoallv, UNEVEN(send), UNEVEN(recv));
-    FORWARD(neighbor_alltoallw, MIXED(send, wide_displacements), MIXED(recv, wide_displacements));
+    FORWARD(neighbor_alltoallw, MIXED(send), MIXED(recv));
   default: return stock->coll_reduce_local(REDUCTION, stock->coll_reduce_local_module);
   }
 }
@@ -80,8 +81,7 @@ int gpuccl_take_tag(gpuccl_module_t *module) {
   int tag = atomic_load(&module->next_tag);
   int next = 0;
   do {
-    next =
-        tag - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? tag - 1 : MCA_COLL_BASE_TAG_NONBLOCKING_BASE;
+    next = tag - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? tag - 1 : gpuccl_first_call_tag;
   } while (!atomic_compare_exchange_weak(&module->next_tag, &tag, next));
   return tag;
 }

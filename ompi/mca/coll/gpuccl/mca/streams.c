@@ -20,7 +20,7 @@ static int refuse(MPI_Comm comm, int code, const char *reason) {
 
 /* Null unless gpuccl is on. */
 static gpuccl_module_t *module_of(MPI_Comm comm) {
-  return comm != NULL && comm != MPI_COMM_NULL &&
+  return comm != NULL && comm != MPI_COMM_NULL && comm->c_coll != NULL &&
                  comm->c_coll->coll_allreduce == gpuccl_entries.coll_allreduce
              ? (gpuccl_module_t *)comm->c_coll->coll_allreduce_module
              : NULL;
@@ -89,7 +89,7 @@ int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *strea
   }
   const int rank = module->shared.rank;
   if (call->kind == gpuccl_reduce_scatter) {
-    call->recv.count = call->send.counts[rank];
+    call->recv.count = gpuccl_number(call->send.counts, rank);
   }
   /* NCCL's way to say it. */
   if (call->send.base == call->recv.base && call->send.base != NULL && !OMPI_COMM_IS_INTER(comm) &&

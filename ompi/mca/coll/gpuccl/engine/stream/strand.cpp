@@ -33,7 +33,7 @@ void Strand::follow(Stream stream, StreamState state) {
 }
 
 void Strand::note(Stream stream, StreamState state, std::shared_ptr<StreamEvent> end) {
-  (state.capture != 0 ? captured_ : queued_) = {std::move(end), stream, state};
+  (state.capture != 0 ? captured_ : queued_) = Last{std::move(end), stream, state};
 }
 
 } // namespace gpuccl::stream
