@@ -10,6 +10,7 @@ AM_CXXFLAGS = -std=c++20 -fPIC -pthread -fno-strict-aliasing -ffp-contract=off \
   -fno-semantic-interposition -fno-plt $(warnings)
 # Never unloaded, since device runtimes keep pointers into these until the process exits.
 shared_object = -shared -Wl,-z,nodelete
+public_names = -Wl,--version-script=$(srcdir)/config/public.map
 private_rpath = -Wl,-rpath,'$$ORIGIN/../gpuccl:$$ORIGIN/../lib/gpuccl:$(pkglibdir)'
 api_rpath = -Wl,-rpath,'$$ORIGIN/../lib:$(libdir)'
 
@@ -17,7 +18,8 @@ privatedir = $(pkglibdir)
 private_PROGRAMS =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy pyproject.toml
+EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy pyproject.toml \
+  config/common.map config/public.map
 
 include kernels/Makefile.am
 include topo/Makefile.am
@@ -27,6 +29,7 @@ include ompi/mca/coll/gpuccl/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
 include contrib/info/Makefile.am
+include contrib/packaging/Makefile.am
 include test/Makefile.am
 include test/topo/Makefile.am
 include test/schedule/Makefile.am
@@ -34,6 +37,7 @@ include test/executor/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:
-	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
+	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl -DGPUCCL_METHODS=$(method_names) \
+	  $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
 	  $(HWLOC_CFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins \
 	  -Iompi/mca/coll/gpuccl/api '-DGPUCCL_SOURCE_DIRECTORY="."' '-DGPUCCL_INFO="gpuccl-info"'

@@ -38,8 +38,6 @@ AS_IF([test "$enable_werror" = yes], [WERROR=-Werror NVCC_WERROR="-Werror all-wa
 AC_SUBST([WERROR])
 AC_SUBST([NVCC_WERROR])
 
-PKG_CHECK_MODULES([HWLOC], [hwloc >= 2], [],
-  [AC_MSG_ERROR([hwloc 2 is missing: install the package libhwloc-dev])])
 PKG_CHECK_MODULES([EXPAT], [expat], [],
   [AC_MSG_ERROR([Expat is missing: install the package libexpat1-dev])])
 GPUCCL_OMPI

@@ -14,7 +14,7 @@ libharness_a_CPPFLAGS = $(mpi_program_flags)
 
 bin_PROGRAMS = bin/gpuccl-bench
 bin_gpuccl_bench_SOURCES = \
-  %D%/bench/ccl.cpp %D%/bench/ccl.hpp \
+  %D%/bench/ccl.cpp %D%/bench/ccl.hpp %D%/command_line.hpp \
   %D%/bench/main.cpp %D%/bench/measure.cpp %D%/bench/measure.hpp %D%/bench/options.cpp \
   %D%/bench/options.hpp %D%/bench/tune.cpp %D%/bench/tune.hpp
 bin_gpuccl_bench_CPPFLAGS = $(mpi_program_flags)
@@ -30,4 +30,6 @@ CLEANFILES += $(python_module_DATA)
 lib/gpuccl/python/gpuccl/%: %D%/python/gpuccl/%
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
 
-EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh
+EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh \
+  %D%/list-parameters %D%/bench/floor.cu %D%/bench/plot.py
+dist_man_MANS = docs/man/gpuccl-bench.1 docs/man/gpuccl-info.1 docs/man/gpuccl.3 docs/man/gpuccl.7

@@ -5,6 +5,8 @@
 
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=${BUILD_DIR:-$source_dir/build}
+build_packages=(g++ make pkg-config openmpi-bin libopenmpi-dev libevent-dev libpmix-dev libhwloc-dev
+  libexpat1-dev nlohmann-json3-dev libcxxopts-dev libucx-dev libibverbs-dev)
 
 install_packages() {
   local package missing=() sudo=()
@@ -38,9 +40,7 @@ logged() {
 
 # Takes make's targets.
 set_up_and_build() {
-  local packages=(g++ make autoconf automake pkg-config openmpi-bin libopenmpi-dev libevent-dev libpmix-dev
-    libhwloc-dev libexpat1-dev nlohmann-json3-dev libcxxopts-dev libgtest-dev libgmock-dev libucx-dev
-    libibverbs-dev)
+  local packages=("${build_packages[@]}" autoconf automake libgtest-dev libgmock-dev)
   if [ -e /dev/kfd ] && [ ! -x /opt/rocm/bin/hipcc ]; then packages+=(hipcc libamdhip64-dev); fi
   install_packages "${packages[@]}"
 

@@ -1,12 +1,13 @@
 EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/python \
   %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
-  %D%/rigs/reductions.f90 %D%/rigs/debian %D%/rigs/nodes %D%/rigs/rdma-vm
+  %D%/rigs/reductions.f90 %D%/rigs/debian %D%/rigs/loopback %D%/rigs/packages %D%/rigs/plain %D%/rigs/nodes %D%/rigs/rdma-vm
 
 if WITH_TESTS
 # Optimised, the tests take longer to compile than they would save. The large ones loop over GiB.
 %D%/mpi/%.o %D%/job/%.o %D%/topo/%.o: override CXXFLAGS += $(if $(findstring large_test,$@),,-O0)
 
-check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so
+check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other_open_mpi.so \
+  lib/gpuccl/rig_roctx.so
 
 bin_unit_tests_SOURCES = \
   %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/floats_test.cpp \
@@ -24,7 +25,7 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
   %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
   %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
-  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp
+  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp %D%/mpi/gpu_aware_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
@@ -34,7 +35,7 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
   %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp \
-  %D%/job/network_test.cpp %D%/job/stream_test.cpp
+  %D%/job/network_test.cpp %D%/job/stream_test.cpp %D%/job/manual_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 
@@ -42,6 +43,9 @@ lib_gpuccl_rig_other_open_mpi_so_SOURCES = %D%/rigs/other_open_mpi.c
 lib_gpuccl_rig_other_open_mpi_so_CPPFLAGS = $(OMPI_CPPFLAGS) $(HWLOC_CFLAGS) -idirafter $(srcdir)/ompi/mca/coll/gpuccl/mca/stand_ins
 lib_gpuccl_rig_other_open_mpi_so_LDFLAGS = $(shared_object)
 lib_gpuccl_rig_other_open_mpi_so_LDADD = $(OMPI_LIBS)
+
+lib_gpuccl_rig_roctx_so_SOURCES = %D%/rigs/roctx.c
+lib_gpuccl_rig_roctx_so_LDFLAGS = $(shared_object)
 
 if WITH_FORTRAN
 check_PROGRAMS += bin/fortran-reductions

@@ -26,7 +26,11 @@ struct TreeBuilder {
   size_t elements = 0;
   std::string refusal{};
 
+  // New versions of Expat prefer a 64-bit call that older ones lack, and these files are short.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
   [[nodiscard]] int line() const { return static_cast<int>(XML_GetCurrentLineNumber(parser)); }
+#pragma GCC diagnostic pop
 
   void refuse(std::string cause) {
     refusal = std::move(cause);

@@ -1,11 +1,11 @@
 #include "contrib/bench/options.hpp"
 
+#include "contrib/command_line.hpp"
 #include "schedule/buffers.hpp"
 
 #include <algorithm>
 #include <charconv>
 #include <climits>
-#include <cxxopts.hpp>
 
 namespace bench {
 namespace {
@@ -142,17 +142,14 @@ Options parse_options(int argc, char **argv) {
       word(""), "FILE");
   add("copy-rate", "Also give each row's share of the device's own copy rate");
   add("csv", "Print comma-separated values");
-  add("h,help", "Print this");
-  const auto given = parser.parse(argc, argv);
+  const auto parsed = parse_command_line(parser, argc, argv);
 
   Options options;
-  if (given.count("help") > 0) {
+  if (!parsed) {
     options.help = parser.help();
     return options;
   }
-  if (!given.unmatched().empty()) {
-    throw std::invalid_argument("\"" + given.unmatched().front() + "\" is not an option");
-  }
+  const cxxopts::ParseResult &given = *parsed;
   for (const std::string &name : given["collectives"].as<Words>()) {
     options.collectives.push_back(named<gpuccl_kind>(harness::kind_names, name, "collective"));
   }

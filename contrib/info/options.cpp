@@ -1,6 +1,6 @@
 #include "contrib/info/options.hpp"
 
-#include <cxxopts.hpp>
+#include "contrib/command_line.hpp"
 
 namespace info {
 
@@ -18,17 +18,14 @@ Options parse_options(int argc, char **argv) {
   add("svg", "Also draw the machine and its channels", cxxopts::value<std::string>(), "FILE");
   add("verify", "Check an MSCCL schedule, and do nothing else", cxxopts::value<std::string>(),
       "FILE");
-  add("h,help", "Print this");
-  const auto given = parser.parse(argc, argv);
+  const auto parsed = parse_command_line(parser, argc, argv);
 
   Options options;
-  if (given.count("help") > 0) {
+  if (!parsed) {
     options.help = parser.help();
     return options;
   }
-  if (!given.unmatched().empty()) {
-    throw std::invalid_argument("\"" + given.unmatched().front() + "\" is not an option");
-  }
+  const cxxopts::ParseResult &given = *parsed;
   const auto file = [&](const std::string &name) {
     std::string path = given.count(name) > 0 ? given[name].as<std::string>() : "";
     if (given.count(name) > 1 || (given.count(name) == 1 && path.empty())) {

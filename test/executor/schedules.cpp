@@ -46,7 +46,9 @@ Parts generate(const Request &request) {
                            request.root, request.in_place, request.channels};
   Parts parts;
   for (int rank = 0; rank < placement.ranks(); ++rank) {
-    auto part = planner::generate(*planner::find_method(request.method), task, rank);
+    const planner::Method *method =
+        *std::ranges::find(planner::methods(), request.method, &planner::Method::name);
+    auto part = planner::generate(*method, task, rank);
     if (!part) {
       return {};
     }

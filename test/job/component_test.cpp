@@ -1,6 +1,8 @@
 // Turning gpuccl on, and what it says.
 #include "test/job/job.hpp"
 
+#include <filesystem>
+
 namespace {
 
 const char *const on_host = "-d host -m 8 -i 3 --csv";
@@ -104,6 +106,23 @@ TEST(Component, RefusesAnotherOpenMpi) {
   const Outcome unasked = under("struct", "");
   EXPECT_SUCCEEDS(unasked);
   EXPECT_THAT(unasked.output, Not(HasSubstr("built for")));
+}
+
+TEST(Component, ShowsEachCallAsOneRangeToAProfiler) {
+  if (std::filesystem::exists("/dev/nvidiactl")) {
+    GTEST_SKIP() << "stands in for rocprof, and this GPU's ranges go to Nsight";
+  }
+  for (const auto &[form, title] : {std::pair{"blocking", "scatter"},
+                                    {"nonblocking", "iscatter"},
+                                    {"persistent", "scatter_init"},
+                                    {"enqueued", "scatter_enqueue"}}) {
+    const Outcome job = shell(mpirun(1, with_gpuccl("report=1") +
+                                            " -x LD_PRELOAD=\"$BUILD/lib/gpuccl/rig_roctx.so\"" +
+                                            bench(std::string("-c scatter -m 8 -i 2 -f ") + form)));
+    const std::string name = std::string("gpuccl: ") + title;
+    const size_t ranges = occurrences(job.output, "range <" + name + ">");
+    EXPECT_THAT(job.output, ContainsRegex(name + " [^\n]* calls=" + std::to_string(ranges) + " "));
+  }
 }
 
 TEST(Bench, SweepsSizesTypesAndAlgorithms) {

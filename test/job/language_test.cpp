@@ -44,4 +44,29 @@ TEST(Languages, CBuildsAgainstAnInstallationWithPkgConfig) {
   EXPECT_EQ(left.output, "");
 }
 
+void expect_served_as_built(const std::string &probe, const std::string &build) {
+  if (shell(probe).status != 0) {
+    GTEST_SKIP() << "needs this to work: " << probe;
+  }
+  const Outcome built = shell("cd \"$SOURCE/test/rigs/plain\" && mkdir -p \"$BUILD/test-logs\" && "
+                              "out=\"$BUILD/test-logs/plain\" && " +
+                              build);
+  ASSERT_EQ(built.status, 0) << built.output;
+  const Outcome job =
+      shell(mpirun(2, with_gpuccl("report=1 device=cpu") + " \"$BUILD/test-logs/plain\""));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, "sum 42\n"), 2U) << job.output;
+  EXPECT_THAT(job.output, HasSubstr("gpuccl: allreduce fused device=cpu transports=shm calls=1 "));
+}
+
+TEST(NoRelinking, C) { expect_served_as_built("mpicc --version", "mpicc sum.c -o \"$out\""); }
+TEST(NoRelinking, Cpp) { expect_served_as_built("mpicxx --version", "mpicxx sum.c -o \"$out\""); }
+TEST(NoRelinking, Fortran2008) {
+  expect_served_as_built("mpifort --version", "mpifort sum.f90 -o \"$out\"");
+}
+TEST(NoRelinking, Mpi4py) {
+  expect_served_as_built("/usr/bin/python3 -c 'import mpi4py'",
+                         R"(sed '1i #!/usr/bin/python3' sum.py >"$out" && chmod +x "$out")");
+}
+
 } // namespace

@@ -45,17 +45,17 @@ TEST(StreamJobs, ADeadPeerIsFatalBeforeTheStreamGoesOn) {
 }
 
 void expect_example(const std::string &name, const std::string &result) {
-  const std::string program = "\"$BUILD/test-logs/" + name + "\"";
+  const std::string program = " \"$BUILD/test-logs/" + name + "\"";
   const std::string compiler =
       has_nvidia_gpu() ? "nvcc -x cu -std=c++17 -arch=native" : "cc -Wall -Werror";
   const Outcome built =
       shell("mkdir -p \"$BUILD/test-logs\" && " + compiler + " \"$SOURCE/contrib/examples/" + name +
-            ".c\" -o " + program +
+            ".c\" -o" + program +
             " -I\"$SOURCE/ompi/mca/coll/gpuccl/api\" $(pkg-config --cflags --libs ompi-c) -lm"
             " -L\"$BUILD/lib\" -l:libgpuccl.so.0 -Xlinker -rpath=\"$BUILD/lib\"");
   ASSERT_EQ(built.status, 0) << built.output;
   for (const std::string layout : {"1x3", "2x2"}) {
-    const Outcome job = shell(mpirun(3, with_gpuccl("report=1 layout=" + layout) + " " + program));
+    const Outcome job = shell(mpirun(3, with_gpuccl("report=1 layout=" + layout) + program));
     EXPECT_SUCCEEDS(job);
     EXPECT_THAT(job.output, HasSubstr(result));
     EXPECT_THAT(job.output,
@@ -70,8 +70,9 @@ class Python : public testing::Test {
 protected:
   /// The first interpreter that has those modules, or none.
   static std::string with(const std::string &modules) {
+    const std::string probe = " -c 'import " + modules + "'";
     for (const std::string python : {"python3", "/usr/bin/python3"}) {
-      if (shell(python + " -c 'import " + modules + "'").status == 0) {
+      if (shell(python + probe).status == 0) {
         return " " + python;
       }
     }

@@ -63,7 +63,7 @@ lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(O
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a libschedule.a $(topo_libraries) $(common_library) \
   $(OMPI_LIBS) $(OMPI_INTERNAL_LIBS)
 lib_openmpi_mca_coll_gpuccl_so_LINK = $(CXX) $(AM_CXXFLAGS) $(LTO_FLAGS) $(CXXFLAGS) $(LDFLAGS) \
-  $(shared_object) -Wl,-z,defs,--exclude-libs,ALL,-soname,mca_coll_gpuccl.so $(private_rpath) -o $@
+  $(shared_object) $(public_names) -Wl,-z,defs,-soname,mca_coll_gpuccl.so $(private_rpath) -o $@
 EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = libtopo.a $(common_library)
 
 api_library = lib/libgpuccl.so.0
@@ -71,7 +71,7 @@ apidir = $(libdir)
 api_PROGRAMS = lib/libgpuccl.so.0
 lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c %D%/api/gpuccl_cpu.cpp %D%/api/streams.c
 lib_libgpuccl_so_0_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
-lib_libgpuccl_so_0_LDFLAGS = $(shared_object) -Wl,-soname,libgpuccl.so.0 \
+lib_libgpuccl_so_0_LDFLAGS = $(shared_object) $(public_names) -Wl,-soname,libgpuccl.so.0 \
   -Wl,-rpath,'$$ORIGIN/openmpi:$$ORIGIN/gpuccl:$(componentdir):$(pkglibdir)'
 lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so $(common_library)
 include_HEADERS = %D%/api/gpuccl.h %D%/api/gpuccl_cpu.h

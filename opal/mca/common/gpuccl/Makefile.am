@@ -15,10 +15,11 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/transport/mailrooms.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp \
   %D%/transport/net/credited.cpp %D%/transport/net/credited.hpp %D%/transport/net/lane_proxy.cpp \
   %D%/transport/net/lane_proxy.hpp %D%/transport/net/transport.hpp %D%/device/streams.hpp \
-  %D%/device/helper_thread.hpp \
+  %D%/device/helper_thread.hpp %D%/device/roctx.hpp \
   %D%/device/cpu/cpu_stream.cpp %D%/device/cpu/cpu_stream.hpp %D%/device/cpu/cpu_streams.cpp \
   %D%/device/cpu/cpu_streams.hpp %D%/transport/inbox.cpp %D%/transport/inbox.hpp
-lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so
+lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so \
+  -Wl,--version-script=$(srcdir)/config/common.map
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
 
 plugin_sources = %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp \
@@ -32,7 +33,7 @@ lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp 
   %D%/device/hip/nvlinks.cpp %D%/device/hip/nvlinks.hpp
 lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
-lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) -Wl,-z,defs,--exclude-libs,ALL $(CUDA_LDFLAGS)
+lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) $(public_names) -Wl,-z,defs $(CUDA_LDFLAGS)
 lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
   kernels/stream.cuda.o kernels/stream_lines.cuda.o -lcudart_static -lcuda -ldl -lrt
 endif
@@ -42,12 +43,12 @@ private_PROGRAMS += lib/gpuccl/gpuccl_hip.so
 lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
-lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) -Wl,-z,defs
+lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) $(public_names) -Wl,-z,defs
 lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o kernels/stream.amd.o \
   kernels/stream_lines.amd.o $(HIP_LIBS) -ldl
 endif
 
-network_flags = $(shared_object) -Wl,-z,defs $(private_rpath)
+network_flags = $(shared_object) $(public_names) -Wl,-z,defs $(private_rpath)
 
 if WITH_UCX
 private_PROGRAMS += lib/gpuccl/gpuccl_ucx.so

@@ -2,23 +2,17 @@
 
 #include "schedule/buffers.hpp"
 
-#include <algorithm>
 #include <array>
 #include <stdexcept>
 
 namespace gpuccl::planner {
+namespace {
 
-std::span<const Method *const> methods() {
-#define GPUCCL_METHOD_ADDRESS(name) &name##_method,
-  static constexpr std::array all{GPUCCL_FOR_EACH_METHOD(GPUCCL_METHOD_ADDRESS)};
-#undef GPUCCL_METHOD_ADDRESS
-  return all;
-}
+template <const Method &...Each> constexpr std::array addresses{&Each...};
 
-const Method *find_method(std::string_view name) {
-  const auto found = std::ranges::find(methods(), name, &Method::name);
-  return found == methods().end() ? nullptr : *found;
-}
+} // namespace
+
+std::span<const Method *const> methods() { return addresses<fused_method, GPUCCL_METHODS>; }
 
 bool suits(const Method &method, const Task &task) {
   if (task.placement.gpus() > task.plan.gpus || task.plan.rings.empty() ||

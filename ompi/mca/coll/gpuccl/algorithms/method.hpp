@@ -7,10 +7,6 @@
 #include <optional>
 #include <string_view>
 
-/// Each has a file that defines NAME_method. Of two that are equally quick, the first is chosen.
-#define GPUCCL_FOR_EACH_METHOD(X)                                                                  \
-  X(fused) X(direct) X(ring) X(tree) X(pairwise) X(pivot) X(doubling) X(rails) X(gathered)
-
 namespace gpuccl::planner {
 
 constexpr int most_channels = 64;
@@ -40,13 +36,10 @@ struct Method {
   void (*add_traffic)(const Task &task, Traffic &traffic);
 };
 
-#define GPUCCL_DECLARE_METHOD(name) extern const Method name##_method;
-GPUCCL_FOR_EACH_METHOD(GPUCCL_DECLARE_METHOD)
-#undef GPUCCL_DECLARE_METHOD
+/// The list comes from algorithms/Makefile.am.
+extern const Method fused_method, GPUCCL_METHODS; // NOLINT(readability-isolate-declaration)
 
 std::span<const Method *const> methods();
-/// Null if there is none of that name.
-const Method *find_method(std::string_view name);
 
 /// Whether the method can do the task. Throws std::invalid_argument if the task contradicts itself.
 bool suits(const Method &method, const Task &task);

@@ -138,7 +138,10 @@ void Bootstrap::form_cluster() {
   // Without RDMA, Open MPI's own transports are as quick, and the user has set those up.
   candidates_ = {node_.settings.net.value_or(net::Kind::pml)};
   if (!node_.settings.net && std::ranges::all_of(introductions_, &Introduction::has_rdma_device)) {
-    candidates_ = {net::Kind::ucx, net::Kind::verbs, net::Kind::pml};
+    candidates_.clear();
+    for (size_t kind = 0; kind < net::kind_names.size(); ++kind) {
+      candidates_.push_back(static_cast<net::Kind>(kind));
+    }
   }
   node_.rank = static_cast<int>(std::ranges::find(mates_, me) - mates_.begin());
   node_.board.reset();

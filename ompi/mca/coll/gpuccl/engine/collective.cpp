@@ -49,7 +49,7 @@ void Collective::look_up_buffers(Locator &locator) {
 
 Gpu *Collective::find_gpu() const {
   try {
-    Gpu *gpu = process.station.gpu_for(send_location.on_device() ? send_location : recv_location);
+    Gpu *gpu = process.station.gpu_for(place());
     if (gpu != nullptr && (!recv_location.on_device() || gpu->device().holds(recv_location))) {
       return gpu;
     }

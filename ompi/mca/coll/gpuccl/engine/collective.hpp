@@ -18,6 +18,10 @@ struct Collective : Outline {
   [[nodiscard]] const Location &location(Side side) const {
     return side == send_side ? send_location : recv_location;
   }
+  /// Of a device buffer, if it has one.
+  [[nodiscard]] const Location &place() const {
+    return send_location.on_device() ? send_location : recv_location;
+  }
   /// Returns whether either buffer is in other memory than it was.
   bool locate(Locator &locator);
   /// The one that holds all its device buffers. If there is none, a warning says why.

@@ -44,6 +44,9 @@ void Operation::start(Starting &starting) {
   const bool moved = !fresh && collective_.locate(starting.locator);
   vigil_ = {};
   ++starts_;
+  if (collective_.on_device()) {
+    range_.emplace(*collective_.place().runtime, title_of(call.kind, call.form));
+  }
   if (meeting_ == nullptr) {
     return;
   }
@@ -65,6 +68,14 @@ void Operation::start(Starting &starting) {
 }
 
 std::optional<int> Operation::advance(const Meeting *&advanced) {
+  const std::optional<int> result = take_step(advanced);
+  if (result) {
+    range_.reset();
+  }
+  return result;
+}
+
+std::optional<int> Operation::take_step(const Meeting *&advanced) {
   if (crossing_ != nullptr) {
     return conclude(crossing_->advance());
   }

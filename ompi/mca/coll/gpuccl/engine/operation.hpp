@@ -52,6 +52,7 @@ public:
   static void watch_stock_call();
 
 private:
+  std::optional<int> take_step(const Meeting *&advanced);
   std::optional<int> start_crossing();
   std::optional<std::vector<int>> look_around();
   [[noreturn]] void stop_job(const Error &error) const;
@@ -72,6 +73,7 @@ private:
   std::unique_ptr<Inquiry> inquiry_;
   uint32_t starts_ = 0;
   Vigil vigil_;
+  std::optional<ProfilerRange> range_;
   std::optional<Staging> staging_;
   std::unique_ptr<OrderedReduction> ordered_;
   /// Its buffers have been looked up for the next start.

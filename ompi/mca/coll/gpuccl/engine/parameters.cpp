@@ -12,60 +12,6 @@
 namespace gpuccl {
 namespace {
 
-constexpr const char *algorithm_help =
-    "auto, fused (one rank launches for all), direct (every rank launches its part), fused+direct "
-    "(one rank on each GPU does), stock "
-    "(Open MPI's own, through host memory), or a schedule such as ring, tree, pairwise, pivot, "
-    "doubling, rails or gathered";
-
-#define ALGORITHM_OF(name) {#name "_algorithm", "auto", 5, algorithm_help, nullptr},
-
-auto table = std::to_array<gpuccl_parameter>({
-    {"enable", "0", 1, "1 turns gpuccl on, as naming it in --mca coll does", nullptr},
-    {"device", "auto", 2,
-     "The back end: auto, hip, cuda or cpu. With cpu, host buffers go through the kernels too",
-     nullptr},
-    {"report", "0", 2, "1 makes rank 0 print, in MPI_Finalize, the path that each collective took",
-     nullptr},
-    {"reproducible", "0", 2,
-     "1 makes a reduction give the same bits whatever its size, form, algorithm or memory",
-     nullptr},
-    {"timeout", "0", 2, "Seconds after which a stalled collective fails. 0 is never", nullptr},
-    {"stall_notice", "60", 5,
-     "Seconds after which a stalled collective says who it waits for. 0 is never", nullptr},
-    {"progress_thread", "0", 2,
-     "1 starts a thread that advances nonblocking calls while the program computes", nullptr},
-    {"net", "auto", 2, "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator",
-     nullptr},
-    {"net_devices", "", 3, "For ucx and verbs: the NICs to use, such as mlx5_0:1,mlx5_1:1",
-     nullptr},
-    {"gpudirect", "auto", 5, "Whether NICs reach device memory themselves: auto, 0 or 1", nullptr},
-    {"verbs_gid", "auto", 5, "For verbs: auto, or the index of the GID", nullptr},
-    {"verbs_mtu", "auto", 5, "For verbs: auto, 256, 512, 1024, 2048 or 4096", nullptr},
-    {"verbs_queue_pairs", "1", 5, "For verbs: 1 to 8, for each connection and NIC", nullptr},
-    {"verbs_split", "0", 5,
-     "For verbs: 1 cuts each message over all queue pairs, which otherwise take turns", nullptr},
-    {"topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node",
-     nullptr},
-    {"schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits", nullptr},
-    {"tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model",
-     nullptr},
-    {"protocol", "auto", 5, "For schedules: auto, simple, ll or ll128", nullptr},
-    {"channels", "auto", 5,
-     "For schedules and streams: auto, or 1 to 64. Each takes a thread block", nullptr},
-    {"copy_engine", "0", 5, "1 makes the GPU's copy engines carry the messages of schedules",
-     nullptr},
-    {"zero_copy", "1", 5, "0 keeps peers from mapping the program's buffers, and uses the arena",
-     nullptr},
-    {"layout", "", 8,
-     "NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs per node. For "
-     "tests",
-     nullptr},
-    {"fault", "", 9, "STEP:RANK[:N] makes a step fail on that rank, after N successes. For tests",
-     nullptr},
-    GPUCCL_FOR_EACH_KIND(ALGORITHM_OF){},
-});
-
 template <class Words> std::string join(const Words &words) {
   std::string text;
   for (const std::string_view word : words) {
@@ -73,6 +19,69 @@ template <class Words> std::string join(const Words &words) {
   }
   return text;
 }
+
+std::vector<std::string_view> algorithm_names() {
+  std::vector<std::string_view> names;
+  std::ranges::transform(selectable_algorithms(), std::back_inserter(names),
+                         [](Algorithm one) { return name_of(one); });
+  return names;
+}
+
+const std::string algorithm_help =
+    "One of " + join(algorithm_names()) + ". Any but auto applies to host buffers too";
+const std::string fault_help =
+    "For tests. STEP:RANK[:N] makes a step fail on that rank, after N successes. The steps are " +
+    join(std::span(fault_names).subspan(1));
+
+constexpr gpuccl_parameter row(const char *name, const char *preset, int level, const char *help) {
+  return {name, preset, level, help, nullptr};
+}
+
+#define ALGORITHM_OF(name) row(#name "_algorithm", "auto", 5, algorithm_help.c_str()),
+
+// docs/parameters.md is made from this.
+auto table = std::to_array<gpuccl_parameter>({
+    row("enable", "0", 1, "1 turns gpuccl on, as naming it in --mca coll does"),
+    row("device", "auto", 2,
+        "hip or cuda insists that this back end loads. With cpu, host buffers go through the "
+        "kernels too, so that any MPI test suite exercises them"),
+    row("report", "0", 2,
+        "1 makes rank 0 print, in MPI_Finalize, the path that each collective took"),
+    row("reproducible", "0", 2,
+        "1 makes every reduction combine its operands in rank order, so that the bits do not "
+        "depend on size, offset, form, algorithm, memory or nodes"),
+    row("timeout", "0", 2, "Seconds after which a stalled collective fails. 0 is never"),
+    row("stall_notice", "60", 5,
+        "Seconds after which a stalled collective says who it waits for. 0 is never"),
+    row("progress_thread", "0", 2,
+        "1 starts a thread that advances nonblocking calls while the program computes"),
+    row("net", "auto", 2,
+        "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator"),
+    row("net_devices", "", 3,
+        "The NICs, such as mlx5_0:1,mlx5_1:1. Without it, UCX chooses for itself, and verbs takes "
+        "those nearest the GPU, up to 8"),
+    row("gpudirect", "auto", 5, "0 keeps NICs out of device memory, and 1 always tries it"),
+    row("verbs_gid", "auto", 5, "The index of the GID. auto prefers RoCE v2, and then IPv4"),
+    row("verbs_mtu", "auto", 5,
+        "256, 512, 1024, 2048 or 4096. auto is the lower of the two ports'"),
+    row("verbs_queue_pairs", "1", 5, "1 to 8, for each connection and NIC"),
+    row("verbs_split", "0", 5,
+        "1 cuts each message over all queue pairs, which otherwise take turns"),
+    row("topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node"),
+    row("schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits"),
+    row("tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model"),
+    row("protocol", "auto", 5, "For schedules: auto, simple, ll or ll128"),
+    row("channels", "auto", 5,
+        "The thread blocks of schedules and of calls on streams: auto, or 1 to 64"),
+    row("copy_engine", "0", 5, "1 makes the GPU's copy engines carry the messages of schedules"),
+    row("zero_copy", "1", 5,
+        "0 keeps peers from mapping the program's buffers, and uses the arena"),
+    row("layout", "", 8,
+        "For tests. NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs "
+        "per node, joined by an NVSwitch unless a topology file says otherwise"),
+    row("fault", "", 9, fault_help.c_str()),
+    GPUCCL_FOR_EACH_KIND(ALGORITHM_OF){},
+});
 
 class Value {
 public:
@@ -251,8 +260,7 @@ Settings Settings::read() {
                     .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
   const std::vector<Algorithm> selectable = selectable_algorithms();
-  std::vector<std::string_view> names(selectable.size());
-  std::ranges::transform(selectable, names.begin(), [](Algorithm one) { return name_of(one); });
+  const std::vector<std::string_view> names = algorithm_names();
   for (size_t kind = 0; kind < gpuccl_kinds; ++kind) {
     if (const Value value(algorithm_parameter(kind)); value.exists()) {
       settings.algorithms.at(kind) = selectable.at(value.choice(names));

@@ -27,8 +27,10 @@ std::string describe(Path path) {
 } // namespace
 
 std::string transport_names(unsigned transports) {
-  constexpr std::array names{"zero-copy", "arena", "shm",   "staged", "copy-engine", "schedules",
-                             "packed",    "ucx",   "verbs", "pml",    "gpudirect"};
+  std::vector<std::string_view> names{"zero-copy",   "arena",     "shm",   "staged",
+                                      "copy-engine", "schedules", "packed"};
+  names.insert(names.end(), net::kind_names.begin(), net::kind_names.end());
+  names.emplace_back("gpudirect");
   std::string text;
   for (size_t bit = 0; bit < names.size(); ++bit) {
     if ((transports >> bit & 1) != 0) {
@@ -36,6 +38,15 @@ std::string transport_names(unsigned transports) {
     }
   }
   return text.empty() ? "host" : text;
+}
+
+const char *title_of(gpuccl_kind kind, gpuccl_form form) {
+#define TITLES(name)                                                                               \
+  {"gpuccl: " #name, "gpuccl: i" #name, "gpuccl: " #name "_init", "gpuccl: " #name "_enqueue"},
+  static constexpr std::array<std::array<const char *, 4>, gpuccl_kinds> titles{
+      {GPUCCL_FOR_EACH_KIND(TITLES) TITLES(reduce_local)}};
+#undef TITLES
+  return titles.at(kind).at(form);
 }
 
 void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
@@ -78,12 +89,8 @@ void Report::print(std::FILE *file) {
   const std::lock_guard lock(mutex_);
   for (const auto &[packed, totals] : totals_) {
     const auto key = std::bit_cast<Key>(packed);
-    std::fprintf(file, "gpuccl: %s%s%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
-                 key.form == gpuccl_nonblocking ? "i" : "",
-                 name_of(static_cast<gpuccl_kind>(key.kind)).data(),
-                 key.form == gpuccl_persistent ? "_init"
-                 : key.form == gpuccl_enqueued ? "_enqueue"
-                                               : "",
+    std::fprintf(file, "%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
+                 title_of(static_cast<gpuccl_kind>(key.kind), static_cast<gpuccl_form>(key.form)),
                  describe(key.path).c_str(), totals.calls, totals.bytes);
   }
 }

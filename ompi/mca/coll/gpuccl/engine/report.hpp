@@ -31,12 +31,14 @@ enum Transport : uint16_t {
   /// Between nodes, in the order of net::Kind.
   first_network = 128,
   /// The NIC reads and writes device memory.
-  gpudirect = 1024,
+  gpudirect = first_network << net::kind_names.size(),
 };
 
 inline unsigned transport_of(net::Kind kind) { return first_network << static_cast<int>(kind); }
 
 std::string transport_names(unsigned transports);
+/// Such as "gpuccl: iallreduce", for the report and for profilers.
+const char *title_of(gpuccl_kind kind, gpuccl_form form);
 
 struct Path {
   Algorithm algorithm = Algorithm::stock;

@@ -79,18 +79,20 @@ static enum gpuccl_element long_double_as(enum gpuccl_element x87, enum gpuccl_e
                                    : GPUCCL_ELEMENT_NONE;
 }
 
+/* Not by mpi.h, since the internal headers may be from a tree that was configured without them. */
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+extern __attribute__((weak)) ompi_predefined_datatype_t ompi_mpi_real16, ompi_mpi_complex32;
+
 enum gpuccl_element gpuccl_element_of(void *type) {
   const ompi_datatype_t *datatype = type;
   const size_t size = datatype->super.size;
   if (!ompi_datatype_is_predefined(datatype)) {
     return gpuccl_own_element_of(type);
   }
-#if OMPI_HAVE_FORTRAN_REAL16
   /* Open MPI takes these for long doubles, which on x86 they are not. */
-  if (datatype == MPI_REAL16 || datatype == MPI_COMPLEX32) {
-    return datatype == MPI_REAL16 ? GPUCCL_ELEMENT_F128 : GPUCCL_ELEMENT_COMPLEX_F128;
+  if (type == &ompi_mpi_real16 || type == &ompi_mpi_complex32) {
+    return type == &ompi_mpi_real16 ? GPUCCL_ELEMENT_F128 : GPUCCL_ELEMENT_COMPLEX_F128;
   }
-#endif
   switch (ompi_op_ddt_map[datatype->id]) {
   case OMPI_OP_BASE_TYPE_INT8_T:
   case OMPI_OP_BASE_TYPE_INT16_T:

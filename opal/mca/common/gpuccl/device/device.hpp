@@ -175,6 +175,22 @@ public:
   /// Keeps this thread's calls from breaking a graph capture. Pass the result to the second.
   virtual int allow_all_calls() = 0;
   virtual void restore_calls(int before) = 0;
+  /// For the vendor's profiler. Any thread may end a range, in any order.
+  virtual uint64_t begin_range(const char *name) = 0;
+  virtual void end_range(uint64_t range) = 0;
+};
+
+class ProfilerRange {
+public:
+  ProfilerRange(Runtime &runtime, const char *name)
+      : runtime_(runtime), range_(runtime.begin_range(name)) {}
+  ProfilerRange(const ProfilerRange &) = delete;
+  ProfilerRange &operator=(const ProfilerRange &) = delete;
+  ~ProfilerRange() { runtime_.end_range(range_); }
+
+private:
+  Runtime &runtime_;
+  uint64_t range_;
 };
 
 class BesideCaptures {

@@ -85,7 +85,7 @@ private:
   Pool host_pool_;
   std::unique_ptr<PmlTransport> pml_;
   /// By kind, but for that one.
-  std::array<std::unique_ptr<net::Transport>, 2> plugins_;
+  std::array<std::unique_ptr<net::Transport>, net::kind_names.size() - 1> plugins_;
   std::map<std::pair<net::Kind, int>, std::string> losses_;
   std::unordered_map<uint64_t, std::shared_ptr<Cluster>> clusters_;
   std::set<net::Kind> staged_;

@@ -49,6 +49,7 @@ Error abortion(const gpuccl_communicator &communicator) {
 void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
                           const gpuccl_call &call, bool is_barrier) {
   request.call = call;
+  request.title = is_barrier ? "gpuccl: barrier_enqueue" : title_of(call.kind, gpuccl_enqueued);
   if (is_barrier) {
     const auto spare = endpoint_for(communicator, request.stream, {})->sentry.spare_bytes();
     request.call.send.base = spare.data();
@@ -57,11 +58,9 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
   Collective &collective = request.collective.emplace(process_, communicator, request.call);
   Locator locator(process_.runtimes);
   collective.locate(locator);
-  const Location &sent = collective.send_location;
-  request.endpoint = endpoint_for(communicator, request.stream,
-                                  sent.on_device() ? sent : collective.recv_location);
+  request.endpoint = endpoint_for(communicator, request.stream, collective.place());
   if (!is_barrier) {
-    require_reach(*request.endpoint->device, collective.send, sent);
+    require_reach(*request.endpoint->device, collective.send, collective.send_location);
     require_reach(*request.endpoint->device, collective.recv, collective.recv_location);
   }
   if (!request.is_for_everyone()) {
@@ -71,6 +70,7 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
 
 void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
                           const gpuccl_letter &letter) {
+  request.title = letter.sends ? "gpuccl: send_enqueue" : "gpuccl: recv_enqueue";
   const Buffer buffer(process_.host, letter.buffer, letter.peer >= 0 ? 1 : 0);
   process_.runtimes.refresh(process_.runtimes.seen());
   Locator locator(process_.runtimes);
@@ -119,6 +119,8 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
 }
 
 void Dispatcher::submit(std::span<const Request *> requests) {
+  const ProfilerRange range(keeper_->device->runtime(),
+                            requests.size() == 1 ? requests.front()->title : "gpuccl: group");
   Submission(*keeper_, *steward_, regions, requests).run();
   ++launches_;
   if (keeper_->tidy(false)) {

@@ -17,6 +17,7 @@ struct Post {
 struct Request {
   std::shared_ptr<Endpoint> endpoint;
   Stream stream = nullptr;
+  const char *title = "";
   /// In a group, the call outlives its function.
   std::optional<KeptCall> kept;
   std::shared_ptr<void> kept_type;

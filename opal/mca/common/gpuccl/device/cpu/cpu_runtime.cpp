@@ -5,6 +5,7 @@
 #include "device/cpu/cpu_stream.hpp"
 #include "device/cpu/cpu_streams.hpp"
 #include "device/cpu/guarded_memory.hpp"
+#include "device/roctx.hpp"
 #include "kernels/signal.hpp"
 
 #include <cstdlib>
@@ -28,6 +29,8 @@ public:
   Location current() override { return {.runtime = this}; }
   int allow_all_calls() override { return 0; }
   void restore_calls(int /*before*/) override {}
+  uint64_t begin_range(const char *name) override { return roctx::begin_range(name); }
+  void end_range(uint64_t range) override { roctx::end_range(range); }
 
   Location locate(const void *address) override {
     Location location = memory.locate(address);

@@ -1,4 +1,5 @@
 #include "device/hip/vendor.hpp"
+#include "device/roctx.hpp"
 
 #include <dlfcn.h>
 #include <functional>
@@ -201,5 +202,8 @@ void keep_in_graph([[maybe_unused]] hipStream_t stream, std::shared_ptr<void> to
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
   GPUCCL_HIP(hipStreamWriteValue64, stream, word, value, 0);
 }
+
+uint64_t begin_range(const char *name) { return roctx::begin_range(name); }
+void end_range(uint64_t range) { roctx::end_range(range); }
 
 } // namespace gpuccl::hip::vendor

@@ -73,6 +73,8 @@ public:
   void restore_calls(int before) override {
     exchange_mode(static_cast<hipStreamCaptureMode>(before));
   }
+  uint64_t begin_range(const char *name) override { return vendor::begin_range(name); }
+  void end_range(uint64_t range) override { vendor::end_range(range); }
 };
 
 } // namespace

@@ -4,6 +4,7 @@
 
 #include <cuda.h>
 #include <functional>
+#include <nvtx3/nvToolsExt.h>
 
 namespace gpuccl::hip::vendor {
 namespace {
@@ -185,5 +186,8 @@ void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
                                     CU_STREAM_WRITE_VALUE_DEFAULT),
                "cuStreamWriteValue64");
 }
+
+uint64_t begin_range(const char *name) { return nvtxRangeStartA(name); }
+void end_range(uint64_t range) { nvtxRangeEnd(range); }
 
 } // namespace gpuccl::hip::vendor

@@ -44,6 +44,8 @@ bool is_plain_allocation(const Location &location);
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
 void complete(int ordinal, Wiring &wiring);
+uint64_t begin_range(const char *name);
+void end_range(uint64_t range);
 
 /// The rest need a Scope.
 uint64_t identity(int ordinal);

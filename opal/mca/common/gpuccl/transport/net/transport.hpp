@@ -10,7 +10,7 @@
 
 namespace gpuccl::net {
 
-/// In the order in which `auto` tries them.
+/// In the order in which `auto` tries them. All but the last are plug-ins.
 enum class Kind : uint8_t { ucx, verbs, pml };
 constexpr std::array<std::string_view, 3> kind_names{"ucx", "verbs", "pml"};
 

@@ -1,0 +1,3 @@
+repo:
+  namespace: gpuccl
+  api: v2.0
