@@ -71,9 +71,11 @@ std::vector<Element> list_pairs() {
       element<Pair<int, int>>("2int", MPI_2INT, pair),
       element<Pair<short, int>>("short_int", MPI_SHORT_INT, pair),
       element<Pair<long double, int>>("long_double_int", MPI_LONG_DOUBLE_INT, pair),
+#ifdef MPI_INTEGER4
       element<Pair<float, float>>("2real", MPI_2REAL, pair),
       element<Pair<double, double>>("2double_precision", MPI_2DOUBLE_PRECISION, pair),
       element<Pair<MPI_Fint, MPI_Fint>>("2integer", MPI_2INTEGER, pair),
+#endif
   };
 }
 
@@ -117,6 +119,8 @@ std::vector<Element> list_elements() {
       element<MPI_Aint>("aint", MPI_AINT, fortran_integer),
       element<int64_t>("offset", MPI_OFFSET, fortran_integer),
       element<int64_t>("count", MPI_COUNT, fortran_integer),
+      element<long double>("long_double", MPI_LONG_DOUBLE, wide_real),
+#ifdef MPI_INTEGER4 // Open MPI was built with Fortran.
       element<MPI_Fint>("integer", MPI_INTEGER, fortran_integer),
       element<int8_t>("integer1", MPI_INTEGER1, fortran_integer),
       element<int16_t>("integer2", MPI_INTEGER2, fortran_integer),
@@ -126,7 +130,14 @@ std::vector<Element> list_elements() {
       element<float>("real4", MPI_REAL4, real),
       element<double>("real8", MPI_REAL8, real),
       element<double>("double_precision", MPI_DOUBLE_PRECISION, real),
-      element<long double>("long_double", MPI_LONG_DOUBLE, wide_real),
+      element<MPI_Fint>("logical", MPI_LOGICAL, logical),
+      element<int8_t>("logical1", MPI_LOGICAL1, logical),
+      element<int64_t>("logical8", MPI_LOGICAL8, logical),
+      element<std::complex<float>>("complex", MPI_COMPLEX, complex),
+      element<std::complex<double>>("double_complex", MPI_DOUBLE_COMPLEX, complex),
+      element<std::complex<float>>("complex8", MPI_COMPLEX8, complex),
+      element<std::complex<double>>("complex16", MPI_COMPLEX16, complex),
+#endif
 #ifdef MPI_REAL16
       element<Quadruple>("real16", MPI_REAL16, wide_real),
       element<std::complex<Quadruple>>("complex32", MPI_COMPLEX32, wide_complex),
@@ -134,19 +145,12 @@ std::vector<Element> list_elements() {
       element<uint8_t>("byte", MPI_BYTE, {band, bor, bxor}),
       element<bool>("c_bool", MPI_C_BOOL, logical),
       element<bool>("cxx_bool", MPI_CXX_BOOL, logical),
-      element<MPI_Fint>("logical", MPI_LOGICAL, logical),
       element<std::complex<float>>("c_float_complex", MPI_C_FLOAT_COMPLEX, complex),
       element<std::complex<double>>("c_double_complex", MPI_C_DOUBLE_COMPLEX, complex),
       element<std::complex<long double>>("c_long_double_complex", MPI_C_LONG_DOUBLE_COMPLEX,
                                          wide_complex),
-      element<int8_t>("logical1", MPI_LOGICAL1, logical),
-      element<int64_t>("logical8", MPI_LOGICAL8, logical),
       element<std::complex<float>>("cxx_float_complex", MPI_CXX_FLOAT_COMPLEX, complex),
       element<std::complex<double>>("cxx_double_complex", MPI_CXX_DOUBLE_COMPLEX, complex),
-      element<std::complex<float>>("complex", MPI_COMPLEX, complex),
-      element<std::complex<double>>("double_complex", MPI_DOUBLE_COMPLEX, complex),
-      element<std::complex<float>>("complex8", MPI_COMPLEX8, complex),
-      element<std::complex<double>>("complex16", MPI_COMPLEX16, complex),
   };
   std::ranges::copy(list_pairs(), std::back_inserter(elements));
   return elements;
