@@ -29,6 +29,12 @@ TEST(Scenario, WaitingYields) {
   expect_scenario(3, "WaitingYields", "--mca mpi_yield_when_idle 0");
 }
 
+// Like ucc and hcoll, adapt has nonblocking calls of its own.
+TEST(Scenario, AboveAnotherNonblockingComponent) {
+  expect_passes(mpirun(3, with_gpuccl() + " --mca coll_adapt_priority 80 \"$BUILD/bin/mpi-tests\" "
+                                          "--gtest_filter=Requests.ThatGoToTheStock*"));
+}
+
 TEST(Scenario, OwnHandlesWithGpucclOff) {
   for (const std::string arguments : {"", "--mca coll ^gpuccl"}) {
     expect_passes(mpirun(3, arguments + scenario("OwnHandlesWithGpucclOff")));

@@ -154,6 +154,22 @@ TEST(Requests, PersistentOnesStartInAnyOrderAndAnyBatches) {
   expect_all_right(trials);
 }
 
+TEST(Requests, ThatGoToTheStockComponentStartInAnyOrder) {
+  const Group group;
+  std::list<Trial> trials;
+  std::vector<MPI_Request> requests;
+  for (int i = 0; i < 9; ++i) {
+    const Spec spec = spec_of(std::array{gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce}.at(i % 3),
+                              200000, Memory::host);
+    requests.push_back(
+        trials.emplace_back(in_form(Form::persistent, spec), group.ranks).persistent_request());
+  }
+  std::ranges::shuffle(requests, std::mt19937(world_rank()));
+  MPI_Startall(static_cast<int>(requests.size()), requests.data());
+  expect_all_right(trials);
+  EXPECT_EQ(last_path(), "stock device=cpu transports=host");
+}
+
 TEST(Requests, ThatStartTogetherShareALaunch) {
   const Group group(Parameters{{"layout", "1x1"}});
   group.expect(spec_of(gpuccl_allreduce, 4));

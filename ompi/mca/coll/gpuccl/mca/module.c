@@ -1,6 +1,8 @@
 /* A communicator's module. Making one is local, and sets nothing up. */
 #include "mca/glue.h"
 
+#include "ompi/mca/coll/base/coll_base_util.h"
+
 #include <string.h>
 
 /* Above coll/cuda's 78. */
@@ -45,6 +47,23 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
   }
 #define TAKE_FORMS(name) GPUCCL_FOR_EACH_FORM(TAKE_SLOT, name)
 
+#define USE_LIBNBC(name)                                                                           \
+  if (below->ac_module->coll_i##name != NULL) {                                                    \
+    module->stock.coll_i##name = below->ac_module->coll_i##name;                                   \
+    module->stock.coll_i##name##_module = below->ac_module;                                        \
+  }
+
+/* Ranks hand nonblocking calls on in different orders. libnbc matches them by gpuccl's tags, where
+ * ucc, hcoll and adapt would go by that order. */
+static void hand_nonblocking_calls_to_libnbc(gpuccl_module_t *module) {
+  mca_coll_base_avail_coll_t *below = NULL;
+  OPAL_LIST_FOREACH(below, module->comm->c_coll->module_list, mca_coll_base_avail_coll_t) {
+    if (strcmp(below->ac_component_name, "libnbc") == 0) {
+      GPUCCL_FOR_EACH_KIND(USE_LIBNBC)
+    }
+  }
+}
+
 void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm) {
   module->comm = comm;
   module->shared.handle = comm;
@@ -61,6 +80,7 @@ gpuccl_module_t *gpuccl_make_module(void) { return OBJ_NEW(gpuccl_module_t); }
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   gpuccl_module_t *module = (gpuccl_module_t *)base;
   gpuccl_attach(module, comm);
+  hand_nonblocking_calls_to_libnbc(module);
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)
   TAKE_SLOT(ibarrier)
