@@ -16,7 +16,9 @@ template <class Word, unsigned Count> struct Words {
   Word word[Count];
 };
 
-#if defined(__CUDACC__) || defined(__HIPCC__)
+#if defined(__HIP_DEVICE_COMPILE__)
+using RawVector = uint32_t __attribute__((vector_size(vector_bytes)));
+#elif defined(__CUDACC__) || defined(__HIPCC__)
 using RawVector = uint4;
 #else
 struct alignas(vector_bytes) RawVector {
@@ -28,6 +30,18 @@ template <class Word> struct VectorAccess {
   using Value = Words<Word, vector_bytes / sizeof(Word)>;
   static constexpr unsigned bytes = vector_bytes;
 
+#if defined(__HIP_DEVICE_COMPILE__)
+  /// An access that might be to shared memory can be waited for only together with all others.
+  using InGlobal = RawVector __attribute__((address_space(1)));
+
+  GPUCCL_SHARED static Value load(const char *from) {
+    const RawVector raw = *(const InGlobal *)from;
+    return same_bits<Value>(raw);
+  }
+  GPUCCL_SHARED static void store(char *to, const Value &value) {
+    *(InGlobal *)to = same_bits<RawVector>(value);
+  }
+#else
   GPUCCL_SHARED static Value load(const char *from) {
     const RawVector raw = *reinterpret_cast<const RawVector *>(from);
     return same_bits<Value>(raw);
@@ -35,9 +49,18 @@ template <class Word> struct VectorAccess {
   GPUCCL_SHARED static void store(char *to, const Value &value) {
     *reinterpret_cast<RawVector *>(to) = same_bits<RawVector>(value);
   }
+#endif
 };
 
 using FourWords = Words<uint32_t, 4>;
+
+// hipcc turns a choice between two places in an array back into an index, so it gets their values.
+#if defined(__HIP_DEVICE_COMPILE__)
+GPUCCL_SHARED uint32_t either(bool first, uint32_t a, uint32_t b) { return first ? a : b; }
+#define GPUCCL_EITHER(first, a, b) either(first, a, b)
+#else
+#define GPUCCL_EITHER(first, a, b) ((first) ? (a) : (b))
+#endif
 
 /// The vector that begins `shift` bytes into `low`, and ends in `high`.
 GPUCCL_SHARED FourWords straddle(const FourWords &low, const FourWords &high, unsigned shift) {
@@ -47,12 +70,12 @@ GPUCCL_SHARED FourWords straddle(const FourWords &low, const FourWords &high, un
   uint32_t by_eight[6];
   GPUCCL_UNROLL
   for (int i = 0; i < 6; ++i) {
-    by_eight[i] = (shift & 8) != 0 ? both[i + 2] : both[i];
+    by_eight[i] = GPUCCL_EITHER((shift & 8) != 0, both[i + 2], both[i]);
   }
   uint32_t by_four[5];
   GPUCCL_UNROLL
   for (int i = 0; i < 5; ++i) {
-    by_four[i] = (shift & 4) != 0 ? by_eight[i + 1] : by_eight[i];
+    by_four[i] = GPUCCL_EITHER((shift & 4) != 0, by_eight[i + 1], by_eight[i]);
   }
   FourWords result;
   GPUCCL_UNROLL

@@ -9,11 +9,11 @@ namespace gpuccl {
 struct GpuBlock {
   __device__ static unsigned thread() { return threadIdx.x; }
   __device__ static unsigned threads() { return blockDim.x; }
-  __device__ static void barrier() {
+  __device__ GPUCCL_NO_CALL static void barrier() {
     drain_stores();
     __syncthreads();
   }
-  __device__ static bool all(bool value) {
+  __device__ GPUCCL_NO_CALL static bool all(bool value) {
     drain_stores();
     return __syncthreads_and(static_cast<int>(value)) != 0;
   }
@@ -22,17 +22,29 @@ private:
   /// AMD's barrier leaves stores in flight, and a release waits only for those of its own wave.
   __device__ static void drain_stores() {
 #if defined(__HIP_DEVICE_COMPILE__)
-    __builtin_amdgcn_s_waitcnt(0);
+    wait_for_memory();
 #endif
   }
 };
 
 /// Where the kernel's first argument lies. hipcc would give each thread a copy in memory.
-template <class T> __device__ inline const T &in_place([[maybe_unused]] const T &first) {
+template <class T>
+__device__ GPUCCL_NO_CALL inline const T &in_place([[maybe_unused]] const T &first) {
 #if defined(__HIP_DEVICE_COMPILE__)
   return *(const T *)__builtin_amdgcn_kernarg_segment_ptr();
 #else
   return first;
+#endif
+}
+
+/// Comes first in a kernel that reads peers' buffers and waits for no signal. AMD's GPUs cache
+/// other GPUs' memory, and a launch leaves those lines alone. Before a kernel with too many blocks
+/// to report, the host has them dropped.
+__device__ inline void forget_peers_memory([[maybe_unused]] Completion completion) {
+#if defined(__HIP_DEVICE_COMPILE__)
+  if (completion.tickets != nullptr && !completion.writes_locally) {
+    __builtin_amdgcn_fence(__ATOMIC_ACQUIRE, "");
+  }
 #endif
 }
 
@@ -48,14 +60,17 @@ __device__ inline uint64_t count_block([[maybe_unused]] uint64_t *tally, uint64_
                : "memory");
   return before + mark;
 #elif defined(__HIP_DEVICE_COMPILE__)
-  return __hip_atomic_fetch_add(tally, mark, __ATOMIC_ACQ_REL, __HIP_MEMORY_SCOPE_AGENT) + mark;
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  wait_for_memory();
+  return __hip_atomic_fetch_add(tally, mark, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) + mark;
 #else
   return mark;
 #endif
 }
 
 /// The host sees this sooner than it would see the stream drain.
-__device__ inline void report(Completion completion, bool stalled, uint64_t *counter) {
+__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled,
+                                             uint64_t *counter) {
   if (completion.tickets == nullptr) {
     return;
   }
@@ -90,7 +105,7 @@ __device__ inline void report(Completion completion, bool stalled, uint64_t *cou
   release(&completion.tickets->finished, completion.ticket);
 }
 
-__device__ inline void report(Completion completion, bool stalled) {
+__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled) {
   report(completion, stalled, &block_tallies[completion.ticket % queues]);
 }
 

@@ -11,21 +11,23 @@ namespace gpuccl {
 template <class Op>
 __global__ void __launch_bounds__(wide_block_threads)
     solo_entry(const GPUCCL_IN_PLACE_ARGUMENT Solo solo, Completion completion) {
-  run_solo<Op>(solo, blockIdx.x, threadIdx.x);
+  forget_peers_memory(completion);
+  run_solo<Op>(in_place(solo), blockIdx.x, threadIdx.x);
   report(completion, false);
 }
 
 template <class Op>
-__global__ void __launch_bounds__(block_threads, 8)
+__global__ void GPUCCL_BOUNDS(block_threads, 8)
     batch_entry(const GPUCCL_IN_PLACE_ARGUMENT Batch batch, Completion completion) {
-  run_tiles<Op>(batch, blockIdx.x, threadIdx.x);
+  forget_peers_memory(completion);
+  run_tiles<Op>(in_place(batch), blockIdx.x, threadIdx.x);
   report(completion, false);
 }
 
 template <class Op>
-__global__ void __launch_bounds__(relay_threads, relay_blocks_per_unit)
+__global__ void GPUCCL_BOUNDS(relay_threads, relay_blocks_per_unit)
     relay_entry(const GPUCCL_IN_PLACE_ARGUMENT Relay relay, Completion completion) {
-  report(completion, !RelayBlock<Op, GpuBlock>(relay, blockIdx.x).run());
+  report(completion, !RelayBlock<Op, GpuBlock>(in_place(relay), blockIdx.x).run());
 }
 
 Entries entries_for(Reduction reduction) {

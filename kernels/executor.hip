@@ -6,7 +6,7 @@
 namespace gpuccl {
 
 template <Protocol Which>
-__global__ void __launch_bounds__(executor_threads, 1)
+__global__ void GPUCCL_BOUNDS(executor_threads, 1)
     executor_entry(const GPUCCL_IN_PLACE_ARGUMENT Execution argument, Completion completion) {
   const Execution &execution = in_place(argument);
   __shared__ LaneTasks tasks;

@@ -43,6 +43,22 @@
 #define GPUCCL_IN_PLACE_ARGUMENT
 #endif
 
+// For what hipcc would leave as a call, with its operands in memory.
+#if defined(__HIPCC__)
+#define GPUCCL_NO_CALL __attribute__((always_inline))
+#else
+#define GPUCCL_NO_CALL
+#endif
+
+// Leaves registers for that many blocks on a multiprocessor. hipcc wants waves for each SIMD, of
+// which a compute unit has four.
+#if defined(__HIPCC__)
+#define GPUCCL_BOUNDS(threads, blocks)                                                             \
+  __launch_bounds__(threads, ((threads) * (blocks) + 255) / 256)
+#else
+#define GPUCCL_BOUNDS(threads, blocks) __launch_bounds__(threads, blocks)
+#endif
+
 namespace gpuccl {
 
 template <class T> GPUCCL_SHARED constexpr T smaller(T a, T b) { return b < a ? b : a; }

@@ -102,7 +102,7 @@ template <class Operands> GPUCCL_SHARED bool lines_up(const Operands &operands, 
 template <class Op, bool Prefix = false, class Operands>
 GPUCCL_SHARED void reduce(const Operands &operands, uint64_t bytes, Share share) {
   using Single = SingleAccess<Op>;
-  const auto in_units = [&](auto access, auto group, auto depth, Share part) {
+  const auto in_units = [&](auto access, auto group, auto depth, Share part) GPUCCL_NO_CALL {
     if constexpr (Prefix) {
       scan_units<Op, decltype(access), decltype(depth)::value>(operands, part);
     } else {

@@ -47,7 +47,7 @@ public:
 
 private:
 #if defined(__HIP_DEVICE_COMPILE__)
-  static constexpr unsigned wave = __AMDGCN_WAVEFRONT_SIZE;
+  const unsigned wave = warpSize; // No constant expression, from HIP 7 on.
 #elif defined(__CUDA_ARCH__)
   static constexpr unsigned wave = 32;
 #endif

@@ -10,10 +10,31 @@ namespace gpuccl {
 /// Where counters start. Should any be cut to 16 or 32 bits, that shows at once, not after hours.
 constexpr uint64_t first_generation = (uint64_t{1} << 32) - 256;
 
+#if defined(__HIP_DEVICE_COMPILE__)
+/// Waits for all that this wave has in flight. It follows each fence that releases, since LLVM 21
+/// drops the wait for a write-back of the cache if nothing else is in flight.
+GPUCCL_SHARED void wait_for_memory() {
+  asm volatile(".if .amdgcn.gfx_generation_number >= 12\n"
+               "s_wait_loadcnt 0\n"
+               "s_wait_storecnt 0\n"
+               ".elseif .amdgcn.gfx_generation_number >= 10\n"
+               "s_waitcnt vmcnt(0)\n"
+               "s_waitcnt_vscnt null, 0\n"
+               ".else\n"
+               "s_waitcnt vmcnt(0)\n"
+               ".endif" ::
+                   : "memory");
+}
+#endif
+
 // NOLINTNEXTLINE(readability-non-const-parameter): the store is not seen through the builtin
 GPUCCL_SHARED void release(uint64_t *flag, uint64_t generation) {
 #if defined(__CUDA_ARCH__)
   asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(flag), "l"(generation) : "memory");
+#elif defined(__HIP_DEVICE_COMPILE__)
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "");
+  wait_for_memory();
+  __atomic_store_n(flag, generation, __ATOMIC_RELAXED);
 #else
   __atomic_store_n(flag, generation, __ATOMIC_RELEASE);
 #endif

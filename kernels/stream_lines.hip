@@ -9,7 +9,7 @@
 namespace gpuccl {
 
 template <class Op>
-__global__ void __launch_bounds__(stream::heralds + stream::most_line_workers, 1)
+__global__ void GPUCCL_BOUNDS(stream::heralds + stream::most_line_workers, 1)
     lines_entry(const GPUCCL_IN_PLACE_ARGUMENT stream::Program argument) {
   using namespace stream;
   GpuThreads::follow_stream();

@@ -53,6 +53,7 @@ GPUCCL_SHARED void fence_lanes() {
   asm volatile("fence.acq_rel.gpu;" ::: "memory");
 #elif defined(__HIP_DEVICE_COMPILE__)
   __builtin_amdgcn_fence(__ATOMIC_ACQ_REL, "agent");
+  wait_for_memory();
 #endif
 }
 

@@ -160,7 +160,7 @@ struct Completion {
   Tickets *tickets;
   /// Names the queue too, as its remainder by `queues`.
   uint64_t ticket;
-  /// The kernel writes only plain memory of its own GPU.
+  /// The kernel writes only plain memory of its own GPU, and reads no other GPU's.
   bool writes_locally;
 
   [[nodiscard]] Queue queue() const { return static_cast<Queue>(ticket % queues); }

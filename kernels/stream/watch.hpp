@@ -24,6 +24,7 @@ GPUCCL_SHARED void fence_system() {
   asm volatile("fence.acq_rel.sys;" ::: "memory");
 #elif defined(__HIP_DEVICE_COMPILE__)
   __threadfence_system();
+  wait_for_memory();
 #endif
 }
 
