@@ -1,6 +1,8 @@
 #include "device/hip/vendor.hpp"
 #include "device/roctx.hpp"
 
+#include <algorithm>
+#include <cstdio>
 #include <dlfcn.h>
 #include <functional>
 #include <hsa/hsa_ext_amd.h>
@@ -11,10 +13,10 @@ namespace gpuccl::hip::vendor {
 namespace {
 
 /// The program shares this runtime, so an error of ours must not stay behind as its last error.
+/// Before HIP 7 each call replaces that, so the program's is lost, and any success clears ours.
 void forget_own_error(bool had_error) {
-  if (!had_error) {
-    static_cast<void>(hipGetLastError());
-  }
+  int ordinal = 0;
+  static_cast<void>(had_error ? hipGetDevice(&ordinal) : hipGetLastError());
 }
 
 /// Asks the layer below HIP, which starts nothing and leaves the last error alone.
@@ -32,21 +34,87 @@ bool runtime_started() {
   return hsa_system_get_info(HSA_SYSTEM_INFO_VERSION_MAJOR, &version) == HSA_STATUS_SUCCESS;
 }
 
-/// HIP writes 32 bits of some attributes and 8 of others, so each goes into a zeroed word.
+template <class T> T fact_of(hsa_agent_t agent, int name) {
+  T fact{};
+  hsa_agent_get_info(agent, static_cast<hsa_agent_info_t>(name), &fact);
+  return fact;
+}
+
+/// What HIP knows of an address. It is not asked for the memory type, for which HIP 5 takes host
+/// memory for an array and follows its first word.
 struct Attributes {
-  uint64_t type = 0;
+  // HIP writes 32 bits of some attributes and 8 of others, so each goes into a zeroed word.
+  uint64_t on_host = 0;
   uint64_t managed = 0;
   uint64_t ordinal = 0;
   uint64_t allocation = 0;
+  hipDeviceptr_t base = nullptr;
+  size_t bytes = 0;
 
   explicit Attributes(const void *address) {
-    std::array names{HIP_POINTER_ATTRIBUTE_MEMORY_TYPE, HIP_POINTER_ATTRIBUTE_IS_MANAGED,
+    std::array names{HIP_POINTER_ATTRIBUTE_HOST_POINTER, HIP_POINTER_ATTRIBUTE_IS_MANAGED,
                      HIP_POINTER_ATTRIBUTE_DEVICE_ORDINAL, HIP_POINTER_ATTRIBUTE_BUFFER_ID};
-    std::array<void *, names.size()> values{&type, &managed, &ordinal, &allocation};
+    std::array<void *, names.size()> values{&on_host, &managed, &ordinal, &allocation};
+    const bool had_error = hipPeekAtLastError() != hipSuccess;
     static_cast<void>(hipDrvPointerGetAttributes(names.size(), names.data(), values.data(),
                                                  const_cast<void *>(address)));
+    if (on_device()) { // The range attribute is cut to 32 bits.
+      static_cast<void>(hipMemGetAddressRange(&base, &bytes, const_cast<void *>(address)));
+    }
+    forget_own_error(had_error);
   }
+
+  [[nodiscard]] bool on_device() const { return allocation != 0 && (on_host == 0 || managed != 0); }
+  /// HIP has one endless allocation on GPU 0 for memory that it reaches but did not make: OpenMP's,
+  /// and in HIP 5 with XNACK, all of the host's.
+  [[nodiscard]] bool foreign() const { return bytes == SIZE_MAX; }
 };
+
+/// Negative if HIP does not show that GPU.
+int ordinal_of(hsa_agent_t gpu) {
+  const auto place = fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_BDFID);
+  std::array<char, 32> bus{};
+  std::snprintf(bus.data(), bus.size(), "%04x:%02x:%02x.%x",
+                fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_DOMAIN), place >> 8 & 0xff,
+                place >> 3 & 0x1f, place & 7);
+  const bool had_error = hipPeekAtLastError() != hipSuccess;
+  int ordinal = -1;
+  static_cast<void>(hipDeviceGetByPCIBusId(&ordinal, bus.data()));
+  forget_own_error(had_error);
+  return ordinal;
+}
+
+Pointer describe_foreign(const void *address, uint64_t allocation) {
+  const hsa_amd_pointer_info_t info = hsa_pointer(address);
+  if (info.type == HSA_EXT_POINTER_TYPE_UNKNOWN || info.agentOwner.handle == 0 ||
+      fact_of<hsa_device_type_t>(info.agentOwner, HSA_AGENT_INFO_DEVICE) != HSA_DEVICE_TYPE_GPU) {
+    return {};
+  }
+  return {{.ordinal = std::max(ordinal_of(info.agentOwner), 0),
+           .allocation = allocation,
+           .base = static_cast<char *>(info.agentBaseAddress),
+           .bytes = info.sizeInBytes},
+          true};
+}
+
+bool over_pcie(hsa_agent_t from, hsa_agent_t to) {
+  hsa_amd_memory_pool_t pool{};
+  hsa_amd_agent_iterate_memory_pools(
+      to,
+      [](hsa_amd_memory_pool_t first, void *found) {
+        *static_cast<hsa_amd_memory_pool_t *>(found) = first;
+        return HSA_STATUS_INFO_BREAK;
+      },
+      &pool);
+  uint32_t hops = 0;
+  hsa_amd_agent_memory_pool_get_info(from, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_NUM_LINK_HOPS,
+                                     &hops);
+  std::vector<hsa_amd_memory_pool_link_info_t> links(hops);
+  return hops > 0 &&
+         hsa_amd_agent_memory_pool_get_info(from, pool, HSA_AMD_AGENT_MEMORY_POOL_INFO_LINK_INFO,
+                                            links.data()) == HSA_STATUS_SUCCESS &&
+         links.front().link_type == HSA_AMD_LINK_INFO_TYPE_PCIE;
+}
 
 } // namespace
 
@@ -76,28 +144,42 @@ Pointer describe(const void *address) {
   if (!runtime_started()) {
     return {};
   }
-  const bool had_error = hipPeekAtLastError() != hipSuccess;
   const Attributes attributes(address);
-  Pointer pointer;
-  Location &location = pointer.location;
-  location.allocation = attributes.allocation;
-  location.ordinal = static_cast<int>(attributes.ordinal);
-  pointer.on_device = attributes.type == hipMemoryTypeDevice || attributes.managed != 0;
-  if (pointer.on_device) {
-    // The range attribute is cut to 32 bits.
-    hipDeviceptr_t base = nullptr;
-    if (hipMemGetAddressRange(&base, &location.bytes, const_cast<void *>(address)) == hipSuccess) {
-      location.base = static_cast<char *>(base);
-    }
+  if (attributes.foreign()) {
+    return describe_foreign(address, attributes.allocation);
   }
-  forget_own_error(had_error);
-  return pointer;
+  return {{.ordinal = static_cast<int>(attributes.ordinal),
+           .allocation = attributes.allocation,
+           .base = static_cast<char *>(attributes.base),
+           .bytes = attributes.bytes},
+          attributes.on_device()};
 }
 
 // HIP cannot tell mapped virtual memory from plain memory, and exporting the first is fatal.
 bool is_plain_allocation(const Location &location) {
-  return hsa_pointer(location.base).type == HSA_EXT_POINTER_TYPE_HSA &&
-         Attributes(location.base).managed == 0;
+  const hsa_amd_pointer_info_t info = hsa_pointer(location.base);
+  const Attributes attributes(location.base);
+  return info.type == HSA_EXT_POINTER_TYPE_HSA && info.agentBaseAddress == location.base &&
+         attributes.managed == 0 && !attributes.foreign();
+}
+
+// A kernel must be able to write back and drop its GPU's L2 cache, and peers' accesses probe that
+// cache only on xGMI. A GPU that is hidden from this process has no agent.
+const char *why_incoherent(const void *own, const void *mapping) {
+  const hsa_agent_t gpu = hsa_pointer(own).agentOwner;
+  const hsa_agent_t peer = hsa_pointer(mapping).agentOwner;
+  if (gpu.handle == peer.handle) {
+    return nullptr;
+  }
+  const auto name = fact_of<std::array<char, 64>>(gpu, HSA_AGENT_INFO_NAME);
+  const std::string_view architecture = name.data();
+  if (architecture != "gfx90a" && !architecture.starts_with("gfx94") &&
+      !architecture.starts_with("gfx95")) {
+    return "this GPU's cache is not coherent with other GPUs' memory";
+  }
+  return peer.handle != 0 && over_pcie(gpu, peer)
+             ? "the caches of AMD GPUs are not coherent over PCIe"
+             : nullptr;
 }
 
 void describe_link(int from, int to, Wiring::Neighbour &neighbour) {

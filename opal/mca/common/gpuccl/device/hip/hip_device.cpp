@@ -40,7 +40,7 @@ public:
     spare_.events.push_back(event_);
   }
 
-  void record() { GPUCCL_HIP(hipEventRecord, event_, nullptr); }
+  void record(hipStream_t stream) { GPUCCL_HIP(hipEventRecord, event_, stream); }
   bool passed() override {
     const Scope scope(place_);
     return is_done(hipEventQuery(event_), "the default stream's work");
@@ -68,7 +68,7 @@ public:
     }
     give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
     give_back([&] { return copies_ ? hipStreamDestroy(copies_->stream()) : hipSuccess; });
-    give_back([&] { return hipHostFree(anchor_); });
+    give_back([&] { return for_amd ? hipFree(anchor_) : hipHostFree(anchor_); });
   }
 
   /// Apart from the constructor, so that the destructor undoes a start that fails.
@@ -82,9 +82,10 @@ public:
               .memory_bytes = properties.totalGlobalMem,
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal)};
-    anchor_ = allocate(1, MemoryKind::pinned);
+    // On AMD, pinned memory outlives the reset of one GPU among several.
+    anchor_ = allocate(1, for_amd ? MemoryKind::plain : MemoryKind::pinned);
     anchor_allocation_ = vendor::describe(anchor_).location.allocation;
-    GPUCCL_HIP(hipStreamCreateWithFlags, &stream_, hipStreamNonBlocking);
+    stream_ = make_own_stream();
   }
 
   [[nodiscard]] Runtime &runtime() const override { return runtime_; }
@@ -147,6 +148,12 @@ public:
     void *mapping = nullptr;
     GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle),
                hipIpcMemLazyEnablePeerAccess);
+    if constexpr (for_amd) {
+      if (const char *why = vendor::why_incoherent(anchor_, mapping)) {
+        close_import(static_cast<char *>(mapping));
+        throw DeviceError(why);
+      }
+    }
     return static_cast<char *>(mapping);
   }
   void close_import(char *mapping) noexcept override {
@@ -174,7 +181,7 @@ public:
   std::unique_ptr<StreamMark> mark_default_stream() override {
     const Scope scope(place_);
     auto mark = std::make_unique<EventMark>(place_, stream_, spare_);
-    mark->record();
+    mark->record(nullptr);
     return mark;
   }
 
@@ -233,6 +240,10 @@ private:
     Completion own = completion;
     own.tickets = reports ? own.tickets : nullptr;
     std::array<void *, 2> arguments{const_cast<void *>(work), &own};
+    if (for_amd && !reports && !completion.writes_locally) {
+      // An event is a fence at system scope: see forget_peers_memory().
+      EventMark(place_, stream_, spare_).record(stream);
+    }
     vendor::launch(kernel, blocks, threads, arguments.data(), stream);
     if (!reports) {
       vendor::write_in_order(stream, &completion.tickets->finished, completion.ticket);

@@ -110,7 +110,10 @@ public:
     const Scope scope(place_);
     hipStreamCaptureStatus status{};
     unsigned long long capture = 0;
-    GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
+    // The default stream is never captured, and HIP 5.2 fails when asked about it.
+    if (!for_amd || stream != nullptr) {
+      GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
+    }
     return status == hipStreamCaptureStatusNone ? StreamState{vendor::stream_id(handle_of(stream))}
                                                 : StreamState{0, capture + 1};
   }
@@ -156,9 +159,7 @@ public:
   }
   std::shared_ptr<void> make_stream() override {
     const Scope scope(place_);
-    hipStream_t stream = nullptr;
-    GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
-    return Owned<hipStream_t, hipStreamDestroy>(stream, {&device_, place_});
+    return Owned<hipStream_t, hipStreamDestroy>(make_own_stream(), {&device_, place_});
   }
   void wait(Stream stream) override {
     const Scope scope(place_);

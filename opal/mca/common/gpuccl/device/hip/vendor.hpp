@@ -41,6 +41,8 @@ struct Pointer {
 /// Never creates a context.
 Pointer describe(const void *address);
 bool is_plain_allocation(const Location &location);
+/// Only for AMD. Null if kernels on the GPU that has `own` may work on `mapping`, or else why not.
+const char *why_incoherent(const void *own, const void *mapping);
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
 void complete(int ordinal, Wiring &wiring);
