@@ -22,14 +22,26 @@ AS_IF([test -n "$HIPCC"], [
     [HIPCC= hip_summary="no (headers are missing: install the packages libamdhip64-dev and libhsa-runtime-dev)"])
   CPPFLAGS=$gpuccl_saved_flags])
 
+dnl A target that was only found is left out if hipcc lacks it, as it may a CPU's built-in GPU.
 AS_IF([test -n "$HIPCC"], [
-  : "${with_hip_arch:=$("$hip_home/bin/rocm_agent_enumerator" 2>/dev/null | grep -v gfx000 | sort -u | xargs)}"
-  : "${with_hip_arch:=gfx90a}"
-  HIP_TARGETS=
-  for arch in $with_hip_arch; do
-    HIP_TARGETS="$HIP_TARGETS --offload-arch=$arch"
+  hip_wanted=${with_hip_arch:-$("$hip_home/bin/rocm_agent_enumerator" 2>/dev/null | grep -v gfx000 | sort -u | xargs)}
+  hip_archs= HIP_TARGETS=
+  echo '__attribute__((global)) void kernel() {}' >conftest.hip
+  for arch in ${hip_wanted:=gfx90a}; do
+    AC_MSG_CHECKING([whether hipcc builds for $arch])
+    AS_IF([HIP_PLATFORM=amd "$HIPCC" -x hip --offload-arch=$arch -include hip/hip_runtime.h \
+             -c conftest.hip -o conftest.o >&AS_MESSAGE_LOG_FD 2>&1],
+      [AC_MSG_RESULT([yes])
+       hip_archs="$hip_archs $arch" HIP_TARGETS="$HIP_TARGETS --offload-arch=$arch"],
+      [AC_MSG_RESULT([no])
+       AS_IF([test -n "$with_hip_arch"],
+         [AC_MSG_ERROR([HIP: $HIPCC cannot build for $arch: see config.log])])])
   done
-  hip_summary="yes, for $with_hip_arch ($HIPCC)"],
+  rm -f conftest.hip conftest.o
+  AS_IF([test -z "$hip_archs"],
+    [hip_summary="no ($HIPCC cannot build for $hip_wanted: see config.log)" HIPCC=])])
+
+AS_IF([test -n "$HIPCC"], [hip_summary="yes, for$hip_archs ($HIPCC)"],
   [: "${hip_summary:=no (hipcc is missing: install the package hipcc)}"
    AS_CASE([$with_hip], [""|no], [], [AC_MSG_ERROR([HIP: $hip_summary])])])
 AC_SUBST([HIP_CPPFLAGS])
