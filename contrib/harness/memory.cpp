@@ -37,8 +37,11 @@ gpuccl::Device &device() {
                                " back end finds no GPU");
     }
     const char *local_rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
-    opened =
-        runtime.open(local_rank != nullptr ? std::stoi(local_rank) % count : 0, nullptr).release();
+    const int ordinal = local_rank != nullptr ? std::stoi(local_rank) % count : 0;
+    if (ordinal > 0) {
+      runtime.make_current(ordinal);
+    }
+    opened = runtime.open(ordinal, nullptr).release();
   }
   return *opened;
 }

@@ -1,4 +1,4 @@
-// Programs in C and Fortran, built as users build them.
+// What compilers make: programs built as users build them, and the kernels for AMD.
 #include "test/job/job.hpp"
 
 #include <filesystem>
@@ -67,6 +67,15 @@ TEST(NoRelinking, Fortran2008) {
 TEST(NoRelinking, Mpi4py) {
   expect_served_as_built("/usr/bin/python3 -c 'import mpi4py'",
                          R"(sed '1i #!/usr/bin/python3' sum.py >"$out" && chmod +x "$out")");
+}
+
+TEST(AmdKernels, HaveTheRightInstructions) {
+  if (environment("HIPCC").empty()) {
+    GTEST_SKIP() << "needs hipcc";
+  }
+  const Outcome check = shell(
+      R"("$SOURCE/test/rigs/check_isa.py" --hipcc "$HIPCC" "$BUILD/lib/gpuccl/gpuccl_hip.so")");
+  EXPECT_SUCCEEDS(check);
 }
 
 } // namespace

@@ -44,7 +44,7 @@ TEST_F(Across, ALargeAllreduceRunsOnRailsInTheGpusExecutor) {
       [&](const Group &group) {
         for (const bool in_place : {false, true}) {
           Spec spec =
-              spec_of(gpuccl_allreduce, large_count, in_place ? Memory::pool : Memory::device);
+              spec_of(gpuccl_allreduce, large_count, in_place ? unmappable() : Memory::device);
           spec.in_place = in_place;
           spec.form = in_place ? Form::persistent : Form::blocking;
           expect(group, spec, "rails", false);

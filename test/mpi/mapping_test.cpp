@@ -70,7 +70,7 @@ TEST(Mapping, OfAFreedBufferClosesWithinASecondWithNoMpiCall) {
 TEST(Mapping, OfMostOfTheGpuIsGoneWhenTheCallReturns) {
   NEEDS(world_size() == 2, "needs exactly two ranks");
   const Group group(Parameters{{"layout", "1x1"}});
-  group.expect(spec_of(gpuccl_allreduce, 16, Memory::pool));
+  group.expect(spec_of(gpuccl_allreduce, 16, unmappable()));
   const int64_t before = settled_use();
   const size_t huge = device().free_bytes() / 10 * 6;
   std::set<std::string> paths;
@@ -92,7 +92,7 @@ TEST(Mapping, OfMostOfTheGpuIsGoneWhenTheCallReturns) {
 TEST(Mapping, KeptBetweenCallsCoversASixteenthOfTheGpuAtMost) {
   NEEDS(world_size() == 2, "needs exactly two ranks");
   const Group group(Parameters{{"layout", "1x1"}});
-  group.expect(spec_of(gpuccl_allreduce, 16, Memory::pool));
+  group.expect(spec_of(gpuccl_allreduce, 16, unmappable()));
   const int64_t before = settled_use();
   const size_t sixteenth = device().facts().memory_bytes / 16;
   std::vector<Region> regions;
@@ -110,7 +110,7 @@ TEST(Mapping, KeptBetweenCallsCoversASixteenthOfTheGpuAtMost) {
 TEST(Mapping, ARepeatedCallFollowsEveryChangeOfItsBuffers) {
   for (const std::string layout : {"1x1", "1x64"}) {
     const Group group(Parameters{{"layout", layout}});
-    for (const Memory memory : {Memory::device, Memory::pool}) {
+    for (const Memory memory : {Memory::device, unmappable()}) {
       const Memory mine = world_rank() == 0 ? memory : Memory::device;
       Region region = Region::allocate(mine, mib);
       size_t offset = 0;

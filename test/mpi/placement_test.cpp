@@ -53,7 +53,7 @@ TEST(Placement, MemoryThatCannotBeExportedGoesThroughTheArena) {
   NEEDS(world_size() > 1, "needs two ranks");
   for (const auto &[layout, algorithm] : Parameters{{"1x1", "fused"}, {"1x64", "direct"}}) {
     const Group group(hand_fused({{"layout", layout}}));
-    for (const Memory memory : {Memory::pool, Memory::managed}) {
+    for (const Memory memory : {unmappable(), Memory::managed}) {
       for (const gpuccl_kind kind : main_kinds) {
         group.expect(spec_of(kind, 70001, memory), path(algorithm, "arena"));
       }

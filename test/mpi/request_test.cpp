@@ -100,7 +100,7 @@ TEST(Requests, ManyOfAllSortsAreUnderWayAroundABlockingCall) {
   for (int i = 0; i < 150; ++i) {
     // Large host calls go to the stock component, at moments that differ among the ranks.
     const Memory memory =
-        std::array{Memory::device, Memory::device, Memory::host, Memory::pool}.at(i % 4);
+        std::array{Memory::device, Memory::device, Memory::host, unmappable()}.at(i % 4);
     trials.emplace_back(
         in_form(Form::nonblocking, spec_of(static_cast<gpuccl_kind>(i % gpuccl_reduce_local),
                                            i % 3 == 0 ? 20000 : 7, memory)),
@@ -200,11 +200,11 @@ TEST(Requests, ThatStartTogetherShareTheirWayThroughTheArenaToo) {
   NEEDS(world_size() > 1, "needs two ranks");
   for (const std::string layout : {"1x1", "1x64"}) {
     const Group group(Parameters{{"layout", layout}});
-    group.expect(spec_of(gpuccl_allreduce, 4, Memory::pool));
+    group.expect(spec_of(gpuccl_allreduce, 4, unmappable()));
     std::list<Trial> trials;
     std::vector<MPI_Request> requests(16);
     for (MPI_Request &request : requests) {
-      const Spec spec = spec_of(gpuccl_allreduce, 1 + 70 * trials.size(), Memory::pool);
+      const Spec spec = spec_of(gpuccl_allreduce, 1 + 70 * trials.size(), unmappable());
       request =
           trials.emplace_back(in_form(Form::persistent, spec), group.ranks).persistent_request();
     }

@@ -120,7 +120,7 @@ void run_threads(const Parameters &parameters, size_t most_count) {
       for (uint64_t round = 0; round < rounds; ++round) {
         std::this_thread::sleep_for(mix(mix(thread, round), world_rank()) % 300 * 1us);
         Spec spec = spec_of(main_kinds.at(round % 2), 1 + mix(thread, round) % most_count,
-                            round % 3 == 0 ? Memory::pool : Memory::device);
+                            round % 3 == 0 ? unmappable() : Memory::device);
         spec.seed = 100 * thread + round;
         spec.form = round % 5 == 4 ? Form::nonblocking : Form::blocking;
         Trial trial(spec, group.ranks);

@@ -64,6 +64,11 @@ Region delay_input(Trial &trial, void *stream = nullptr);
 inline gpuccl::Streams &streams() { return device().streams(); }
 bool has_threads();
 
+/// Peers can map HIP's pools.
+inline Memory unmappable() {
+  return device().runtime().backend() == gpuccl::Backend::hip ? Memory::managed : Memory::pool;
+}
+
 inline Spec spec_of(gpuccl_kind kind, size_t count, Memory memory = Memory::device) {
   static thread_local uint64_t seed = 0;
   return {.kind = kind,

@@ -169,6 +169,8 @@ public:
   virtual Location locate(const void *address) = 0;
   /// The GPU that this thread works on, as a Location of no memory.
   virtual Location current() = 0;
+  /// For gpuccl's tools, which are programs. The component never chooses a GPU.
+  virtual void make_current(int ordinal) = 0;
   virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
   /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.
   virtual void copy(const Location &location, const StridedCopy &copy) = 0;

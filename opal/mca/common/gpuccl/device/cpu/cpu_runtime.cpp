@@ -27,6 +27,7 @@ public:
   Wiring wiring(int /*ordinal*/) override { return {}; }
   std::unique_ptr<Device> open(int ordinal, void *context) override;
   Location current() override { return {.runtime = this}; }
+  void make_current(int /*ordinal*/) override {}
   int allow_all_calls() override { return 0; }
   void restore_calls(int /*before*/) override {}
   uint64_t begin_range(const char *name) override { return roctx::begin_range(name); }

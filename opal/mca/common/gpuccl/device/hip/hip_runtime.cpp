@@ -54,6 +54,8 @@ public:
     return {.runtime = this, .ordinal = place.ordinal, .context = place.context};
   }
 
+  void make_current(int ordinal) override { GPUCCL_HIP(hipSetDevice, ordinal); }
+
   std::unique_ptr<Device> open(int ordinal, void *context) override {
     return open_device(*this, vendor::resolve({ordinal, context}));
   }
