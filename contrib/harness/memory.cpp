@@ -37,6 +37,7 @@ gpuccl::Device &device() {
                                " back end finds no GPU");
     }
     const char *local_rank = std::getenv("OMPI_COMM_WORLD_LOCAL_RANK");
+    local_rank = local_rank != nullptr ? local_rank : std::getenv("SLURM_LOCALID");
     const int ordinal = local_rank != nullptr ? std::stoi(local_rank) % count : 0;
     if (ordinal > 0) {
       runtime.make_current(ordinal);
