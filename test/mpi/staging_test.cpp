@@ -2,6 +2,8 @@
 #include "test/mpi/groups.hpp"
 #include "test/mpi/support.hpp"
 
+#include <sys/mman.h>
+
 namespace {
 
 void try_every_collective(const Group &group) {
@@ -50,9 +52,13 @@ TEST(Staging, EveryCollectiveBetweenTwoGroups) {
 
 TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {
   constexpr int count = 100;
-  const std::array parts{Region::allocate(Memory::host, count),
-                         Region::allocate(Memory::device, count),
-                         Region::allocate(Memory::device, count)};
+  // As in a program that is not position-independent, the first is at the far end of memory.
+  void *low = mmap(gpuccl::same_bits<void *>(gpuccl::page_bytes << 16), count,
+                   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const std::array parts{
+      Region{{static_cast<char *>(low), [](char *at) { munmap(at, count); }}, count},
+      Region::allocate(Memory::host, count), Region::allocate(Memory::device, count),
+      Region::allocate(Memory::device, count)};
   std::array<MPI_Aint, parts.size()> addresses{};
   const auto contents = [](size_t part, int rank) {
     return std::vector<char>(count, static_cast<char>(10 * part + rank));

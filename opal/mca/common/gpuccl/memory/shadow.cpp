@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <climits>
 #include <cstring>
+#include <map>
 #include <sys/mman.h>
+#include <utility>
 
 namespace gpuccl {
 namespace {
@@ -14,9 +16,11 @@ char *shifted(const char *address, uintptr_t shift) {
 
 } // namespace
 
-Shadow::~Shadow() {
-  if (mapping_ != nullptr) {
-    munmap(mapping_, mapping_bytes_);
+Shadow::~Shadow() { unmap(); }
+
+void Shadow::unmap() {
+  for (const std::span<char> mapping : std::exchange(mappings_, {})) {
+    munmap(mapping.data(), mapping.size());
   }
 }
 
@@ -46,25 +50,66 @@ void Shadow::merge_last_piece(std::vector<Run> &runs) {
   }
 }
 
-char *Shadow::allocate(const char *origin) {
-  uintptr_t low = UINTPTR_MAX;
-  uintptr_t high = 0;
+std::vector<Shadow::Island> Shadow::find_islands() {
+  constexpr unsigned tebibyte_bits = 40;
+  std::map<uintptr_t, Island> by_tebibyte;
   for (std::vector<Run> &runs : runs_) {
     merge_last_piece(runs);
     for (const Run &run : runs) {
-      low = std::min(low, reinterpret_cast<uintptr_t>(run.first) / page_bytes * page_bytes);
-      high = std::max(high, reinterpret_cast<uintptr_t>(run.first) + run.span());
+      const auto first = reinterpret_cast<uintptr_t>(run.first);
+      Island &island = by_tebibyte[first >> tebibyte_bits];
+      island.low = std::min(island.low, first / page_bytes * page_bytes);
+      island.high = std::max(island.high, first + run.span());
     }
   }
+  std::vector<Island> islands;
+  for (const auto &[tebibyte, island] : by_tebibyte) {
+    if (!islands.empty() && island.low < islands.back().high + (uintptr_t{1} << tebibyte_bits)) {
+      islands.back().high = std::max(islands.back().high, island.high);
+    } else {
+      islands.push_back(island);
+    }
+  }
+  return islands;
+}
+
+char *Shadow::map(const Island &island, uintptr_t wanted) {
   // Unreserved, so that holes take no memory however wide they are.
-  void *mapping = mmap(nullptr, high - low, PROT_READ | PROT_WRITE,
+  void *mapping = mmap(same_bits<void *>(wanted), island.high - island.low, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapping == MAP_FAILED) {
     throw std::bad_alloc();
   }
-  mapping_ = static_cast<char *>(mapping);
-  mapping_bytes_ = high - low;
-  shift_ = reinterpret_cast<uintptr_t>(mapping) - low;
+  return mappings_.emplace_back(static_cast<char *>(mapping), island.high - island.low).data();
+}
+
+// From MPI_BOTTOM, a datatype can span more than any gap in the address space. Its islands then
+// need gaps at one distance from each.
+void Shadow::map_apart(std::span<const Island> islands) {
+  const auto fits = [&](const Island &island) {
+    const uintptr_t wanted = island.low + shift_;
+    return reinterpret_cast<uintptr_t>(map(island, wanted)) == wanted;
+  };
+  // The longest first, which stay clear of a heap or a stack that grows.
+  for (uintptr_t distance = uintptr_t{1} << 44; distance >= page_bytes; distance /= 2) {
+    for (const uintptr_t shift : {-3 * distance, -2 * distance, 3 * distance, 2 * distance}) {
+      shift_ = shift;
+      if (std::ranges::all_of(islands, fits)) {
+        return;
+      }
+      unmap();
+    }
+  }
+  throw std::bad_alloc();
+}
+
+char *Shadow::allocate(const char *origin) {
+  const std::vector<Island> islands = find_islands();
+  if (islands.size() == 1) {
+    shift_ = reinterpret_cast<uintptr_t>(map(islands[0], 0)) - islands[0].low;
+  } else {
+    map_apart(islands);
+  }
   return shifted(origin, shift_);
 }
 

@@ -4,6 +4,7 @@
 
 #include "device/runtimes.hpp"
 
+#include <span>
 #include <vector>
 
 namespace gpuccl {
@@ -34,13 +35,22 @@ private:
     [[nodiscard]] size_t span() const { return (rows - 1) * stride + bytes; }
   };
 
+  /// Pages that are near enough to each other for one mapping.
+  struct Island {
+    uintptr_t low = UINTPTR_MAX;
+    uintptr_t high = 0;
+  };
+
+  std::vector<Island> find_islands();
+  char *map(const Island &island, uintptr_t wanted);
+  void map_apart(std::span<const Island> islands);
+  void unmap();
   static void merge_last_piece(std::vector<Run> &runs);
   void copy(const Run &run, const Location &location, bool inward) const;
 
   const Runtimes &runtimes_;
   std::array<std::vector<Run>, 2> runs_;
-  char *mapping_ = nullptr;
-  size_t mapping_bytes_ = 0;
+  std::vector<std::span<char>> mappings_;
   uintptr_t shift_ = 0;
 };
 
