@@ -46,7 +46,9 @@ template <class T> Element element(const char *name, MPI_Datatype handle, std::v
   };
   const auto fold = [](Op op, const char *operands, size_t count, char *out) {
     const auto values = std::make_unique<T[]>(count);
-    std::memcpy(static_cast<void *>(values.get()), operands, count * sizeof(T));
+    for (size_t i = 0; i < count; ++i) {
+      std::memcpy(static_cast<void *>(&values[i]), operands + i * sizeof(T), sizeof(T));
+    }
     const T result = reduce(op, std::span<const T>(values.get(), count));
     std::memcpy(out, &result, sizeof result);
   };

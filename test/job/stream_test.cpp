@@ -55,7 +55,7 @@ void expect_example(const std::string &name, const std::string &result) {
             " -L\"$BUILD/lib\" -l:libgpuccl.so.0 -Xlinker -rpath=\"$BUILD/lib\"");
   ASSERT_EQ(built.status, 0) << built.output;
   for (const std::string layout : {"1x3", "2x2"}) {
-    const Outcome job = shell(mpirun(3, with_gpuccl("report=1 layout=" + layout) + program));
+    const Outcome job = shell(mpirun(3, with_gpuccl("report=1 layout=" + layout).append(program)));
     EXPECT_SUCCEEDS(job);
     EXPECT_THAT(job.output, HasSubstr(result));
     EXPECT_THAT(job.output,

@@ -83,9 +83,4 @@ install-data-hook:
 uninstall-hook:
 	rm -f "$(DESTDIR)$(libdir)/libgpuccl.so"
 
-private_DATA = lib/gpuccl/help-mpi-coll-gpuccl.txt
-CLEANFILES += $(private_DATA)
-EXTRA_DIST += %D%/mca/help-mpi-coll-gpuccl.txt %D%/mca/stand_ins
-
-lib/gpuccl/help-mpi-coll-gpuccl.txt: %D%/mca/help-mpi-coll-gpuccl.txt
-	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
+EXTRA_DIST += %D%/mca/stand_ins

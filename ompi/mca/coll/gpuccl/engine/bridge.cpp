@@ -50,11 +50,6 @@ void complete(gpuccl_operation &operation, int result) {
 
 using namespace gpuccl;
 
-const char *gpuccl_help_directory() {
-  static const auto *const directory = new std::string(library_directory());
-  return directory->c_str();
-}
-
 int gpuccl_open(const gpuccl_host *host) {
   return guarded(*host, [&] {
     engine = new Engine(*host, ProcessSettings::read());

@@ -212,8 +212,6 @@ struct gpuccl_parameter {
 struct gpuccl_parameter *gpuccl_parameters(void);
 /* A bad value counts as on, so that gpuccl_open() gets to report it. */
 bool gpuccl_parameter_is_on(const char *name);
-/* The directory of the help file. Never freed. */
-const char *gpuccl_help_directory(void);
 
 int gpuccl_open(const struct gpuccl_host *host);
 /* Comes first, while Open MPI's point-to-point still works. */

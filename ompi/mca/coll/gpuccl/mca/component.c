@@ -5,8 +5,8 @@
 #include "opal/mca/base/mca_base_pvar.h"
 #include "opal/runtime/opal_progress.h"
 #include "opal/util/argv.h"
-#include "opal/util/show_help.h"
 
+#include <stdio.h>
 #include <string.h>
 
 static int register_variables(void);
@@ -141,10 +141,14 @@ static int bring_back_stock_components(void) {
 /* These stop the job. An error would only drop the component, and the program would then crash on a
  * GPU buffer. */
 static void require_fitting_open_mpi(void) {
-  opal_show_help_add_dir(gpuccl_help_directory());
   char reason[256];
   if (!gpuccl_fits_open_mpi(reason, sizeof reason)) {
-    gpuccl_say("wrong-open-mpi", reason);
+    char text[2 * sizeof reason];
+    snprintf(text, sizeof text,
+             "gpuccl was built for another Open MPI. %s Build it again against this one, with "
+             "configure --with-ompi=DIR",
+             reason);
+    gpuccl_say("error", text);
     gpuccl_stop_job();
   }
 }

@@ -6,7 +6,6 @@
 #include "ompi/mca/topo/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/runtime/opal_progress.h"
-#include "opal/util/show_help.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -14,13 +13,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Printed here: mpirun would show only the first text of a topic, and sometimes garbles that. */
+/* Not by opal_show_help: mpirun would show only the first text of a topic, and Open MPI 6 reads no
+ * help files. */
 void gpuccl_say(const char *topic, const char *text) {
-  char *message =
-      opal_show_help_string("help-mpi-coll-gpuccl.txt", topic, false, (int)OMPI_PROC_MY_NAME->vpid,
-                            ompi_process_info.nodename, text);
-  fputs(message != NULL ? message : text, stderr);
-  free(message);
+  fprintf(stderr, "gpuccl %s (rank %d on %s): %s.\n", topic, (int)OMPI_PROC_MY_NAME->vpid,
+          ompi_process_info.nodename, text);
 }
 
 static bool on_one_node(struct gpuccl_communicator *shared) {
