@@ -1,6 +1,7 @@
 #include "contrib/info/slowdowns.hpp"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <glob.h>
 #include <sched.h>
@@ -83,11 +84,12 @@ void check_host(size_t gpus, const std::string &root, Findings &findings) {
 
 // Open MPI 5's mpirun hands this setting of PMIx's to the ranks as their own. Debian 13 makes it.
 void check_search_path(const std::string &root, Findings &findings) {
+  const auto libraries = std::filesystem::path(root) / "usr/lib/*";
   glob_t files{};
-  glob((root + "/usr/lib/*/libmpi.so.40.40.*").c_str(), 0, nullptr, &files);
+  glob((libraries / "libmpi.so.40.40.*").c_str(), 0, nullptr, &files);
   const bool has_version_5 = files.gl_pathc > 0;
   globfree(&files);
-  glob((root + "/usr/lib/*/pmix2/share/pmix-mca-params.conf").c_str(), 0, nullptr, &files);
+  glob((libraries / "pmix2/share/pmix-mca-params.conf").c_str(), 0, nullptr, &files);
   for (size_t index = 0; has_version_5 && index < files.gl_pathc; ++index) {
     std::ifstream file(files.gl_pathv[index]);
     for (std::string line; std::getline(file, line);) {

@@ -24,6 +24,10 @@ std::string mpirun(int ranks, const std::string &arguments) {
          std::to_string(ranks) + " " + arguments;
 }
 
+std::string mpirun_on_loopback(int ranks, const std::string &arguments) {
+  return "\"$SOURCE/test/rigs/loopback\" " + mpirun(ranks, arguments);
+}
+
 std::string with_gpuccl(const std::string &parameters) {
   std::string arguments = "--mca coll gpuccl";
   std::istringstream words(parameters);

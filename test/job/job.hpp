@@ -19,6 +19,8 @@ std::string environment(const char *name);
 Outcome shell(const std::string &command);
 
 std::string mpirun(int ranks, const std::string &arguments);
+/// For a job that uses UCX on this host.
+std::string mpirun_on_loopback(int ranks, const std::string &arguments);
 /// Parameters are NAME=VALUE words, without the "coll_gpuccl_".
 std::string with_gpuccl(const std::string &parameters = "");
 std::string bench(const std::string &arguments);

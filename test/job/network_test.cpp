@@ -19,9 +19,9 @@ bool is_built(const std::string &transport) {
 
 /// On one host, in two pretended nodes that meet on loopback.
 std::string two_nodes(int ranks, const std::string &parameters) {
-  return mpirun(ranks,
-                "-x UCX_TLS=tcp -x UCX_NET_DEVICES=lo " +
-                    with_gpuccl("layout=2x" + std::to_string((ranks + 1) / 2) + " " + parameters));
+  return mpirun_on_loopback(
+      ranks, "-x UCX_TLS=tcp -x UCX_NET_DEVICES=lo " +
+                 with_gpuccl("layout=2x" + std::to_string((ranks + 1) / 2) + " " + parameters));
 }
 
 std::string any_net() { return is_built("ucx") ? "net=ucx" : "net=pml"; }
@@ -243,7 +243,8 @@ TEST(Network, TheProgressThreadFinishesCallsWhileTheProgramComputes) {
 }
 
 TEST(Network, ThreadsOnTheirOwnCommunicators) {
-  expect_all_pass(shell(mpirun(3, with_gpuccl() + scenario("ThreadsAcrossNodes --threads"))));
+  expect_all_pass(
+      shell(mpirun_on_loopback(3, with_gpuccl() + scenario("ThreadsAcrossNodes --threads"))));
 }
 
 TEST(Network, AMillionMixedCallsWithSkew) {
