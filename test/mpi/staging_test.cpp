@@ -52,9 +52,9 @@ TEST(Staging, EveryCollectiveBetweenTwoGroups) {
 
 TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {
   constexpr int count = 100;
-  // As in a program that is not position-independent, the first is at the far end of memory.
-  void *low = mmap(gpuccl::same_bits<void *>(gpuccl::page_bytes << 16), count,
-                   PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // The first is so far from the others that no gap in the address space is as wide.
+  void *low = mmap(gpuccl::same_bits<void *>(uintptr_t{1} << 41), count, PROT_READ | PROT_WRITE,
+                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   const std::array parts{
       Region{{static_cast<char *>(low), [](char *at) { munmap(at, count); }}, count},
       Region::allocate(Memory::host, count), Region::allocate(Memory::device, count),

@@ -91,8 +91,9 @@ void Shadow::map_apart(std::span<const Island> islands) {
     return reinterpret_cast<uintptr_t>(map(island, wanted)) == wanted;
   };
   // The longest first, which stay clear of a heap or a stack that grows.
-  for (uintptr_t distance = uintptr_t{1} << 44; distance >= page_bytes; distance /= 2) {
-    for (const uintptr_t shift : {-3 * distance, -2 * distance, 3 * distance, 2 * distance}) {
+  for (uintptr_t distance = uintptr_t{1} << 45; distance >= page_bytes;
+       distance = distance / 8 * 7 / page_bytes * page_bytes) {
+    for (const uintptr_t shift : {-distance, distance}) {
       shift_ = shift;
       if (std::ranges::all_of(islands, fits)) {
         return;
