@@ -79,5 +79,5 @@ check-local:
 	$(srcdir)/test/run .
 
 clean-local:
-	rm -rf test-logs
+	rm -rf test-logs rdma-vm
 endif
