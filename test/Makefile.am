@@ -25,7 +25,8 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
   %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
   %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
-  %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
+  %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp \
+  %D%/mpi/waiting_kernel_test.cpp %D%/mpi/stream_support.hpp \
   %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp %D%/mpi/gpu_aware_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \

@@ -18,6 +18,12 @@ TEST(StreamJobs, WorkAcrossNodesWithAThread) {
   EXPECT_THAT(job.output, HasSubstr("OK ] Property.EveryCollectiveOnStreamsAcrossNodes"));
 }
 
+TEST(StreamJobs, LeavePlainCallsNothingToLoadBehindAWaitingKernel) {
+  const Outcome job = shell(mpirun(2, with_gpuccl() + tests + "'BesideAWaitingKernel.*FirstTime'"));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, HasSubstr("OK ] BesideAWaitingKernel."));
+}
+
 TEST(StreamJobs, StepDownToSharedMemory) {
   for (const std::string fault : {"import", "peer-write"}) {
     const Outcome job = shell(

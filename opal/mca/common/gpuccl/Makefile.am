@@ -1,7 +1,7 @@
 common_library = lib/gpuccl/libmca_common_gpuccl.so
 private_PROGRAMS += lib/gpuccl/libmca_common_gpuccl.so
 lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
-  %D%/device/allocation.hpp %D%/device/wiring.hpp \
+  %D%/device/allocation.hpp %D%/device/disposal.hpp %D%/device/wiring.hpp \
   %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp \
   %D%/device/runtimes.cpp %D%/device/runtimes.hpp %D%/device/shared_segment.cpp \
   %D%/device/shared_segment.hpp %D%/device/cpu/cpu_kernels.cpp %D%/device/cpu/cpu_kernels.hpp \

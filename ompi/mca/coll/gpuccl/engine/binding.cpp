@@ -154,7 +154,12 @@ char *Binding::reach(const Agreed &agreed, int rank, Side side) {
   char *first = nullptr;
   attempt(zero_copy, [&] {
     imports = &gpu_->imports_of(node_.peer(rank));
-    first = gpu_->acquire_import(node_.peer(rank), buffer.slot) + buffer.offset;
+    char *const base = gpu_->try_acquire_import(node_.peer(rank), buffer.slot);
+    if (base == nullptr) {
+      confirmation_.unmapped = true;
+      return;
+    }
+    first = base + buffer.offset;
     if (buffer.placement == Placement::exported_for_one_call) {
       one_call_mappings_.emplace_back(rank, static_cast<ExportSlot>(buffer.slot));
     }

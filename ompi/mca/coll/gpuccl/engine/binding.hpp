@@ -14,6 +14,8 @@ struct Confirmation {
   uint8_t lost = 0;
   /// Something was not there yet, or was in use.
   bool again = false;
+  /// It cannot map a buffer now, but may later.
+  bool unmapped = false;
   /// The kernels do not load.
   bool declines = false;
 };

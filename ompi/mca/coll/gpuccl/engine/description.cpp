@@ -70,14 +70,14 @@ bool Description::is_of_one_kind(const Collective &collective, Side side) const 
          location.covers(buffer.low, buffer.high - buffer.low);
 }
 
-std::vector<std::shared_ptr<const Allocation>> Description::place_tables(Gpu &gpu) {
-  std::vector<std::shared_ptr<const Allocation>> tables;
+std::vector<std::shared_ptr<const PoolBlock>> Description::place_tables(Gpu &gpu) {
+  std::vector<std::shared_ptr<const PoolBlock>> tables;
   for (size_t i = 0; i < layouts.size(); ++i) {
     const TypeLayout &layout = *layouts[i];
     if (!layout.table.empty()) {
       tables.push_back(
           gpu.table(layout.id, layout.table.data(), layout.table.size() * sizeof(Piece)));
-      strides[i].table = reinterpret_cast<const Piece *>(tables.back()->get());
+      strides[i].table = reinterpret_cast<const Piece *>(tables.back()->data());
     }
   }
   return tables;

@@ -45,7 +45,7 @@ public:
   /// kinds.
   [[nodiscard]] bool is_of_one_kind(const Collective &collective, Side side) const;
   /// Puts the irregular datatypes' tables on the GPU, for as long as the result is kept.
-  std::vector<std::shared_ptr<const Allocation>> place_tables(Gpu &gpu);
+  std::vector<std::shared_ptr<const PoolBlock>> place_tables(Gpu &gpu);
   /// That byte of a block. For the CPU, the result may point to `copy_for_cpu`.
   [[nodiscard]] Spot spot(Side side, int block, size_t offset, Strides *copy_for_cpu) const;
 

@@ -282,7 +282,7 @@ Meeting::Stage Meeting::post_confirmation() {
 // Where one rank alone has anything to bind, it need only know that the buffers are ready.
 bool Meeting::may_run_unconfirmed() const {
   const Confirmation &mine = binding_->confirmation();
-  bool may = alone_ && mine.lost == 0 && !mine.declines;
+  bool may = alone_ && mine.lost == 0 && !mine.declines && !mine.unmapped;
   for (uint64_t ranks = exposed_ranks_; may && ranks != 0; ranks &= ranks - 1) {
     may = node_.board->promised(Board::Counter::ordered, std::countr_zero(ranks), offer_vote_)
               .has_value();
@@ -298,7 +298,10 @@ Meeting::Stage Meeting::confirm() {
     if (confirmation.lost != 0) {
       node_.lose(confirmation.lost, rank == node_.rank, binding_->cause());
     }
-    again |= confirmation.again || confirmation.lost != 0;
+    for (const Agreed *agreed : confirmation.unmapped ? job_ : Job()) {
+      agreed->call->offer->forgo_exports();
+    }
+    again |= confirmation.again || confirmation.unmapped || confirmation.lost != 0;
     declined |= confirmation.declines;
   }
   if (declined) {

@@ -84,6 +84,7 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
 }
 
 bool OwnOffer::let_go() {
+  forgoes_exports_ = false;
   if (std::exchange(holds_exports_, false)) {
     gpu_->with_exports([&](Exports &exports) {
       for (const BufferOffer &buffer : offer_.buffers) {
@@ -108,7 +109,8 @@ void OwnOffer::place_tables() {
 const Offer &OwnOffer::refresh() {
   // Nothing is exported before a probe has shown that the memory comes back.
   if (!holds_exports_ && gpu_ != nullptr) {
-    holds_exports_ = node_.ranks() > 1 && (node_.transports & zero_copy) != 0 &&
+    holds_exports_ = !forgoes_exports_ && node_.ranks() > 1 &&
+                     (node_.transports & zero_copy) != 0 &&
                      node_.members[node_.rank].probed == offer_.generation;
     gpu_->with_exports([&](Exports &exports) {
       export_buffer(send_side, exports);

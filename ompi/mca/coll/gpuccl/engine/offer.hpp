@@ -87,6 +87,11 @@ public:
 
   /// Exports what it may by now, which depends on what the node has found out.
   const Offer &refresh();
+  /// Until let_go().
+  void forgo_exports() {
+    let_go();
+    forgoes_exports_ = true;
+  }
   /// Gives back what it holds on the GPU. True if it can be posted again.
   bool let_go();
   [[nodiscard]] const Offer &offer() const { return offer_; }
@@ -109,7 +114,8 @@ private:
   Offer offer_{};
   Gpu *gpu_ = nullptr;
   bool holds_exports_ = false;
-  std::vector<std::shared_ptr<const Allocation>> tables_;
+  bool forgoes_exports_ = false;
+  std::vector<std::shared_ptr<const PoolBlock>> tables_;
 };
 
 } // namespace gpuccl

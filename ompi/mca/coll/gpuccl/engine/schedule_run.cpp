@@ -92,7 +92,7 @@ ScheduleRun::ScheduleRun(Gpu &gpu, const ScheduleProgram &program, Carriage carr
   }
   gpu.prepare_executor(carriage.protocol);
   table_ = gpu.table(program.id, program.table.data(), program.table.size() * sizeof(Instruction));
-  execution_.table = reinterpret_cast<const Instruction *>(table_->get());
+  execution_.table = reinterpret_cast<const Instruction *>(table_->data());
   open_memory(carriage);
   size_blocks(call.sharers);
 }

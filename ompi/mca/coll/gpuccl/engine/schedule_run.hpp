@@ -92,7 +92,7 @@ private:
   const ScheduleProgram &program_;
   ScheduleCall call_;
   Medium medium_;
-  std::shared_ptr<const Allocation> table_;
+  std::shared_ptr<const PoolBlock> table_;
   Execution execution_{};
   std::optional<CopyProxy> proxy_;
   std::optional<net::LaneProxy> network_proxy_;

@@ -8,7 +8,7 @@ namespace gpuccl {
 class Allocation {
 public:
   Allocation(Device &device, size_t bytes, MemoryKind kind = MemoryKind::plain)
-      : memory_(device.allocate(bytes, kind), {&device, kind}) {}
+      : memory_(device.allocate(bytes, kind), {&device, bytes, kind}) {}
 
   [[nodiscard]] char *get() const { return memory_.get(); }
   [[nodiscard]] Location location() const { return runtime().locate(get()); }
@@ -21,8 +21,11 @@ public:
 private:
   struct Deallocate {
     Device *device;
+    size_t bytes;
     MemoryKind kind;
-    void operator()(char *memory) const { device->deallocate(memory, kind); }
+    void operator()(char *memory) const {
+      device->disposal.add(bytes, [*this, memory] { device->deallocate(memory, kind); });
+    }
   };
 
   [[nodiscard]] Runtime &runtime() const { return memory_.get_deleter().device->runtime(); }

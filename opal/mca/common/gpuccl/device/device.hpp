@@ -2,6 +2,7 @@
 // current device as they found it.
 #pragma once
 
+#include "device/disposal.hpp"
 #include "device/streams.hpp"
 #include "device/wiring.hpp"
 #include "kernels/execution.hpp"
@@ -156,6 +157,8 @@ public:
   virtual Streams &streams() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.
   virtual void check_health() = 0;
+
+  Disposal disposal;
 };
 
 /// A vendor's runtime. Only open() may create a context.

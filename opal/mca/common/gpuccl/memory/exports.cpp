@@ -69,6 +69,7 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
   ExportTable::Entry &entry = table_.entries.at(*slot);
   entry.handle = device_.export_memory(location.base);
   entry.for_one_call = !fits;
+  entry.bytes = round_up(location.bytes, device_page_bytes);
   entry.serial.store(++last_serial, std::memory_order_release);
   records_.at(*slot) = {location, fits && term != Term::own, 1, !fits || term == Term::own};
   if (records_.at(*slot).kept) {

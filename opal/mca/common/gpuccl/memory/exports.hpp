@@ -19,6 +19,8 @@ struct ExportTable {
     std::atomic<uint64_t> serial;
     /// Peers must close their mappings before the call ends.
     bool for_one_call;
+    /// What a mapping keeps alive.
+    size_t bytes;
     IpcHandle handle;
   };
   std::array<Entry, slots> entries;

@@ -6,6 +6,9 @@
 
 namespace gpuccl {
 
+/// Eight processes on one GPU then hold no more than the exports' own budget.
+constexpr size_t backlog_share = 128;
+
 Imports::~Imports() {
   for (Mapping &mapping : mappings_) {
     close(mapping);
@@ -22,10 +25,22 @@ char *Imports::acquire(ExportSlot slot) {
     sweep();
     fault_point(Fault::import_memory);
     mapping.base = device_.import_memory(entry.handle);
+    mapping.bytes = entry.bytes;
     mapping.serial.store(serial, std::memory_order_release);
   }
   mapping.users += entry.for_one_call ? 1 : 0;
   return mapping.base;
+}
+
+char *Imports::try_acquire(ExportSlot slot) {
+  if (find(slot) == nullptr && device_.disposal.is_put_off()) {
+    sweep();
+    if (table_.entries[slot].for_one_call ||
+        device_.disposal.backlog_bytes() > device_.facts().memory_bytes / backlog_share) {
+      return nullptr;
+    }
+  }
+  return acquire(slot);
 }
 
 void Imports::release(ExportSlot slot) {
@@ -48,7 +63,10 @@ void Imports::sweep() {
 void Imports::close(Mapping &mapping) {
   if (mapping.base != nullptr) {
     mapping.serial = 0;
-    device_.close_import(std::exchange(mapping.base, nullptr));
+    device_.disposal.add(mapping.bytes,
+                         [&device = device_, base = std::exchange(mapping.base, nullptr)] {
+                           device.close_import(base);
+                         });
   }
 }
 

@@ -14,6 +14,8 @@ public:
 
   /// Maps the allocation's base, for as long as the owner holds the export.
   char *acquire(ExportSlot slot);
+  /// The same, or null while closing is put off and would then keep too much freed memory alive.
+  char *try_acquire(ExportSlot slot);
   /// That mapping if it is open, or else null. Needs no lock while the owner holds the export.
   [[nodiscard]] char *find(ExportSlot slot) const {
     const Mapping &mapping = mappings_[slot];
@@ -30,6 +32,7 @@ private:
   struct Mapping {
     char *base = nullptr;
     std::atomic<uint64_t> serial = 0;
+    size_t bytes = 0;
     unsigned users = 0;
   };
 

@@ -6,10 +6,6 @@
 namespace gpuccl {
 namespace {
 
-size_t most_kept_bytes(MemoryKind kind) {
-  return size_t{kind == MemoryKind::pinned ? 128U : 32U} << 20;
-}
-
 bool is_free(const std::shared_ptr<PoolBlock> &block) { return block.use_count() == 1; }
 
 } // namespace
@@ -33,21 +29,22 @@ std::shared_ptr<PoolBlock> Pool::take(size_t bytes) {
   if (const auto found = std::ranges::find_if(alike, is_free); found != alike.end()) {
     return *found;
   }
-  if (size > most_kept_bytes(kind_)) {
+  // Blocks that cannot be freed now are better used again.
+  const size_t most = device_ != nullptr && device_->disposal.is_put_off() ? SIZE_MAX : most_bytes_;
+  if (size > most) {
     return std::make_shared<PoolBlock>(device_, kind_, bytes);
   }
-  make_room(size);
+  shrink_to(most - size);
   auto block = std::make_shared<PoolBlock>(device_, kind_, size);
-  if (kept_bytes_ + size <= most_kept_bytes(kind_)) {
+  if (kept_bytes_ + size <= most) {
     kept_bytes_ += size;
     alike.push_back(block);
   }
   return block;
 }
 
-void Pool::make_room(size_t bytes) {
-  for (size_t power = blocks_.size();
-       power-- > 0 && kept_bytes_ + bytes > most_kept_bytes(kind_);) {
+void Pool::shrink_to(size_t bytes) {
+  for (size_t power = blocks_.size(); power-- > 0 && kept_bytes_ > bytes;) {
     kept_bytes_ -= std::erase_if(blocks_[power], is_free) << power;
   }
 }

@@ -35,17 +35,19 @@ private:
 /// A block is free again once the pool is its only owner. Not thread-safe.
 class Pool {
 public:
-  explicit Pool(std::shared_ptr<Device> device = {}, MemoryKind kind = MemoryKind::pinned)
-      : device_(std::move(device)), kind_(kind) {}
+  explicit Pool(std::shared_ptr<Device> device = {}, MemoryKind kind = MemoryKind::pinned,
+                size_t most_bytes = size_t{128} << 20)
+      : device_(std::move(device)), kind_(kind), most_bytes_(most_bytes) {}
 
   /// Of at least that size, and aligned to a page.
   std::shared_ptr<PoolBlock> take(size_t bytes);
 
 private:
-  void make_room(size_t bytes);
+  void shrink_to(size_t bytes);
 
   std::shared_ptr<Device> device_;
   MemoryKind kind_;
+  size_t most_bytes_;
   /// By the power of two that is their size.
   std::array<std::vector<std::shared_ptr<PoolBlock>>, 64> blocks_;
   size_t kept_bytes_ = 0;

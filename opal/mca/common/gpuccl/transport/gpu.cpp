@@ -1,5 +1,7 @@
 #include "transport/gpu.hpp"
 
+#include "kernels/reductions.hpp"
+
 #include <algorithm>
 #include <vector>
 
@@ -51,6 +53,11 @@ Gpu::Link &Gpu::link(const Peer &peer) {
 char *Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
   const std::lock_guard lock(mutex_);
   return link(peer).imports.acquire(slot);
+}
+
+char *Gpu::try_acquire_import(const Peer &peer, ExportSlot slot) {
+  const std::lock_guard lock(mutex_);
+  return link(peer).imports.try_acquire(slot);
 }
 
 const Imports &Gpu::imports_of(const Peer &peer) {
@@ -110,20 +117,22 @@ char *Gpu::pinned_window(const Peer &peer) {
   return window;
 }
 
-std::shared_ptr<const Allocation> Gpu::table(uint64_t id, const void *data, size_t bytes) {
-  constexpr size_t most_bytes = size_t{4} << 20;
-  constexpr size_t least_charge = most_bytes / 256;
+std::shared_ptr<const PoolBlock> Gpu::table(uint64_t id, const void *data, size_t bytes) {
+  constexpr size_t least_charge = most_table_bytes / 256;
   const std::lock_guard lock(mutex_);
   if (const auto known = std::ranges::find(tables_, id, &Table::id); known != tables_.end()) {
     tables_.splice(tables_.begin(), tables_, known);
     return known->memory;
   }
-  auto memory = std::make_shared<const Allocation>(*device_, bytes);
-  memory->copy(data, memory->get(), bytes);
-  if (bytes <= most_bytes) {
-    tables_.push_front({id, std::max(bytes, least_charge), memory});
+  std::shared_ptr<const PoolBlock> memory = table_pool_.take(bytes);
+  Runtime &runtime = device_->runtime();
+  runtime.copy(runtime.locate(memory->data()),
+               {static_cast<const char *>(data), memory->data(), bytes});
+  if (bytes <= most_table_bytes) {
+    tables_.push_front({id, std::max(memory->bytes(), least_charge), memory});
     size_t total = 0;
-    tables_.remove_if([&](const Table &table) { return (total += table.bytes) > most_bytes; });
+    tables_.remove_if(
+        [&](const Table &table) { return (total += table.bytes) > most_table_bytes; });
   }
   return memory;
 }
@@ -138,6 +147,28 @@ void Gpu::prepare_executor(Protocol protocol) {
   const std::lock_guard lock(mutex_);
   fault_point(Fault::load);
   device_->prepare_executor(protocol);
+}
+
+void Gpu::prepare_for_streams() {
+  const std::lock_guard lock(mutex_);
+  fault_point(Fault::load);
+  device_->streams().prepare();
+  for (int element = 0; element < GPUCCL_ELEMENT_COUNT; ++element) {
+    for (int op = 0; op < GPUCCL_OPERATOR_COUNT; ++op) {
+      const Reduction reduction{static_cast<gpuccl_element>(element),
+                                static_cast<gpuccl_operator>(op)};
+      if (facts_of(reduction).exists) {
+        device_->prepare(reduction);
+      }
+    }
+  }
+  for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
+    device_->prepare_executor(protocol);
+  }
+  // The other ranks on this GPU may be allocating now, so a failure proves less than it does later.
+  for (int attempt = 0; attempt < 4 && !release_probed_; ++attempt) {
+    release_probed_ = releases_exports_ = probe_release(*device_);
+  }
 }
 
 std::optional<bool> Gpu::reaches(const Peer &peer, uint16_t generation) {

@@ -42,6 +42,7 @@ public:
     return with_exports([&](Exports &exports) { return exports.acquire(location, term); });
   }
   char *acquire_import(const Peer &peer, ExportSlot slot);
+  char *try_acquire_import(const Peer &peer, ExportSlot slot);
   const Imports &imports_of(const Peer &peer);
   void release_import(const Peer &peer, ExportSlot slot);
   /// Closes what peers have withdrawn, and withdraws what the program has freed.
@@ -65,10 +66,12 @@ public:
   Pool &device_pool() { return device_pool_; }
 
   /// A copy on the device of a table that never changes. Recent ones are kept.
-  std::shared_ptr<const Allocation> table(uint64_t id, const void *data, size_t bytes);
+  std::shared_ptr<const PoolBlock> table(uint64_t id, const void *data, size_t bytes);
 
   void prepare(Reduction reduction);
   void prepare_executor(Protocol protocol);
+  /// Does now what calls do at first need and what would wait for the kernels on streams.
+  void prepare_for_streams();
   /// Returns a ticket for Peer::finished().
   template <class Work>
   uint64_t launch(Queue queue, Reduction reduction, const Work &work, bool writes_locally = false) {
@@ -102,7 +105,9 @@ private:
 
   std::shared_ptr<Device> device_;
   Pool pinned_pool_{device_};
-  Pool device_pool_{device_, MemoryKind::coherent};
+  Pool device_pool_{device_, MemoryKind::coherent, size_t{32} << 20};
+  static constexpr size_t most_table_bytes = size_t{4} << 20;
+  Pool table_pool_{device_, MemoryKind::plain, most_table_bytes};
   Peer &self_;
   uint16_t generation_;
   std::mutex mutex_;
@@ -112,7 +117,7 @@ private:
   struct Table {
     uint64_t id;
     size_t bytes;
-    std::shared_ptr<const Allocation> memory;
+    std::shared_ptr<const PoolBlock> memory;
   };
   /// The newest is first.
   std::list<Table> tables_;

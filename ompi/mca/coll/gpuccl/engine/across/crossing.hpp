@@ -80,7 +80,7 @@ private:
     Description description;
   };
   std::unique_ptr<Shadowed> shadowed_;
-  std::vector<std::shared_ptr<const Allocation>> tables_;
+  std::vector<std::shared_ptr<const PoolBlock>> tables_;
   std::optional<Packer> packer_;
   std::optional<Conversation> conversation_;
   std::optional<Vote> vote_;

@@ -13,7 +13,7 @@ Reduction copier(const Description &description) {
 
 } // namespace
 
-std::optional<std::vector<std::shared_ptr<const Allocation>>>
+std::optional<std::vector<std::shared_ptr<const PoolBlock>>>
 Packer::prepare(const Collective &collective, Description &description, Gpu *gpu) {
   if (gpu == nullptr || !description.is_of_one_kind(collective, send_side) ||
       !description.is_of_one_kind(collective, recv_side)) {

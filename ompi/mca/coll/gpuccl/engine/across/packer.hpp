@@ -11,7 +11,7 @@ class Packer {
 public:
   /// Readies the GPU for a call that has device buffers. Nothing, with a warning, if the kernels
   /// cannot work on those. The result must outlive the packer.
-  static std::optional<std::vector<std::shared_ptr<const Allocation>>>
+  static std::optional<std::vector<std::shared_ptr<const PoolBlock>>>
   prepare(const Collective &collective, Description &description, Gpu *gpu);
 
   /// `gpu` is null if both buffers are on the host. It `takes_turns` with other processes on it.

@@ -6,10 +6,15 @@
 namespace gpuccl::stream {
 namespace {
 
+Error on_another_gpu() {
+  return {
+      gpuccl_bad_buffer,
+      "a call on a stream is on another GPU or context than the one that this process uses in MPI"};
+}
+
 void require_reach(Device &device, const Buffer &buffer, const Location &location) {
   if (location.on_device() && !device.holds(location)) {
-    throw Error(gpuccl_bad_buffer, "a call on a stream has a buffer on another GPU or context than "
-                                   "the one that this process uses in MPI");
+    throw on_another_gpu();
   }
   for (int index = 0; !location.on_device() && index < buffer.blocks(); ++index) {
     if (const Block block = buffer.block(index);
@@ -102,11 +107,12 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
                            : cpu::WorkStream::exists(stream) ? load_runtime(Backend::cpu).current()
                                                              : process_.current_gpu();
     const BesideCaptures beside(*place.runtime);
-    static_cast<void>(process_.station.gpu_for(place));
-    const std::shared_ptr<Device> device = process_.station.device();
-    fault_point(Fault::load);
-    device->streams().prepare();
-    keeper_.emplace(device);
+    Gpu *const gpu = process_.station.gpu_for(place);
+    if (gpu == nullptr) {
+      throw on_another_gpu();
+    }
+    gpu->prepare_for_streams();
+    keeper_.emplace(gpu->shared_device());
     steward_.emplace(process_);
   }
   if (!keeper_->device->alive()) {
@@ -114,6 +120,8 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
   }
   const BesideCaptures beside(keeper_->device->runtime());
   const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
+  endpoint->claim = keeper_->device->disposal.put_off(
+      [this, &opened = *endpoint] { return !keeper_->has_graphs() && opened.at_rest(); });
   steward_->watch(endpoint->sentry);
   return endpoints_[&communicator] = endpoint;
 }
@@ -172,7 +180,7 @@ void Dispatcher::drain(Endpoint &endpoint) {
 
 void Dispatcher::drop_departed() {
   std::vector<std::shared_ptr<Endpoint>> unused;
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   std::erase_if(departed_, [&](const std::shared_ptr<Endpoint> &endpoint) {
     if (endpoint.use_count() > 1) {
       return false;
@@ -180,6 +188,10 @@ void Dispatcher::drop_departed() {
     steward_->forget(unused.emplace_back(endpoint)->sentry);
     return true;
   });
+  lock.unlock();
+  if (!std::exchange(unused, {}).empty()) {
+    keeper_->device->disposal.flush();
+  }
 }
 
 void Dispatcher::leave(gpuccl_communicator &communicator) {
@@ -210,7 +222,9 @@ void Dispatcher::close() {
     steward_->stop();
     for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {
       endpoint->sentry.dismiss();
+      endpoint->claim.reset();
     }
+    keeper_->device->disposal.flush();
     keeper_.reset();
     steward_.reset();
   }

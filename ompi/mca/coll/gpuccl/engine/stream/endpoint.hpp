@@ -30,6 +30,10 @@ public:
       : communicator_handle_(retained(process.host, communicator.handle)), device(std::move(on)),
         sentry(process, communicator, *device) {}
 
+  Endpoint(const Endpoint &) = delete;
+  Endpoint &operator=(const Endpoint &) = delete;
+  ~Endpoint() { claim.reset(); }
+
   /// To one rank, or to Link::everyone.
   Way &way(int peer) {
     if (peer == Link::everyone) {
@@ -69,6 +73,8 @@ public:
 
   const std::shared_ptr<Device> device;
   Sentry sentry;
+  /// On the device's Disposal.
+  std::shared_ptr<void> claim;
 
 private:
   std::mutex mutex_;

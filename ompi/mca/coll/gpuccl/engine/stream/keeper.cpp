@@ -28,14 +28,18 @@ void Keeper::keep(Holdings holdings, std::shared_ptr<StreamEvent> end) {
 }
 
 void Keeper::keep_in_graph(Holdings holdings, Stream stream) {
-  const std::shared_ptr<void> token(nullptr, [gone = graph_gone_](void *) { *gone = true; });
+  ++graphs_->live;
+  const std::shared_ptr<void> token(nullptr, [graphs = graphs_](void *) {
+    --graphs->live;
+    graphs->one_gone = true;
+  });
   device->streams().keep_in_graph(stream, token);
   const std::lock_guard lock(mutex_);
   in_graphs_.push_back({std::move(holdings), token});
 }
 
 bool Keeper::tidy(bool thorough) {
-  if (!has_queued_ && !*graph_gone_) {
+  if (!has_queued_ && !graphs_->one_gone) {
     return false;
   }
   const BesideCaptures beside(device->runtime());
@@ -47,7 +51,7 @@ bool Keeper::tidy(bool thorough) {
   if (thorough) {
     queued_.remove_if([](const auto &entry) { return entry.second->passed(); });
   }
-  if (*graph_gone_ && graph_gone_->exchange(false)) {
+  if (graphs_->one_gone && graphs_->one_gone.exchange(false)) {
     in_graphs_.remove_if([](const InGraph &entry) { return entry.token.expired(); });
   }
   has_queued_ = !queued_.empty();

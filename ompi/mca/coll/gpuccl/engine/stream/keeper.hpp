@@ -22,6 +22,7 @@ public:
 
   void keep(Holdings holdings, std::shared_ptr<StreamEvent> end);
   void keep_in_graph(Holdings holdings, Stream stream);
+  [[nodiscard]] bool has_graphs() const { return graphs_->live > 0; }
   /// Whether it has let go of anything. Unless `thorough`, it stops at the first event that has not
   /// passed.
   bool tidy(bool thorough);
@@ -36,13 +37,17 @@ private:
     std::shared_ptr<Device> device;
     std::vector<std::unique_ptr<StreamEvent>> events;
   };
+  struct Graphs {
+    std::atomic<int> live = 0;
+    std::atomic<bool> one_gone = false;
+  };
   struct InGraph {
     Holdings holdings;
     std::weak_ptr<void> token;
   };
 
   std::shared_ptr<Spares> spares_{new Spares{{}, device, {}}};
-  std::shared_ptr<std::atomic<bool>> graph_gone_ = std::make_shared<std::atomic<bool>>(false);
+  std::shared_ptr<Graphs> graphs_ = std::make_shared<Graphs>();
   std::atomic<bool> has_queued_ = false;
   std::mutex mutex_;
   Pool pinned_;

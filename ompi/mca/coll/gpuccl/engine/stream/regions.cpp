@@ -130,11 +130,13 @@ void Regions::free(char *memory) {
   }
   --count_;
   // First, as peers' kernels use their mappings for as long as this rank's own do.
-  const Region &region = entry.mapped();
-  if (region.device->alive()) {
-    region.device->streams().wait_for_all();
+  const std::shared_ptr<Device> device = entry.mapped().device;
+  if (device->alive()) {
+    device->streams().wait_for_all();
   }
-  withdraw(region);
+  withdraw(entry.mapped());
+  entry = {};
+  device->disposal.flush();
 }
 
 uint64_t Regions::shown_to(int process, const char *bytes, size_t length) {

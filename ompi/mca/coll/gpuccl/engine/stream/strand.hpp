@@ -30,7 +30,7 @@ class Strand {
 public:
   explicit Strand(Device &device)
       : on_device(device, MemoryKind::plain), on_host(device, MemoryKind::pinned),
-        ticket(std::make_shared<Ticket>(device.streams())) {}
+        ticket(std::make_shared<Ticket>(device)) {}
 
   /// Puts the stream behind the last call.
   void follow(Stream stream, StreamState state);

@@ -43,6 +43,7 @@ void Submission::run() {
     throw_if_failed();
     find_ways();
     connect();
+    const auto no_disposal = keeper_.device->disposal.hold_for_launch();
     std::pmr::vector<std::unique_lock<std::mutex>> locks(&memory_);
     for (Strand *strand : strands_) {
       locks.emplace_back(strand->mutex);

@@ -2,16 +2,18 @@
 // microsecond, and this costs a launch only when the communicator changes streams.
 #pragma once
 
-#include "device/streams.hpp"
+#include "device/allocation.hpp"
 #include "kernels/stream/program.hpp"
 
 #include <cstring>
+#include <optional>
+#include <span>
 
 namespace gpuccl::stream {
 
 class Ticket final : public StreamEvent {
 public:
-  explicit Ticket(Streams &streams) : streams_(streams) {}
+  explicit Ticket(Device &device) : device_(device), streams_(device.streams()) {}
 
   /// Gives the program's round the next ticket, before its launch.
   void issue(Program &program) {
@@ -20,10 +22,7 @@ public:
     next_ = {{following<Crew>(reinterpret_cast<Job *>(program.jobs))->counters, ++issued_},
              round.lanes};
   }
-  void record(Stream /*stream*/) override {
-    last_ = next_;
-    seen_.reset();
-  }
+  void record(Stream /*stream*/) override { last_ = next_; }
   void hold(Stream stream) override {
     Program program{};
     Job job{nullptr, sizeof(Job) + sizeof(Turn), 0, 1, static_cast<uint32_t>(Job::Type::turn)};
@@ -32,24 +31,35 @@ public:
     std::memcpy(program.jobs + sizeof job, &last_.first, sizeof(Turn));
     streams_.launch(stream, program, 1);
   }
+  // By a copy, since a kernel that waited could hold up the streams that share its queue.
   bool passed() override {
-    if (seen_ == nullptr) {
+    const auto &[turn, lanes] = last_;
+    if (copied_ == nullptr) {
+      copy_.emplace(device_, sizeof(Counters), MemoryKind::pinned);
       own_stream_ = streams_.make_stream();
-      hold(own_stream_.get());
-      seen_ = streams_.make_event();
-      seen_->record(own_stream_.get());
+      copied_ = streams_.make_event();
+    } else if (!copied_->passed()) {
+      return false;
+    } else if (std::ranges::all_of(
+                   std::span(reinterpret_cast<const Counters *>(copy_->get())->lanes, lanes),
+                   [&](const Counters::Lane &lane) { return lane.ticket >= last_.first.ticket; })) {
+      return true;
     }
-    return seen_->passed();
+    streams_.copy(own_stream_.get(), turn.counters, copy_->get(), sizeof(Counters));
+    copied_->record(own_stream_.get());
+    return false;
   }
 
 private:
+  Device &device_;
   Streams &streams_;
   uint64_t issued_ = 0;
   /// With their lanes.
   std::pair<Turn, unsigned> next_{};
   std::pair<Turn, unsigned> last_{};
+  std::optional<Allocation> copy_;
   std::shared_ptr<void> own_stream_;
-  std::unique_ptr<StreamEvent> seen_;
+  std::unique_ptr<StreamEvent> copied_;
 };
 
 } // namespace gpuccl::stream

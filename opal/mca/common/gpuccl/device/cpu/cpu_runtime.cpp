@@ -152,7 +152,10 @@ public:
     std::memcpy(&address, handle.data(), sizeof address);
     return memory_.import_segment(address);
   }
-  void close_import(char *mapping) noexcept override { memory_.close_import(mapping); }
+  void close_import(char *mapping) noexcept override {
+    streams().wait_for_all(); // As on a GPU, so that tests meet the same deadlocks.
+    memory_.close_import(mapping);
+  }
   char *pin(char *host, size_t /*bytes*/) override { return host; }
   void unpin(char * /*host*/) noexcept override {}
   NicView show_to_nic(char *base, size_t /*bytes*/) override { return {memory_.unguard(base)}; }

@@ -1,0 +1,110 @@
+// A kernel that waits on a stream holds up nothing else of gpuccl's. On a GPU, unmapping, freeing
+// and loading a kernel would all wait for it.
+#include "test/mpi/stream_support.hpp"
+
+#include <thread>
+
+namespace {
+
+using namespace std::chrono_literals;
+
+class BesideAWaitingKernel : public OnStream {
+protected:
+  void SetUp() override {
+    NEEDS(size_ == 2, "runs with two ranks");
+    settled_use(); // Earlier tests' mappings are gone.
+  }
+
+  /// Rank 0 has a receive under way all through `work`, which rank 1 answers only afterwards.
+  void while_waiting(const std::function<void()> &work) const {
+    pass();
+    EXPECT_EQ(outcome(group_), MPI_SUCCESS);
+    if (me_ == 0) {
+      pass();
+    }
+    work();
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (me_ == 1) {
+      pass();
+    }
+    EXPECT_EQ(outcome(group_), MPI_SUCCESS);
+    EXPECT_TRUE(message_.count_from(1));
+  }
+  void pass() const { me_ == 0 ? receive(message_, 1, 0, group_) : send(message_, 0, 0, group_); }
+
+  /// Rank 1 has a new allocation of that size, and frees it. Rank 0 may not free anything.
+  [[nodiscard]] std::string sum_in_new_memory(size_t bytes) const {
+    const Region region = me_ == 1 ? Region::allocate(Memory::device, bytes) : kept_;
+    Spec spec = spec_of(gpuccl_allreduce, 1000);
+    spec.in_place = true;
+    spec.send.allocate = spec.recv.allocate = [&](size_t length) { return region.part(0, length); };
+    group_.expect(spec);
+    return last_path();
+  }
+
+  static int64_t settled_use() {
+    std::this_thread::sleep_for(700ms);
+    MPI_Barrier(MPI_COMM_WORLD);
+    const int64_t used = device_bytes_in_use();
+    MPI_Barrier(MPI_COMM_WORLD);
+    return used;
+  }
+
+  const Group group_{Parameters{{"layout", "1x1"}}};
+  const Words message_{4, static_cast<Word>(me_)};
+  const Region kept_ = Region::allocate(Memory::device, mib);
+};
+
+TEST_F(BesideAWaitingKernel, PlainCallsFollowReallocationsInBoundedMemory) {
+  // Just over half of what may wait to be unmapped.
+  const size_t bytes = device().facts().memory_bytes / 256 + 2 * mib;
+  int64_t before = 0;
+  while_waiting([&] {
+    EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
+    EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
+    for (int round = 0; round < 3; ++round) {
+      EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "arena"));
+    }
+    before = settled_use();
+    // The sweeper has had its turns, and has not stopped this process's launches.
+    EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "arena"));
+  });
+  // With a ticket in the place of an event.
+  EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
+  const int64_t freed = before - settled_use();
+  EXPECT_TRUE(me_ == 1 || freed >= static_cast<int64_t>(bytes)) << freed;
+  EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
+}
+
+TEST_F(BesideAWaitingKernel, PlainCallsUseKernelsForTheFirstTime) {
+  std::vector<std::unique_ptr<Trial>> trials;
+  for (const Element &element : elements()) {
+    Spec spec = spec_of(gpuccl_allreduce, 100);
+    spec.element = &element;
+    spec.op = element.ops.front();
+    trials.push_back(std::make_unique<Trial>(spec, group_.ranks));
+  }
+  std::optional<Group> ring;
+  std::optional<Trial> scheduled;
+  while_waiting([&] {
+    std::ranges::for_each(trials, [](const auto &trial) { Group::expect(*trial); });
+    ring.emplace(Parameters{{"layout", "1x2"}, {"allreduce_algorithm", "ring"}});
+    Group::expect(scheduled.emplace(spec_of(gpuccl_allreduce, 100), ring->ranks));
+    EXPECT_TRUE(last_path().starts_with("ring")) << last_path();
+  });
+}
+
+TEST_F(BesideAWaitingKernel, AGraphCountsAsOneUntilItIsGone) {
+  const size_t bytes = device().facts().memory_bytes / 100;
+  streams().begin_capture(stream_);
+  EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
+  auto graph = streams().end_capture(stream_);
+  EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
+  settled_use();
+  EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "arena"));
+  graph.reset();
+  settled_use();
+  EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
+}
+
+} // namespace
