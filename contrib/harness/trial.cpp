@@ -2,7 +2,15 @@
 
 #include "api/gpuccl.h"
 
+#include <algorithm>
+
 namespace harness {
+
+constexpr std::array directly_enqueued{gpuccl_allgather,      gpuccl_alltoall,
+                                       gpuccl_alltoallv,      gpuccl_gather,
+                                       gpuccl_scatter,        gpuccl_bcast,
+                                       gpuccl_allreduce,      gpuccl_reduce,
+                                       gpuccl_reduce_scatter, gpuccl_reduce_scatter_block};
 
 Trial::Trial(Spec spec, const Ranks &ranks)
     : spec_(std::move(spec)), ranks_(ranks), reference_(spec_, ranks),
@@ -61,18 +69,18 @@ std::string Trial::check() {
 
 MPI_Request &Trial::persistent_request() {
   if (request_ == MPI_REQUEST_NULL) {
-    call();
+    call(Form::persistent);
   }
   return request_;
 }
 
 int Trial::start() {
-  if (spec_.form == Form::enqueued) {
-    return enqueue();
+  if (spec_.form == Form::enqueued && std::ranges::count(directly_enqueued, spec_.kind) == 0) {
+    return gpuccl_start_enqueue(&persistent_request(), spec_.stream);
   }
   return spec_.form == Form::persistent && spec_.kind != gpuccl_reduce_local
              ? MPI_Start(&persistent_request())
-             : call();
+             : call(spec_.form);
 }
 
 int Trial::wait() {
@@ -98,73 +106,52 @@ int Trial::run() {
   return result != MPI_SUCCESS ? result : wait();
 }
 
+#define PLAIN(name, Name, ...)                                                                     \
+  form == Form::blocking ? MPI_##Name(__VA_ARGS__, ranks_.comm)                                    \
+  : form == Form::nonblocking                                                                      \
+      ? MPI_I##name(__VA_ARGS__, ranks_.comm, &request_)                                           \
+      : HARNESS_INIT(Name)(__VA_ARGS__, ranks_.comm, MPI_INFO_NULL, &request_)
 #define CALL(name, Name, ...)                                                                      \
+  case gpuccl_##name: {                                                                            \
+    return PLAIN(name, Name, __VA_ARGS__);                                                         \
+  }
+#define CALL_OR_ENQUEUE(name, Name, ...)                                                           \
   case gpuccl_##name:                                                                              \
-    return spec_.form == Form::blocking ? MPI_##Name(__VA_ARGS__, ranks_.comm)                     \
-           : spec_.form == Form::nonblocking                                                       \
-               ? MPI_I##name(__VA_ARGS__, ranks_.comm, &request_)                                  \
-               : HARNESS_INIT(Name)(__VA_ARGS__, ranks_.comm, MPI_INFO_NULL, &request_)
+    return form == Form::enqueued                                                                  \
+               ? gpuccl_##name##_enqueue(__VA_ARGS__, ranks_.comm, spec_.stream)                   \
+               : PLAIN(name, Name, __VA_ARGS__)
 #define EVEN(address, side) address, (side).count, (side).type
 #define UNEVEN(address, side)                                                                      \
   address, (side).counts.data(), (side).displacements.data(), (side).type
 #define MIXED(address, side, at)                                                                   \
   address, (side).counts.data(), (side).at.data(), (side).types.data()
 
-#define ENQUEUE(name, ...)                                                                         \
-  case gpuccl_##name: return gpuccl_##name##_enqueue(__VA_ARGS__, ranks_.comm, spec_.stream)
-
-const void *Trial::from() const { return input_in_recv() ? MPI_IN_PLACE : send_.base; }
-
-void *Trial::to() const {
-  return reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
-}
-
-int Trial::enqueue() {
+int Trial::call(Form form) {
+  const void *from = input_in_recv() ? MPI_IN_PLACE : send_.base;
+  void *to = reference_.in_place && reference_.recv.empty() ? MPI_IN_PLACE : recv_.base;
   const int root = reference_.root;
   const auto count = static_cast<int>(spec_.count);
   MPI_Datatype type = spec_.element->handle();
   MPI_Op op = spec_.element->handle_of(spec_.op);
   const LaidOut &only = reference_.is_root ? send_ : recv_;
   switch (spec_.kind) {
-    ENQUEUE(allgather, EVEN(from(), send_), EVEN(to(), recv_));
-    ENQUEUE(alltoall, EVEN(from(), send_), EVEN(to(), recv_));
-    ENQUEUE(alltoallv, UNEVEN(from(), send_), UNEVEN(to(), recv_));
-    ENQUEUE(gather, EVEN(from(), send_), EVEN(to(), recv_), root);
-    ENQUEUE(scatter, EVEN(from(), send_), EVEN(to(), recv_), root);
-    ENQUEUE(bcast, EVEN(only.base, only), root);
-    ENQUEUE(allreduce, from(), to(), count, type, op);
-    ENQUEUE(reduce, from(), to(), count, type, op, root);
-    ENQUEUE(reduce_scatter, from(), to(), reference_.parts.data(), type, op);
-    ENQUEUE(reduce_scatter_block, from(), to(), reference_.parts[0], type, op);
-  default: return gpuccl_start_enqueue(&persistent_request(), spec_.stream);
-  }
-}
-
-int Trial::call() {
-  const void *from = this->from();
-  void *to = this->to();
-  const int root = reference_.root;
-  const auto count = static_cast<int>(spec_.count);
-  MPI_Datatype type = spec_.element->handle();
-  MPI_Op op = spec_.element->handle_of(spec_.op);
-  const LaidOut &only = reference_.is_root ? send_ : recv_;
-  switch (spec_.kind) {
-    CALL(allgather, Allgather, EVEN(from, send_), EVEN(to, recv_));
+    CALL_OR_ENQUEUE(allgather, Allgather, EVEN(from, send_), EVEN(to, recv_));
     CALL(allgatherv, Allgatherv, EVEN(from, send_), UNEVEN(to, recv_));
-    CALL(alltoall, Alltoall, EVEN(from, send_), EVEN(to, recv_));
-    CALL(alltoallv, Alltoallv, UNEVEN(from, send_), UNEVEN(to, recv_));
+    CALL_OR_ENQUEUE(alltoall, Alltoall, EVEN(from, send_), EVEN(to, recv_));
+    CALL_OR_ENQUEUE(alltoallv, Alltoallv, UNEVEN(from, send_), UNEVEN(to, recv_));
     CALL(alltoallw, Alltoallw, MIXED(from, send_, displacements), MIXED(to, recv_, displacements));
-    CALL(gather, Gather, EVEN(from, send_), EVEN(to, recv_), root);
+    CALL_OR_ENQUEUE(gather, Gather, EVEN(from, send_), EVEN(to, recv_), root);
     CALL(gatherv, Gatherv, EVEN(from, send_), UNEVEN(to, recv_), root);
-    CALL(scatter, Scatter, EVEN(from, send_), EVEN(to, recv_), root);
+    CALL_OR_ENQUEUE(scatter, Scatter, EVEN(from, send_), EVEN(to, recv_), root);
     CALL(scatterv, Scatterv, UNEVEN(from, send_), EVEN(to, recv_), root);
-    CALL(bcast, Bcast, EVEN(only.base, only), root);
-    CALL(allreduce, Allreduce, from, to, count, type, op);
+    CALL_OR_ENQUEUE(bcast, Bcast, EVEN(only.base, only), root);
+    CALL_OR_ENQUEUE(allreduce, Allreduce, from, to, count, type, op);
     CALL(scan, Scan, from, to, count, type, op);
     CALL(exscan, Exscan, from, to, count, type, op);
-    CALL(reduce, Reduce, from, to, count, type, op, root);
-    CALL(reduce_scatter, Reduce_scatter, from, to, reference_.parts.data(), type, op);
-    CALL(reduce_scatter_block, Reduce_scatter_block, from, to, reference_.parts[0], type, op);
+    CALL_OR_ENQUEUE(reduce, Reduce, from, to, count, type, op, root);
+    CALL_OR_ENQUEUE(reduce_scatter, Reduce_scatter, from, to, reference_.parts.data(), type, op);
+    CALL_OR_ENQUEUE(reduce_scatter_block, Reduce_scatter_block, from, to, reference_.parts[0], type,
+                    op);
     CALL(neighbor_allgather, Neighbor_allgather, EVEN(from, send_), EVEN(to, recv_));
     CALL(neighbor_allgatherv, Neighbor_allgatherv, EVEN(from, send_), UNEVEN(to, recv_));
     CALL(neighbor_alltoall, Neighbor_alltoall, EVEN(from, send_), EVEN(to, recv_));

@@ -43,10 +43,7 @@ private:
     return reference_.in_place && !reference_.recv.empty();
   }
   void fill();
-  int call();
-  int enqueue();
-  [[nodiscard]] const void *from() const;
-  [[nodiscard]] void *to() const;
+  int call(Form form);
 
   Spec spec_;
   const Ranks &ranks_;
