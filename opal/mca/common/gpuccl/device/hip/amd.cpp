@@ -119,6 +119,9 @@ bool over_pcie(hsa_agent_t from, hsa_agent_t to) {
 } // namespace
 
 const Backend backend = Backend::hip;
+// Pinned memory outlives the reset of one GPU among several.
+const MemoryKind anchor_kind = MemoryKind::plain;
+const bool needs_event_to_see_peers = true;
 
 Scope::Scope(const Place &place) : had_error_(hipPeekAtLastError() != hipSuccess) {
   switched_ = hipGetDevice(&previous_.ordinal) == hipSuccess &&
@@ -210,6 +213,16 @@ uint64_t identity(int ordinal) {
 
 bool time_sliced(int /*ordinal*/) { return false; }
 
+// The streams of each priority share four queues.
+hipStream_t make_own_stream() {
+  hipStream_t stream = nullptr;
+  int lowest = 0;
+  int highest = 0;
+  GPUCCL_HIP(hipDeviceGetStreamPriorityRange, &lowest, &highest);
+  GPUCCL_HIP(hipStreamCreateWithPriority, &stream, hipStreamNonBlocking, highest);
+  return stream;
+}
+
 void *allocate_coherent(size_t bytes) {
 #ifdef hipDeviceMallocUncached
   constexpr unsigned flags = hipDeviceMallocUncached;
@@ -255,6 +268,9 @@ void launch_early(void *kernel, unsigned blocks, unsigned threads, void **argume
                   hipStream_t stream) {
   launch(kernel, blocks, threads, arguments, stream);
 }
+
+// HIP 5.2 fails when asked about the default stream.
+bool may_be_captured(hipStream_t stream) { return stream != nullptr; }
 
 // A handle is used again only after hipStreamDestroy, which waits for the stream.
 uint64_t stream_id(hipStream_t stream) {

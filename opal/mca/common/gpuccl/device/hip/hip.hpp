@@ -103,28 +103,3 @@ inline bool is_done(hipError_t status, const char *call) {
 #define GPUCCL_NAME_OF(function) #function
 #define GPUCCL_HIP(function, ...)                                                                  \
   ::gpuccl::hip::check(function(__VA_ARGS__), GPUCCL_NAME_OF(function))
-
-namespace gpuccl::hip {
-
-#if defined(__HIP_PLATFORM_AMD__) || defined(__HIPCC__)
-inline constexpr bool for_amd = true;
-#else
-inline constexpr bool for_amd = false;
-#endif
-
-/// One that waits for none of the program's. On AMD, the streams of each priority share four
-/// queues.
-inline hipStream_t make_own_stream() {
-  hipStream_t stream = nullptr;
-#if defined(__HIP_PLATFORM_AMD__) || defined(__HIPCC__)
-  int lowest = 0;
-  int highest = 0;
-  GPUCCL_HIP(hipDeviceGetStreamPriorityRange, &lowest, &highest);
-  GPUCCL_HIP(hipStreamCreateWithPriority, &stream, hipStreamNonBlocking, highest);
-#else
-  GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
-#endif
-  return stream;
-}
-
-} // namespace gpuccl::hip

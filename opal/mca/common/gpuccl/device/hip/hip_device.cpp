@@ -68,7 +68,7 @@ public:
     }
     give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
     give_back([&] { return copies_ ? hipStreamDestroy(copies_->stream()) : hipSuccess; });
-    give_back([&] { return for_amd ? hipFree(anchor_) : hipHostFree(anchor_); });
+    HipDevice::deallocate(anchor_, vendor::anchor_kind);
   }
 
   /// Apart from the constructor, so that the destructor undoes a start that fails.
@@ -82,10 +82,9 @@ public:
               .memory_bytes = properties.totalGlobalMem,
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal)};
-    // On AMD, pinned memory outlives the reset of one GPU among several.
-    anchor_ = allocate(1, for_amd ? MemoryKind::plain : MemoryKind::pinned);
+    anchor_ = allocate(1, vendor::anchor_kind);
     anchor_allocation_ = vendor::describe(anchor_).location.allocation;
-    stream_ = make_own_stream();
+    stream_ = vendor::make_own_stream();
   }
 
   [[nodiscard]] Runtime &runtime() const override { return runtime_; }
@@ -148,11 +147,9 @@ public:
     void *mapping = nullptr;
     GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle),
                hipIpcMemLazyEnablePeerAccess);
-    if constexpr (for_amd) {
-      if (const char *why = vendor::why_incoherent(anchor_, mapping)) {
-        close_import(static_cast<char *>(mapping));
-        throw DeviceError(why);
-      }
+    if (const char *why = vendor::why_incoherent(anchor_, mapping)) {
+      close_import(static_cast<char *>(mapping));
+      throw DeviceError(why);
     }
     return static_cast<char *>(mapping);
   }
@@ -240,8 +237,7 @@ private:
     Completion own = completion;
     own.tickets = reports ? own.tickets : nullptr;
     std::array<void *, 2> arguments{const_cast<void *>(work), &own};
-    if (for_amd && !reports && !completion.writes_locally) {
-      // An event is a fence at system scope: see forget_peers_memory().
+    if (vendor::needs_event_to_see_peers && !reports && !completion.writes_locally) {
       EventMark(place_, stream_, spare_).record(stream);
     }
     vendor::launch(kernel, blocks, threads, arguments.data(), stream);

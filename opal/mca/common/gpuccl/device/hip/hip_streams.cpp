@@ -110,8 +110,7 @@ public:
     const Scope scope(place_);
     hipStreamCaptureStatus status{};
     unsigned long long capture = 0;
-    // The default stream is never captured, and HIP 5.2 fails when asked about it.
-    if (!for_amd || stream != nullptr) {
+    if (vendor::may_be_captured(handle_of(stream))) {
       GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
     }
     return status == hipStreamCaptureStatusNone ? StreamState{vendor::stream_id(handle_of(stream))}
@@ -159,7 +158,7 @@ public:
   }
   std::shared_ptr<void> make_stream() override {
     const Scope scope(place_);
-    return Owned<hipStream_t, hipStreamDestroy>(make_own_stream(), {&device_, place_});
+    return Owned<hipStream_t, hipStreamDestroy>(vendor::make_own_stream(), {&device_, place_});
   }
   void wait(Stream stream) override {
     const Scope scope(place_);

@@ -20,6 +20,8 @@ void check_driver(CUresult status, const char *call) {
 } // namespace
 
 const Backend backend = Backend::cuda;
+const MemoryKind anchor_kind = MemoryKind::pinned;
+const bool needs_event_to_see_peers = false;
 
 // Contexts, not cudaSetDevice: going back to a device that the thread never used would start it.
 Scope::Scope(const Place &place) {
@@ -115,6 +117,14 @@ bool time_sliced(int ordinal) {
   return under_mps == 0;
 }
 
+hipStream_t make_own_stream() {
+  hipStream_t stream = nullptr;
+  GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
+  return stream;
+}
+
+const char *why_incoherent(const void * /*own*/, const void * /*mapping*/) { return nullptr; }
+
 void *allocate_coherent(size_t bytes) {
   void *memory = nullptr;
   GPUCCL_HIP(cudaMalloc, &memory, bytes);
@@ -162,6 +172,8 @@ void launch_early(void *kernel, unsigned blocks, unsigned threads, void **argume
   check_driver(cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), arguments, nullptr),
                "cuLaunchKernelEx");
 }
+
+bool may_be_captured(hipStream_t /*stream*/) { return true; }
 
 uint64_t stream_id(hipStream_t stream) {
   unsigned long long id = 0;

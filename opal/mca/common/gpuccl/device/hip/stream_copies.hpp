@@ -9,7 +9,7 @@ class StreamCopies final : public CopyEngine {
 public:
   explicit StreamCopies(const vendor::Place &place) : place_(place) {
     const vendor::Scope scope(place_);
-    stream_ = make_own_stream();
+    stream_ = vendor::make_own_stream();
   }
 
   [[nodiscard]] hipStream_t stream() const { return stream_; }

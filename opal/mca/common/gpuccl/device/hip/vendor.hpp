@@ -6,6 +6,11 @@
 namespace gpuccl::hip::vendor {
 
 extern const Backend backend;
+/// The cheapest memory that a reset of its GPU is sure to free.
+extern const MemoryKind anchor_kind;
+/// Whether a kernel of many blocks needs an event before it to see what peers have written: see
+/// forget_peers_memory().
+extern const bool needs_event_to_see_peers;
 
 /// A GPU and, on NVIDIA, a context on it.
 struct Place {
@@ -41,7 +46,7 @@ struct Pointer {
 /// Never creates a context.
 Pointer describe(const void *address);
 bool is_plain_allocation(const Location &location);
-/// Only for AMD. Null if kernels on the GPU that has `own` may work on `mapping`, or else why not.
+/// Null if kernels on the GPU that has `own` may work on `mapping`, or else why not.
 const char *why_incoherent(const void *own, const void *mapping);
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
@@ -52,6 +57,8 @@ void end_range(uint64_t range);
 /// The rest need a Scope.
 uint64_t identity(int ordinal);
 bool time_sliced(int ordinal);
+/// One that waits for none of the program's.
+hipStream_t make_own_stream();
 void *allocate_coherent(size_t bytes);
 NicView show_to_nic(char *base, size_t bytes);
 void *load_kernel(const void *entry);
@@ -60,6 +67,8 @@ void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, h
 bool can_start_early(const void *entry);
 void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
                   hipStream_t stream);
+/// False for one that is never captured, and about which the runtime must not be asked.
+bool may_be_captured(hipStream_t stream);
 /// As in a StreamState, for one that is not being captured.
 uint64_t stream_id(hipStream_t stream);
 void keep_in_graph(hipStream_t stream, std::shared_ptr<void> token);
