@@ -30,6 +30,12 @@ TEST(Model, TakesDirectOnAFullMeshAndFusedOnOneGpu) {
   }
 }
 
+TEST(Model, LeavesALongAllreduceThroughTheArenaToTheRing) {
+  const Chooser pair(plan_of(Wiring::mesh, 2), Placement::regular(1, 2));
+  EXPECT_EQ(chosen(pair, gpuccl_allreduce, 1 << 16, {.mapped = false}), "direct");
+  EXPECT_EQ(chosen(pair, gpuccl_allreduce, gib, {.mapped = false}), "ring");
+}
+
 TEST(Model, IsSlowToGiveRanksThatShareAGpuAKernelEach) {
   const Chooser pairs(plan_of(Wiring::mesh, 4), Placement({{0, 1}, {0, 2}, {0, 1}, {0, 2}}));
   // Although a chain would cross the link with half the bytes.

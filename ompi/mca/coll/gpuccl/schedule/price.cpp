@@ -18,6 +18,8 @@ constexpr double us_per_local_rank = 0.3;
 constexpr double memory_gbps = 4000;
 /// The arena adds a copy in and a copy out.
 constexpr double arena_passes = 3;
+/// A long Allreduce in the relay kernel, whose blocks stop to signal, over one in the executor.
+constexpr double relay_slowdown = 1.24;
 constexpr double arena_round_us = 20;
 constexpr double arena_round_bytes = 12 * mib;
 /// Without MPS, each further process with a kernel on a GPU costs a switch.
@@ -117,6 +119,7 @@ Price price_of_servers(const Effort &effort, const Load &load, const Placement &
   } else if (placement.most_on_a_gpu() == 1 &&
              (kind == gpuccl_allreduce || kind == gpuccl_alltoall)) {
     price.start_us += relay_start_us;
+    price.us_per_byte *= kind == gpuccl_allreduce ? relay_slowdown : 1;
   } else {
     price.start_us += 2 * arena_round_us;
     price.us_per_byte += arena_round_us / arena_round_bytes * effort.step_blocks;
