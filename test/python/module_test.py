@@ -129,6 +129,24 @@ class Module(unittest.TestCase):
         graph.replay()
         self.expect(values, [size * size])
 
+    def test_a_temporary_lasts_until_its_call_has_run(self):
+        count = 1 << 20
+        result = array(numpy.zeros(count))
+        for _ in range(8):
+            gpuccl.allreduce(comm, array(numpy.ones(count)), result, stream=stream)
+            array(numpy.full(count, 7))
+        self.assertTrue((to_host(result) == size).all())
+
+    @unittest.skipIf(LIBRARY != "torch", "needs PyTorch")
+    def test_pytorch_views_and_pinned_tensors(self):
+        with self.assertRaisesRegex(ValueError, "resolve_conj"):
+            gpuccl.allreduce(comm, array([1j], "complex64").conj())
+        pinned, result = torch.ones(1).pin_memory(), array([0])
+        torch.cuda._sleep(10**8)
+        result.fill_(-1)
+        gpuccl.allreduce(comm, pinned, result)
+        self.expect(result, [size])
+
     @unittest.skipIf(LIBRARY == "numpy", "needs a GPU's arrays")
     def test_memory(self):
         values = to_device(gpuccl.Memory(comm, 1 << 23))

@@ -55,7 +55,9 @@ _group = _Group()
 def _enqueue(name: str, comm: MPI.Comm, stream: Any, buffers: Sequence[Buffer], *head: Any) -> None:
     if _group.depth > 0:
         _group.kept.append((buffers, stream))
-    on = stream_handle(stream, buffers[0].array if buffers else None)
+    if isinstance(stream, CpuStream):
+        stream.keep(buffers)
+    on = stream_handle(stream, *(buffer.array for buffer in buffers))
     raise_if(getattr(library, f"gpuccl_{name}_enqueue")(*head, handle(comm), on))
 
 

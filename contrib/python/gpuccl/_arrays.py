@@ -57,6 +57,8 @@ def describe(given: Any, written: bool = False) -> Buffer:
     """Takes an array, or a pair of an array and the datatype that its bytes hold."""
     array, datatype = given if isinstance(given, tuple) else (given, None)
     if hasattr(array, "data_ptr"):
+        if array.is_conj() or array.is_neg():
+            raise ValueError("a tensor is a lazy view: use resolve_conj() or resolve_neg()")
         address, contiguous, read_only = array.data_ptr(), array.is_contiguous(), False
     else:
         interface = getattr(array, "__cuda_array_interface__", None) or getattr(
@@ -79,12 +81,13 @@ def describe(given: Any, written: bool = False) -> Buffer:
     return Buffer(array, ctypes.c_void_p(address), array.nbytes // datatype.extent, datatype)
 
 
-def stream_handle(stream: Any, array: Any = None) -> ctypes.c_void_p:
-    """With no stream, the current one of the array's library."""
-    if stream is None and getattr(array, "is_cuda", False):
-        stream = sys.modules["torch"].cuda.current_stream(array.device)
-    elif stream is None and type(array).__module__.startswith("cupy"):
-        stream = sys.modules["cupy"].cuda.get_current_stream()
+def stream_handle(stream: Any, *arrays: Any) -> ctypes.c_void_p:
+    """With no stream, the current one of the first array on a GPU."""
+    for array in arrays:
+        if stream is None and getattr(array, "is_cuda", False):
+            stream = sys.modules["torch"].cuda.current_stream(array.device)
+        elif stream is None and type(array).__module__.startswith("cupy"):
+            stream = sys.modules["cupy"].cuda.get_current_stream()
     address = getattr(stream, "cuda_stream", getattr(stream, "ptr", stream))
     if address is not None and not isinstance(address, int):
         raise TypeError(f"{type(stream).__name__} is not a stream")

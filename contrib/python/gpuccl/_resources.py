@@ -33,9 +33,16 @@ class CpuStream:
     def __init__(self) -> None:
         self._handle = pointer_from("gpuccl_cpu_stream_create")
         self.ptr = self._handle.value
+        self._kept: list[Any] = []
+
+    def keep(self, arrays: Any) -> None:
+        """Holds them until the next synchronize(), as NumPy frees with no regard for streams."""
+        self._kept.append(arrays)
 
     def synchronize(self) -> None:
+        done = len(self._kept)
         library.gpuccl_cpu_stream_synchronize(self._handle)
+        del self._kept[:done]
 
     def __del__(self) -> None:
         library.gpuccl_cpu_stream_destroy(self._handle)
