@@ -4,7 +4,7 @@
 #   CONFIGURE_FLAGS  more arguments for configure
 
 source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-build_dir=${BUILD_DIR:-$source_dir/build}
+build_dir=$(realpath -m "${BUILD_DIR:-$source_dir/build}")
 build_packages=(g++ make pkg-config openmpi-bin libopenmpi-dev libevent-dev libpmix-dev libhwloc-dev
   libexpat1-dev nlohmann-json3-dev libcxxopts-dev libucx-dev libibverbs-dev)
 

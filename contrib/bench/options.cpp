@@ -73,10 +73,11 @@ void check_limits(const Options &options) {
     }
   }
   const bool enqueued = options.form == harness::Form::enqueued;
-  if (!options.peer.empty() && (options.in_place || options.transpose > 0 ||
-                                (options.form != harness::Form::blocking && !enqueued))) {
-    throw std::invalid_argument(
-        "--peer makes only blocking or enqueued calls, not in place, and no transpose");
+  if (!options.peer.empty() &&
+      (options.in_place || options.transpose > 0 || !options.tune.empty() ||
+       (options.form != harness::Form::blocking && !enqueued))) {
+    throw std::invalid_argument("--peer makes only blocking or enqueued calls, not in place, and "
+                                "does not tune or transpose");
   }
   if (options.graph && !enqueued) {
     throw std::invalid_argument("--graph needs --form enqueued");

@@ -1,6 +1,7 @@
 #include "contrib/harness/laid_out.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
 namespace harness {
@@ -30,7 +31,12 @@ LaidOut::LaidOut(const Spec &spec, const Side &side, const std::vector<Content> 
     const size_t block = scattered ? size - 1 - i : i;
     counts[block] = static_cast<int>(blocks[block].count / positions_.size());
     wide_displacements[block] = static_cast<MPI_Aint>(used * type_extent);
-    displacements[block] = static_cast<int>(mixes_types(spec.kind) ? used * type_extent : used);
+    const size_t displacement = mixes_types(spec.kind) ? used * type_extent : used;
+    if (displacement > INT_MAX && has_displacements(spec.kind) &&
+        spec.kind != gpuccl_neighbor_alltoallw) {
+      throw std::invalid_argument("at that size a displacement is more than an int can hold");
+    }
+    displacements[block] = static_cast<int>(displacement);
     block_starts_[block] = start_ + used * type_extent;
     used += counts[block] + (scattered ? 1 : 0);
   }

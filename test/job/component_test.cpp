@@ -141,6 +141,12 @@ TEST(Bench, TimesATransposeBesideTheEvenAlltoall) {
               ContainsRegex("\ntranspose,[a-z_,]+2,2048,.*,Pass,.*\nalltoall,[a-z_,]+2,2048,"));
 }
 
+TEST(Bench, RefusesDisplacementsThatAnIntCannotHold) {
+  const Outcome job = shell(mpirun(2, with_gpuccl() + bench("-c alltoallw -m 2G")));
+  EXPECT_FAILS(job);
+  EXPECT_THAT(job.output, HasSubstr("a displacement is more than an int"));
+}
+
 TEST(Bench, NamesABadOption) {
   for (const auto &[arguments, complaint] :
        std::map<std::string, std::string>{{"-m 12Q", "\"12Q\" is not a size"},
@@ -149,6 +155,7 @@ TEST(Bench, NamesABadOption) {
                                           {"-o band", "no band for float"},
                                           {"-m 64G", "more than an int"},
                                           {"--time-limit 0", "above 0"},
+                                          {"--peer nccl --tune file", "does not tune"},
                                           {"--colour", "colour"}}) {
     const Outcome job = shell(bench(arguments));
     EXPECT_EQ(job.status, 2);
