@@ -1,4 +1,4 @@
-// The GPU kernels, as host code sees them. Each takes its work and a Completion.
+// The GPU kernels, as host code sees them.
 #pragma once
 
 #include "kernels/step.hpp"

@@ -69,6 +69,10 @@ void add_plan(int rank, Report &report) {
     throw std::invalid_argument("--rank must be from 0 to " +
                                 std::to_string(placement.ranks() - 1));
   }
+  if (report.nodes > 1) {
+    report.machine.note("A job across nodes chooses as if each node had a switch between its GPUs "
+                        "and a NIC of 100 Gb/s for each, so its choices may differ from these.");
+  }
   const planner::Chooser chooser(report.plan, placement);
   predict(chooser, placement.ranks(), report);
   if (placement.ranks() > 1) {

@@ -30,6 +30,7 @@ TEST_P(OneRankFails, AndAllStepDownTogether) {
 }
 
 // A probe makes one allocation and one export on each rank, and an import of each other rank.
+// The first rank on a GPU exports once more.
 INSTANTIATE_TEST_SUITE_P(
     Fault, OneRankFails,
     testing::Values(
@@ -42,7 +43,7 @@ INSTANTIATE_TEST_SUITE_P(
         Fallback{"AllocatingTheArena", "fault=allocate:1:1 layout=1x3", "managed", "shm",
                  "without arena"},
         Fallback{"ExportingInTheProbe", "fault=export:2", "device", "shm", "fault: export"},
-        Fallback{"ExportingABuffer", "fault=export:0:1 layout=1x1", "device", "zero-copy",
+        Fallback{"ExportingABuffer", "fault=export:0:2 layout=1x1", "device", "zero-copy",
                  "fault: export"},
         Fallback{"ExportingAnything", "fault=export:1:1 layout=1x1", "device", "zero-copy+shm",
                  "fault: export", 2},
@@ -60,6 +61,13 @@ TEST(Fault, RegisteringTheHostWindowOnOneRankLeavesTheStockComponent) {
   EXPECT_SUCCEEDS(job);
   EXPECT_EQ(occurrences(job.output, "transports=staged\n"), 4U) << job.output;
   EXPECT_THAT(job.output, HasSubstr("fault: pin"));
+}
+
+TEST(Fault, GpusThatWereProbedApartAreProbedTogether) {
+  const Outcome job =
+      shell(mpirun(2, with_gpuccl("fault=peer-write:1") + scenario("GpusMeetLate")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, HasSubstr("do not arrive"));
 }
 
 TEST(Fault, ALaunchThatFailsIsAnErrorOnAllRanks) {

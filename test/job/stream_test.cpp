@@ -25,7 +25,7 @@ TEST(StreamJobs, LeavePlainCallsNothingToLoadBehindAWaitingKernel) {
 }
 
 TEST(StreamJobs, StepDownToSharedMemory) {
-  for (const std::string fault : {"import", "peer-write"}) {
+  for (const std::string fault : {"export", "import", "peer-write"}) {
     const Outcome job = shell(
         mpirun(3, with_gpuccl("fault=" + fault + ":1") + bench("-f enqueued -m 64,3M -i 2 --csv")));
     EXPECT_SUCCEEDS(job);
@@ -95,7 +95,7 @@ protected:
     const Outcome job = shell(
         mpirun(3, with_gpuccl() + python + " \"$SOURCE/test/python/module_test.py\" " + library));
     EXPECT_SUCCEEDS(job);
-    EXPECT_EQ(occurrences(job.output, "Ran 8 tests"), 3U) << job.output;
+    EXPECT_EQ(occurrences(job.output, "Ran 10 tests"), 3U) << job.output;
   }
 };
 

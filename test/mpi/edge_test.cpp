@@ -3,6 +3,8 @@
 #include "test/mpi/support.hpp"
 
 #include <algorithm>
+#include <fstream>
+#include <iterator>
 #include <thread>
 
 namespace {
@@ -152,6 +154,28 @@ TEST(Edges, ARankWithNoNeighboursMayStayAwayFromABlockingCall) {
                                                                : path("stock", "staged"));
     }
   }
+}
+
+TEST(Edges, ARegularTypeTakesNoMemoryForEachPiece) {
+  NEEDS(world_size() == 2, "runs with two ranks");
+  constexpr int pieces = 1 << 23;
+  std::vector<char> bytes(size_t{2} * pieces, static_cast<char>(world_rank() + 1));
+  MPI_Datatype every_other = MPI_DATATYPE_NULL;
+  MPI_Type_vector(pieces, 1, 2, MPI_BYTE, &every_other);
+  MPI_Type_commit(&every_other);
+  const auto peak_kib = [] {
+    std::ifstream status("/proc/self/status");
+    std::string word;
+    while (status >> word && word != "VmHWM:") {
+    }
+    return *std::istream_iterator<int64_t>(status);
+  };
+  std::ofstream("/proc/self/clear_refs") << "5";
+  const int64_t before = peak_kib();
+  MPI_Bcast(bytes.data(), 1, every_other, 0, Group().ranks.comm);
+  EXPECT_LT(peak_kib() - before, pieces / 1024 * 8);
+  EXPECT_EQ(std::ranges::count(bytes, 1), world_rank() == 0 ? 2 * pieces : pieces);
+  MPI_Type_free(&every_other);
 }
 
 // Field fault: narrow counters wrap while one rank lags. All start 256 short of 2^32.

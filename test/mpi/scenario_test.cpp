@@ -231,6 +231,15 @@ TEST(Scenario, ErrorOnAllRanks) {
   MPI_Comm_free(&copy);
 }
 
+TEST(Scenario, GpusMeetLate) {
+  const Group group;
+  for (const int on_device : {0, 1}) {
+    group.expect(
+        spec_of(gpuccl_allreduce, 100, world_rank() == on_device ? Memory::device : Memory::host));
+  }
+  group.expect(spec_of(gpuccl_allreduce, 100), path("fused", "shm"));
+}
+
 TEST(Scenario, KilledInMidRun) {
   const Group group;
   for (int call = 0; call < 1000; ++call) {

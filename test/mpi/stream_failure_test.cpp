@@ -2,6 +2,7 @@
 #include "test/mpi/stream_support.hpp"
 
 #include <csignal>
+#include <fstream>
 #include <gmock/gmock.h>
 #include <thread>
 
@@ -190,6 +191,36 @@ TEST_F(StreamFailures, CallsBehindAnAbortedOneDoNotChangeWhatItSends) {
     EXPECT_TRUE(second.count_from(1));
   }
   MPI_Barrier(MPI_COMM_WORLD);
+}
+
+TEST_F(StreamFailures, AnAbortedReceiveFromAnotherNodeLeavesNothingBehind) {
+  NEEDS(size_ > 1 && has_threads(), "needs two ranks and --threads, as in the job tests");
+  const auto pages = [] {
+    std::ifstream maps("/proc/self/maps");
+    int count = 0;
+    for (std::string line; std::getline(maps, line);) {
+      count += line.find("gpuccl-streams") != std::string::npos ? 1 : 0;
+    }
+    return count;
+  };
+  const int last = size_ - 1;
+  const int before = pages();
+  for (int round = 0; round < 3; ++round) {
+    const Group group(Parameters{{"layout", "2x4"}});
+    if (me_ == 0 || me_ == last) {
+      me_ == 0 ? receive(words_, last, 0, group) : send(words_, 0, 0, group);
+      EXPECT_EQ(outcome(group), MPI_SUCCESS);
+    }
+    if (me_ == 0) {
+      receive(words_, last, 0, group);
+      std::this_thread::sleep_for(50ms);
+      gpuccl_comm_abort(group.ranks.comm);
+      EXPECT_EQ(outcome(group), MPI_ERR_OTHER);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  std::this_thread::sleep_for(500ms);
+  EXPECT_LE(pages(), before);
 }
 
 TEST_F(StreamFailures, AnAbortEndsAWaitToConnect) {

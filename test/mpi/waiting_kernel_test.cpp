@@ -10,10 +10,7 @@ using namespace std::chrono_literals;
 
 class BesideAWaitingKernel : public OnStream {
 protected:
-  void SetUp() override {
-    NEEDS(size_ == 2, "runs with two ranks");
-    settled_use(); // Earlier tests' mappings are gone.
-  }
+  void SetUp() override { NEEDS(size_ == 2, "runs with two ranks"); }
 
   /// Rank 0 has a receive under way all through `work`, which rank 1 answers only afterwards.
   void while_waiting(const std::function<void()> &work) const {
@@ -52,13 +49,14 @@ protected:
 
   const Group group_{Parameters{{"layout", "1x1"}}};
   const Words message_{4, static_cast<Word>(me_)};
+  const Words kept_words_{4};
   const Region kept_ = Region::allocate(Memory::device, mib);
 };
 
 TEST_F(BesideAWaitingKernel, PlainCallsFollowReallocationsInBoundedMemory) {
   // Just over half of what may wait to be unmapped.
   const size_t bytes = device().facts().memory_bytes / 256 + 2 * mib;
-  int64_t before = 0;
+  int64_t before = settled_use(); // Earlier tests' mappings are gone.
   while_waiting([&] {
     EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
     EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
@@ -94,8 +92,35 @@ TEST_F(BesideAWaitingKernel, PlainCallsUseKernelsForTheFirstTime) {
   });
 }
 
+TEST_F(BesideAWaitingKernel, AnotherCommunicatorIsFreed) {
+  std::optional<Group> other(std::in_place);
+  EXPECT_EQ(sum(kept_words_, *other), MPI_SUCCESS);
+  EXPECT_EQ(outcome(*other), MPI_SUCCESS);
+  while_waiting([&] { other.reset(); });
+}
+
+TEST_F(BesideAWaitingKernel, ACommunicatorThatWasFreedInItsGroupLastsUntilTheCallEnds) {
+  std::array<std::optional<Group>, 2> groups;
+  for (std::optional<Group> &group : groups) {
+    EXPECT_EQ(sum(message_, group.emplace()), MPI_SUCCESS);
+    streams().wait(stream_);
+  }
+  const Words one(1, 1);
+  gpuccl_group_start();
+  EXPECT_EQ(sum(one, groups[0].value()), MPI_SUCCESS);
+  groups[0].reset();
+  EXPECT_EQ(me_ == 0 ? gpuccl_group_end() : 0, MPI_SUCCESS);
+  groups[1].reset();
+  std::this_thread::sleep_for(100ms);
+  MPI_Barrier(MPI_COMM_WORLD);
+  EXPECT_EQ(me_ == 1 ? gpuccl_group_end() : 0, MPI_SUCCESS);
+  streams().wait(stream_);
+  EXPECT_TRUE(one.count_from(2));
+}
+
 TEST_F(BesideAWaitingKernel, AGraphCountsAsOneUntilItIsGone) {
   const size_t bytes = device().facts().memory_bytes / 100;
+  settled_use();
   streams().begin_capture(stream_);
   EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
   auto graph = streams().end_capture(stream_);

@@ -101,16 +101,12 @@ TEST(Model, StaysWithinWhatIsAllowed) {
   const Chooser chooser(plan_of(Wiring::circle, 8), Placement::regular(1, 8));
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib, {.rank_order = true}), "direct");
   EXPECT_EQ(chosen(chooser, gpuccl_allgather, gib, {.rank_order = true}), "ring");
-  const std::array ring{&ring_method};
-  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib, {.excluded = ring}), "tree");
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib, {.only = &pivot_method}), "none");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoallv, gib), "none");
   EXPECT_EQ(chosen(chooser, gpuccl_bcast, 8, {.only = &ring_method, .protocol = Protocol::ll128}),
             "none");
-  for (const Allowed &allowed : {Allowed{.most_channels = 3}, Allowed{.most_lanes = 3}}) {
-    EXPECT_THAT(chooser.candidates(gpuccl_allreduce, gib, allowed),
-                testing::Each(testing::Field(&Choice::channels, testing::Le(3))));
-  }
+  EXPECT_THAT(chooser.candidates(gpuccl_allreduce, gib, {.most_lanes = 3}),
+              testing::Each(testing::Field(&Choice::channels, testing::Le(3))));
 }
 
 TEST(Model, ChargesForTheArena) {

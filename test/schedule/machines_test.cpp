@@ -52,10 +52,10 @@ TEST(RealMachines, GetProvenSchedulesForWhatTheModelChooses) {
       const topo::Plan plan = topo::plan_node(topo::read_machine(own_machine(name)), nodes > 1);
       const Placement placement = Placement::regular(nodes, plan.gpus);
       const Chooser chooser(plan, placement);
-      const std::array hand_fused{&direct_method};
       for (const gpuccl_kind kind : scheduled_kinds) {
         for (const size_t bytes : {size_t{64}, 64 * mib}) {
-          const Choice choice = chooser.candidates(kind, bytes, {.excluded = hand_fused}).at(0);
+          const std::vector<Choice> choices = chooser.candidates(kind, bytes);
+          const Choice &choice = choices.at(choices.at(0).method == &direct_method ? 1 : 0);
           const Task task{plan, placement, kind, 5, true, choice.channels};
           EXPECT_NO_THROW(verify(all_parts(*choice.method, task)))
               << name << ": " << describe(*choice.method, task);

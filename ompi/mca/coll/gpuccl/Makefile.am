@@ -35,8 +35,8 @@ libengine_a_SOURCES = \
   %D%/engine/across/legs.cpp %D%/engine/across/legs.hpp %D%/engine/across/network.cpp \
   %D%/engine/across/network.hpp %D%/engine/across/packed_run.cpp %D%/engine/across/packed_run.hpp \
   %D%/engine/across/packer.cpp %D%/engine/across/packer.hpp %D%/engine/across/pml_transport.cpp \
-  %D%/engine/across/pml_transport.hpp %D%/engine/across/progress_thread.cpp \
-  %D%/engine/across/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
+  %D%/engine/across/pml_transport.hpp %D%/engine/progress_thread.cpp \
+  %D%/engine/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
   %D%/engine/vigil.cpp %D%/engine/vigil.hpp \
   %D%/engine/across/habits.cpp %D%/engine/across/habits.hpp %D%/engine/across/inquiry.cpp \
   %D%/engine/across/inquiry.hpp %D%/engine/engine.hpp %D%/engine/stream/ticket.hpp \

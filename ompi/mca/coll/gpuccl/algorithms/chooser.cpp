@@ -36,7 +36,6 @@ std::vector<int> sample_nodes(const Placement &placement) {
 
 bool permits(const Allowed &allowed, const Method *method, gpuccl_kind kind) {
   return (allowed.only == nullptr || allowed.only == method) &&
-         std::ranges::count(allowed.excluded, method) == 0 &&
          (!allowed.rank_order || method->keeps_rank_order || !combines(kind));
 }
 
@@ -44,9 +43,8 @@ bool permits(const Allowed &allowed, const Method *method, gpuccl_kind kind) {
 
 bool Chooser::Option::is(const Allowed &allowed) const {
   const bool hand_fused = lanes == 0;
-  return hand_fused ||
-         (channels <= allowed.most_channels && lanes <= allowed.most_lanes &&
-          (in_place_too || !allowed.in_place) && allowed.protocol.value_or(protocol) == protocol);
+  return hand_fused || (lanes <= allowed.most_lanes && (in_place_too || !allowed.in_place) &&
+                        allowed.protocol.value_or(protocol) == protocol);
 }
 
 std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Task &task,

@@ -12,10 +12,8 @@ struct Allowed {
   /// If set, no other method, or no other protocol.
   const Method *only = nullptr;
   std::optional<Protocol> protocol{};
-  std::span<const Method *const> excluded{};
   /// Reductions must go in rank order.
   bool rank_order = false;
-  int most_channels = planner::most_channels;
   /// What the executor can hold.
   int most_lanes = INT32_MAX;
   bool in_place = false;
@@ -33,7 +31,7 @@ public:
   /// `block_bytes` is what MPI's count stands for. Nothing, if no allowed method can do it.
   [[nodiscard]] std::optional<Choice> choose(gpuccl_kind kind, size_t block_bytes,
                                              const Allowed &allowed = {}) const;
-  /// All that the model would weigh, with the quickest first, for a tuner to measure.
+  /// All that the model would weigh, with the quickest first.
   [[nodiscard]] std::vector<Choice> candidates(gpuccl_kind kind, size_t block_bytes,
                                                const Allowed &allowed = {}) const;
 

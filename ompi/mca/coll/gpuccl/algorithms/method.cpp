@@ -25,7 +25,7 @@ bool suits(const Method &method, const Task &task) {
   if (has_root(task.kind) && (task.root < 0 || task.root >= task.placement.ranks())) {
     throw std::invalid_argument("the root is not one of the ranks");
   }
-  return has_schedules(task.kind) && method.suits(task);
+  return has_schedules(task.kind) && method.can_do(task);
 }
 
 std::optional<Schedule> generate(const Method &method, const Task &task, int rank) {

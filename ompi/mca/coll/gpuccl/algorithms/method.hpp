@@ -29,7 +29,7 @@ struct Method {
   std::string_view name;
   /// It reduces in rank order, so that its bits do not depend on the machine or the size.
   bool keeps_rank_order;
-  bool (*suits)(const Task &task);
+  bool (*can_do)(const Task &task);
   /// Null for the hand-fused kernels, which have no schedule.
   void (*write)(const Task &task, Schedule &part);
   Effort (*effort)(const Task &task);

@@ -52,6 +52,7 @@ using namespace gpuccl;
 
 int gpuccl_open(const gpuccl_host *host) {
   return guarded(*host, [&] {
+    Settings::read(); // A bad parameter stops the job now, and not at its first call.
     engine = new Engine(*host, ProcessSettings::read());
     return 0;
   });

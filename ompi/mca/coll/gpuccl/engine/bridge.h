@@ -59,7 +59,8 @@ struct gpuccl_communicator {
   int remote_size;
   /* The engine's, from the first use. */
   struct gpuccl_node *node;
-  /* Open MPI's object, and its number, which is the same on all its ranks. */
+  /* Open MPI's object, and its number, which is the same on all its ranks unless it is from a
+   * Session. */
   void *handle;
   unsigned id;
   /* By the program. Only the engine uses it. */
@@ -141,7 +142,7 @@ struct gpuccl_host {
   bool threads;
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
-  /* Added to the tags for set-up, packets and bulk, so that two engines keep apart. */
+  /* Added to the positive tags, so that two engines keep apart. */
   int tag_shift;
   const void *in_place;
   /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
@@ -149,7 +150,7 @@ struct gpuccl_host {
 
   int (*error_code)(enum gpuccl_error error);
   void (*stop_job)(void);
-  /* Shows a message of the help file. */
+  /* Prints an "error" or a "warning". */
   void (*say)(const char *topic, const char *text);
   void (*progress)(void);
 

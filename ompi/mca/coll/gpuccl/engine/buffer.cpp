@@ -28,6 +28,14 @@ Buffer::Buffer(const gpuccl_host &host, const gpuccl_arguments &arguments, int b
   if (blocks > 0 && arguments.types == nullptr) {
     host.describe_type(arguments.type, &type_);
   }
+  if (blocks > 0 && arguments.counts.values != nullptr &&
+      arguments.displacements.values == nullptr) {
+    starts_.resize(blocks);
+    for (int index = 1; index < blocks; ++index) {
+      starts_[index] =
+          starts_[index - 1] + gpuccl_number(arguments.counts, index - 1) * type_.extent;
+    }
+  }
 }
 
 Block Buffer::block(int index) const {
@@ -42,9 +50,7 @@ Block Buffer::block(int index) const {
   } else if (given.displacements.values != nullptr) {
     block.origin += gpuccl_number(given.displacements, index) * type_.extent;
   } else if (given.counts.values != nullptr) {
-    for (int before = 0; before < index; ++before) {
-      block.origin += gpuccl_number(given.counts, before) * type_.extent;
-    }
+    block.origin += starts_[index];
   } else {
     block.origin += index * stride();
   }

@@ -5,6 +5,7 @@
 #include "engine/bridge.h"
 
 #include <functional>
+#include <vector>
 
 namespace gpuccl {
 
@@ -58,6 +59,8 @@ private:
   gpuccl_arguments arguments_{};
   gpuccl_type type_{};
   int blocks_ = 0;
+  /// Of blocks that follow each other.
+  std::vector<ptrdiff_t> starts_;
 };
 
 } // namespace gpuccl

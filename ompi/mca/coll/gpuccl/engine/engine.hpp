@@ -1,7 +1,7 @@
 // What lies behind bridge.h, and how its functions keep exceptions from C.
 #pragma once
 
-#include "engine/across/progress_thread.hpp"
+#include "engine/progress_thread.hpp"
 #include "engine/stream/dispatcher.hpp"
 
 namespace gpuccl {

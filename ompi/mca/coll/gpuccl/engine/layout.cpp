@@ -5,74 +5,99 @@
 #include <algorithm>
 #include <atomic>
 #include <mutex>
+#include <optional>
+#include <utility>
 
 namespace gpuccl {
 namespace {
 
 using Kept = std::shared_ptr<const TypeLayout>;
 
-/// Takes off the innermost loop, and leaves the offsets at which it starts.
-bool peel_loop(std::vector<int64_t> &offsets, uint64_t &count, uint64_t &stride) {
-  const int64_t step = offsets[1] - offsets[0];
-  size_t length = 2;
-  while (length < offsets.size() && offsets[length] - offsets[length - 1] == step) {
-    ++length;
-  }
-  if (offsets.size() % length != 0) {
-    return false;
-  }
-  for (size_t i = 0; i < offsets.size(); ++i) {
-    if (i % length != 0 && offsets[i] - offsets[i - 1] != step) {
-      return false;
+/// Sees whether pieces are those of nested loops, without keeping them.
+class LoopFinder {
+public:
+  /// The offset is from the first piece.
+  void add(uint64_t offset, size_t bytes) {
+    found_.run_bytes = pieces_ == 0 ? bytes : found_.run_bytes;
+    regular_ &= bytes == found_.run_bytes;
+    if (pieces_ == inner_pieces_) {
+      found_.strides[loop_] = offset;
+    } else if (regular_ && offset != offset_of(pieces_)) {
+      open_loop(offset);
     }
+    ++pieces_;
   }
-  for (size_t i = 0; i < offsets.size() / length; ++i) {
-    offsets[i] = offsets[i * length];
+  [[nodiscard]] std::optional<Strides> result() const {
+    Strides loops = found_;
+    loops.counts[loop_] = pieces_ > 1 ? pieces_ / inner_pieces_ : 0;
+    return regular_ && pieces_ % inner_pieces_ == 0 ? std::optional(loops) : std::nullopt;
   }
-  offsets.resize(offsets.size() / length);
-  count = length;
-  stride = step;
-  return true;
-}
 
-bool find_loops(const std::vector<Piece> &pieces, size_t size, Strides &strides) {
-  strides.run_bytes = size / pieces.size();
-  std::vector<int64_t> offsets;
-  for (const Piece &piece : pieces) {
-    if (piece.position != offsets.size() * strides.run_bytes) {
-      return false;
+private:
+  [[nodiscard]] uint64_t offset_of(uint64_t piece) const {
+    uint64_t offset = 0;
+    for (unsigned inner = 0; inner < loop_; piece /= found_.counts[inner++]) {
+      offset += piece % found_.counts[inner] * found_.strides[inner];
     }
-    offsets.push_back(piece.offset);
+    return offset + piece * found_.strides[loop_];
   }
-  for (unsigned loop = 0; loop < Strides::max_inner_loops && offsets.size() > 1; ++loop) {
-    if (!peel_loop(offsets, strides.counts[loop], strides.strides[loop])) {
-      return false;
+  void open_loop(uint64_t stride) {
+    regular_ = pieces_ % inner_pieces_ == 0 && loop_ + 1 < Strides::max_inner_loops;
+    if (regular_) {
+      found_.counts[loop_] = pieces_ / std::exchange(inner_pieces_, pieces_);
+      found_.strides[++loop_] = stride;
     }
   }
-  return offsets.size() == 1 && size % pieces.size() == 0;
+
+  Strides found_{};
+  bool regular_ = true;
+  /// The outermost so far, and the pieces in one of its turns.
+  unsigned loop_ = 0;
+  uint64_t inner_pieces_ = 1;
+  uint64_t pieces_ = 0;
+};
+
+/// Gives the position, offset and length of each piece, with those that touch made one.
+template <class Visit> void visit_runs(const gpuccl_host &host, const Block &element, Visit visit) {
+  Piece piece{};
+  size_t length = 0;
+  element.visit_pieces(host, [&](const char *address, size_t bytes) {
+    const auto offset = reinterpret_cast<intptr_t>(address);
+    if (length > 0 && offset != piece.offset + static_cast<ptrdiff_t>(length)) {
+      visit(piece, length);
+      piece.position += std::exchange(length, 0);
+    }
+    piece.offset = length == 0 ? offset : piece.offset;
+    length += bytes;
+  });
+  visit(piece, length);
 }
 
 } // namespace
 
-TypeLayout::TypeLayout(std::vector<Piece> pieces, size_t size, ptrdiff_t extent)
-    : first(pieces.front().offset) {
+TypeLayout::TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &facts) {
   static std::atomic<uint64_t> last_id = 0;
   id = ++last_id;
-  uint64_t bits = size | extent;
-  for (size_t i = 0; i < pieces.size(); ++i) {
-    const uint64_t end = i + 1 < pieces.size() ? pieces[i + 1].position : size;
-    low = std::min(low, pieces[i].offset);
-    high = std::max(high, pieces[i].offset + static_cast<ptrdiff_t>(end - pieces[i].position));
-    pieces[i].offset -= first;
-    bits |= pieces[i].position | pieces[i].offset;
+  const Block element{nullptr, 1, type, facts};
+  uint64_t bits = facts.size | facts.extent;
+  LoopFinder loops;
+  visit_runs(host, element, [&](const Piece &piece, size_t bytes) {
+    first = piece.position == 0 ? piece.offset : first;
+    low = std::min(low, piece.offset);
+    high = std::max(high, piece.offset + static_cast<ptrdiff_t>(bytes));
+    bits |= piece.position | (piece.offset - first);
+    loops.add(piece.offset - first, bytes);
+  });
+  if (const std::optional<Strides> found = loops.result()) {
+    strides = *found;
+  } else {
+    visit_runs(host, element, [&](const Piece &piece, size_t) {
+      table.push_back({piece.position, piece.offset - first});
+    });
+    strides.run_bytes = facts.size;
+    strides.table_size = table.size();
   }
-  if (!find_loops(pieces, size, strides)) {
-    strides = {};
-    strides.run_bytes = size;
-    strides.table_size = pieces.size();
-    table = std::move(pieces);
-  }
-  strides.outer_stride = extent;
+  strides.outer_stride = facts.extent;
   strides.alignment_bits = bits;
 }
 
@@ -83,17 +108,7 @@ Kept TypeLayout::of(const gpuccl_host &host, void *type, const gpuccl_type &fact
   if (const void *kept = host.type_note(type)) {
     return *static_cast<const Kept *>(kept);
   }
-  std::vector<Piece> pieces;
-  uint64_t position = 0;
-  Block{nullptr, 1, type, facts}.visit_pieces(host, [&](const char *address, size_t bytes) {
-    const auto offset = reinterpret_cast<intptr_t>(address);
-    if (pieces.empty() ||
-        offset - pieces.back().offset != static_cast<int64_t>(position - pieces.back().position)) {
-      pieces.push_back({position, offset});
-    }
-    position += bytes;
-  });
-  auto layout = std::make_shared<const TypeLayout>(std::move(pieces), facts.size, facts.extent);
+  auto layout = std::make_shared<const TypeLayout>(host, type, facts);
   host.set_type_note(type, new Kept(layout));
   return layout;
 }

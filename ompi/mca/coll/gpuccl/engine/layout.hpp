@@ -10,8 +10,7 @@
 namespace gpuccl {
 
 struct TypeLayout {
-  /// From the pieces of one element, in order.
-  TypeLayout(std::vector<Piece> pieces, size_t size, ptrdiff_t extent);
+  TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &facts);
 
   static std::shared_ptr<const TypeLayout> of(const gpuccl_host &host, void *type,
                                               const gpuccl_type &facts);

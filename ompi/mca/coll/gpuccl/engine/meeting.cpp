@@ -40,8 +40,8 @@ Cluster *Meeting::cluster_so_far() const {
   return (bootstrap_ != nullptr ? bootstrap_->cluster() : cluster_).get();
 }
 
-// Open MPI ends two blocking calls early on a rank whose counts are zero. Its neighbours' then are
-// zero too, but those in another part of the graph need not be.
+// Open MPI ends two blocking calls early on a rank whose counts are zero. That only works if its
+// neighbours' are zero too, but those in another part of the graph need not be.
 bool Meeting::draws_everyone(const Collective &collective) {
   const gpuccl_call &call = collective.call;
   if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||

@@ -1,6 +1,6 @@
 // Takes a communicator's calls through the engine: set up, offer, choose, bind, confirm, run.
 // Whatever goes wrong before data moves, all ranks hear of it in a vote and start again with one
-// transport fewer. Nothing here waits or throws, and any thread may call.
+// transport fewer. Only draws_everyone() waits or throws, and any thread may call.
 #pragma once
 
 #include "engine/agenda.hpp"

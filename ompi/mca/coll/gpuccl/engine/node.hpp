@@ -19,6 +19,8 @@ struct Member {
   int layout_gpu = 0;
   /// The generation of its GPU that has been probed, or zero.
   uint16_t probed = 0;
+  /// As bits: the ranks whose GPUs were in a probe with that.
+  uint64_t probed_with = 0;
   /// As bits: the ranks whose GPUs do not take its writes.
   uint64_t unreached = 0;
   /// This process's mappings of it, once there are any. It saves a lock and a search in each call.

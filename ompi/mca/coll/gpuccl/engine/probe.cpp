@@ -180,6 +180,23 @@ void Probe::remember() {
   }
 }
 
+void Probe::note_probed() {
+  uint64_t present = 0;
+  uint64_t renewed = 0;
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    if (const uint16_t generation = offers_[rank].generation; generation != 0) {
+      present |= uint64_t{1} << rank;
+      renewed |= uint64_t{std::exchange(node_.members[rank].probed, generation) != generation}
+                 << rank;
+    }
+  }
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    uint64_t &partners = node_.members[rank].probed_with;
+    partners &= (renewed >> rank & 1) != 0 ? 0 : ~renewed;
+    partners |= (present >> rank & 1) != 0 ? present : 0;
+  }
+}
+
 void Probe::settle() {
   node_.planning.reset();
   if (all_mapped_ && ballot_.unreached != 0 && ballot_.lost == 0) {
@@ -190,10 +207,8 @@ void Probe::settle() {
     node_.members[rank].unreached |= node_.board->ballot<Ballot>(rank).unreached;
     node_.meshed &= node_.members[rank].unreached == 0;
     node_.members[rank].imports = nullptr; // A reset of this GPU has closed them.
-    if (offers_[rank].generation != 0) {
-      node_.members[rank].probed = offers_[rank].generation;
-    }
   }
+  note_probed();
 }
 
 } // namespace gpuccl

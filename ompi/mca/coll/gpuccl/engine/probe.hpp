@@ -48,6 +48,7 @@ private:
   void close_targets();
   void inspect();
   void remember();
+  void note_probed();
   void settle();
 
   Node &node_;

@@ -37,7 +37,6 @@ public:
   topo::NearNics near_nics();
 
   const gpuccl_host host;
-  const bool reproducible;
   const bool cpu_device;
   const bool host_only;
   Report &report;

@@ -1,4 +1,4 @@
-#include "engine/across/progress_thread.hpp"
+#include "engine/progress_thread.hpp"
 
 #include "device/helper_thread.hpp"
 

@@ -38,8 +38,8 @@ int reduce_locally(Collective collective) {
   const Process &process = collective.process;
   Locator locator(process.runtimes);
   collective.locate(locator);
-  const bool wanted = collective.on_device() || process.reproducible || process.cpu_device ||
-                      !collective.facts.pairwise;
+  const bool wanted = collective.on_device() || gpuccl_parameter_is_on("reproducible") ||
+                      process.cpu_device || !collective.facts.pairwise;
   const auto reduction = wanted && collective.bytes() > 0 ? collective.reduction : std::nullopt;
   const size_t bytes = collective.recv.stride();
   if (Gpu *gpu = reduction ? gpu_holding_both(collective, *reduction) : nullptr) {

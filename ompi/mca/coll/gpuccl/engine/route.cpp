@@ -51,6 +51,7 @@ void Route::choose_anew(const Node &node) {
   bool unprobed = false;
   bool in_place = false;
   int odd_rank = 0;
+  uint64_t gpu_ranks = 0;
   on_gpu = false;
   within_one_gpu = node.meshed && (node.transports & zero_copy) != 0;
   path = {Algorithm::with_vote, Backend::cpu, shm};
@@ -66,6 +67,8 @@ void Route::choose_anew(const Node &node) {
     if (theirs.generation != 0) {
       declined |= on_gpu && theirs.backend != path.backend;
       unprobed |= theirs.generation != node.members[rank].probed;
+      unprobed |= (gpu_ranks & ~node.members[rank].probed_with) != 0;
+      gpu_ranks |= uint64_t{1} << rank;
       on_gpu = true;
       path.backend = theirs.backend;
     }

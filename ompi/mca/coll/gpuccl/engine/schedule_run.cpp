@@ -125,7 +125,7 @@ void ScheduleRun::size_blocks(unsigned sharers) {
   const unsigned on_each =
       divide_up(execution_.lanes * (takes_turns ? 1 : sharers), multiprocessors);
   const unsigned threads =
-      std::min({call_.most_threads, executor_threads / std::max(on_each, 1U),
+      std::min({executor_threads / std::max(on_each, 1U),
                 round_up(busy_threads(execution_.protocol, execution_.slice_bytes), granule)});
   execution_.threads = static_cast<uint16_t>(std::max(threads / granule, 1U) * granule);
   execution_.patience =

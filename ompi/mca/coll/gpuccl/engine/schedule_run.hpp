@@ -21,7 +21,6 @@ struct ScheduleCall {
   uint64_t block_bytes = 0;
   /// Ranks of the call on this GPU, with this one.
   unsigned sharers = 1;
-  unsigned most_threads = executor_threads;
   /// Looks at a flag before a lane leaves. One takes about 0.5 µs.
   uint32_t patience = 2000;
 

@@ -204,5 +204,6 @@ static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int
 static int close_component(void) {
   opal_progress_unregister(gpuccl_progress);
   gpuccl_close();
+  gpuccl_forget_note_key();
   return OMPI_SUCCESS;
 }

@@ -60,6 +60,8 @@ void *gpuccl_type_note(void *type) {
   return found != 0 ? note : NULL;
 }
 
+void gpuccl_forget_note_key(void) { note_key = MPI_KEYVAL_INVALID; }
+
 void gpuccl_set_type_note(void *type, void *note) { PMPI_Type_set_attr(type, note_key, note); }
 
 static enum gpuccl_element integer_of(size_t size, bool is_signed) {

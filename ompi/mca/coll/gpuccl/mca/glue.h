@@ -100,6 +100,8 @@ void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff
 void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type);
 void *gpuccl_type_note(void *type);
 void gpuccl_set_type_note(void *type, void *note);
+/* Keys end with the last Session, and another may follow. */
+void gpuccl_forget_note_key(void);
 enum gpuccl_element gpuccl_element_of(void *type);
 enum gpuccl_operator gpuccl_operator_of(void *op);
 

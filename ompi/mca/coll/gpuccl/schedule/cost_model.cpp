@@ -1,6 +1,7 @@
 #include "schedule/cost_model.hpp"
 
 #include "kernels/stream/program.hpp"
+#include "schedule/price.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -41,10 +42,10 @@ bool rounding_once_pays(double in_order_us, double quickest_us) {
 
 bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced) {
   constexpr double mib = kib * kib;
-  constexpr double arena_round_mib = 12;
   const double mapping_us = 200 + static_cast<double>(allocation_bytes) / mib * 0.05;
-  const double round_us = time_sliced ? 250 : 20;
-  const double arena_us = round_us * (2 + static_cast<double>(moved_bytes) / mib / arena_round_mib);
+  const double round_us = time_sliced ? 250 : planner::arena_round_us;
+  const double arena_us =
+      round_us * (2 + static_cast<double>(moved_bytes) / planner::arena_round_bytes);
   return mapping_us < arena_us;
 }
 

@@ -1,5 +1,7 @@
 #include "schedule/price.hpp"
 
+#include "schedule/schedule.hpp"
+
 #include <algorithm>
 #include <array>
 
@@ -7,7 +9,6 @@ namespace gpuccl::planner {
 namespace {
 
 constexpr double bytes_per_us_in_gbps = 1000;
-constexpr double mib = 1 << 20;
 
 // From docs/performance.md: a blocking call's floor, and what each rank of the node adds to it.
 constexpr double mapped_start_us = 9.7;
@@ -20,8 +21,6 @@ constexpr double memory_gbps = 4000;
 constexpr double arena_passes = 3;
 /// A long Allreduce in the relay kernel, whose blocks stop to signal, over one in the executor.
 constexpr double relay_slowdown = 1.24;
-constexpr double arena_round_us = 20;
-constexpr double arena_round_bytes = 12 * mib;
 /// Without MPS, each further process with a kernel on a GPU costs a switch.
 constexpr double context_switch_us = 140;
 

@@ -10,6 +10,10 @@
 
 namespace gpuccl::planner {
 
+/// A round of the pipeline, where processes do not take turns on a GPU.
+constexpr double arena_round_us = 20;
+constexpr double arena_round_bytes = 12 << 20;
+
 /// What traffic asks of the links.
 struct Load {
   /// The busiest link's time for each byte of a block.

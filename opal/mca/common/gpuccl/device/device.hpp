@@ -24,6 +24,8 @@ class Runtime;
 
 /// The host's least.
 constexpr size_t page_bytes = 4096;
+/// Runtimes carve small allocations from pages of this size, and a mapping holds the whole page.
+constexpr size_t device_page_bytes = size_t{2} << 20;
 
 enum class Backend : uint8_t { cpu, cuda, hip };
 
@@ -157,6 +159,16 @@ public:
   virtual Streams &streams() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.
   virtual void check_health() = 0;
+
+  /// Whether what is put off holds so much that no more should be. Eight processes on one GPU then
+  /// hold as much as the exports' budget.
+  [[nodiscard]] bool backlog_is_full() const {
+    return disposal.backlog_bytes() > facts().memory_bytes / 128;
+  }
+  /// Closes it once that cannot deadlock. `bytes` is what it may keep alive.
+  void dispose_of_import(char *mapping, size_t bytes = device_page_bytes) {
+    disposal.add(bytes, [this, mapping] { close_import(mapping); });
+  }
 
   Disposal disposal;
 };

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <functional>
 #include <list>
@@ -42,10 +43,7 @@ public:
     const std::lock_guard lock(mutex_);
     return !claims_.empty();
   }
-  [[nodiscard]] size_t backlog_bytes() {
-    const std::lock_guard lock(mutex_);
-    return backlog_bytes_;
-  }
+  [[nodiscard]] size_t backlog_bytes() const { return backlog_bytes_; }
 
   /// Clears the backlog if no kernel can be waiting.
   void catch_up() {
@@ -55,12 +53,13 @@ public:
     const std::lock_guard lock(mutex_);
     const Clock::time_point end = Clock::now() + time_to_ask_the_gpu;
     while (no_launch && !backlog_.empty() && Clock::now() < end) {
-      if (std::ranges::all_of(claims_, [](const auto &at_rest) { return at_rest(); })) {
+      if (std::all_of(claims_.begin(), claims_.end(),
+                      [](const auto &at_rest) { return at_rest(); })) {
         clear_backlog();
       }
     }
   }
-  /// For calls that wait for the whole GPU anyway.
+  /// Waits for the whole GPU if there is a backlog.
   void flush() {
     const std::lock_guard lock(mutex_);
     clear_backlog();
@@ -78,7 +77,7 @@ private:
   std::mutex mutex_;
   std::list<std::function<bool()>> claims_;
   std::vector<std::function<void()>> backlog_;
-  size_t backlog_bytes_ = 0;
+  std::atomic<size_t> backlog_bytes_ = 0;
 };
 
 } // namespace gpuccl

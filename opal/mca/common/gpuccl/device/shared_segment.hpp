@@ -14,7 +14,8 @@ struct SegmentAddress {
   int32_t pid;
   int32_t descriptor;
 
-  /// Whether this process can find it. Once it could, false means that its creator has ended.
+  /// Whether this process can find it. Once it could, false means that its creator has ended or
+  /// withdrawn it.
   [[nodiscard]] bool on_offer() const;
 };
 

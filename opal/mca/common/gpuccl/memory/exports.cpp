@@ -5,9 +5,6 @@
 namespace gpuccl {
 namespace {
 
-/// Runtimes carve small allocations from pages of this size, and a mapping holds the whole page.
-constexpr size_t device_page_bytes = size_t{2} << 20;
-
 /// Younger exports are not pushed out, or a working set just over the budget would remap all.
 constexpr unsigned evictable_age = 2;
 
@@ -49,12 +46,13 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
     return {};
   }
   withdraw_freed();
-  const bool fits = term == Term::own || (term != Term::one_call && make_room(location));
+  const bool lasts = term == Term::own || term == Term::region;
+  const bool fits = lasts || (term != Term::one_call && make_room(location));
   if (!fits && term == Term::kept) {
     return {};
   }
   // However many calls are pending, some slots stay for the arena and for probes.
-  const bool for_program = term == Term::kept || term == Term::kept_or_one_call;
+  const bool for_program = term != Term::own && term != Term::one_call;
   auto slot = for_program && slot_of_allocation_.size() + 16 >= ExportTable::slots ? std::nullopt
                                                                                    : empty_slot();
   if (!slot) {
@@ -71,7 +69,7 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
   entry.for_one_call = !fits;
   entry.bytes = round_up(location.bytes, device_page_bytes);
   entry.serial.store(++last_serial, std::memory_order_release);
-  records_.at(*slot) = {location, fits && term != Term::own, 1, !fits || term == Term::own};
+  records_.at(*slot) = {location, fits && !lasts, 1, !fits || lasts};
   if (records_.at(*slot).kept) {
     kept_bytes_ += charge_for(location);
     if (is_small(location)) {

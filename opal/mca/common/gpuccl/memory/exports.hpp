@@ -40,6 +40,8 @@ public:
     one_call,
     /// gpuccl's own memory, which is outside the budget.
     own,
+    /// Of gpuccl_alloc_mem, which is outside it too.
+    region,
   };
 
   Exports(Device &device, ExportTable &table) : device_(device), table_(table) {}

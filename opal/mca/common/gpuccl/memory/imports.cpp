@@ -6,9 +6,6 @@
 
 namespace gpuccl {
 
-/// Eight processes on one GPU then hold no more than the exports' own budget.
-constexpr size_t backlog_share = 128;
-
 Imports::~Imports() {
   for (Mapping &mapping : mappings_) {
     close(mapping);
@@ -35,8 +32,7 @@ char *Imports::acquire(ExportSlot slot) {
 char *Imports::try_acquire(ExportSlot slot) {
   if (find(slot) == nullptr && device_.disposal.is_put_off()) {
     sweep();
-    if (table_.entries[slot].for_one_call ||
-        device_.disposal.backlog_bytes() > device_.facts().memory_bytes / backlog_share) {
+    if (table_.entries[slot].for_one_call || device_.backlog_is_full()) {
       return nullptr;
     }
   }
@@ -63,10 +59,7 @@ void Imports::sweep() {
 void Imports::close(Mapping &mapping) {
   if (mapping.base != nullptr) {
     mapping.serial = 0;
-    device_.disposal.add(mapping.bytes,
-                         [&device = device_, base = std::exchange(mapping.base, nullptr)] {
-                           device.close_import(base);
-                         });
+    device_.dispose_of_import(std::exchange(mapping.base, nullptr), mapping.bytes);
   }
 }
 

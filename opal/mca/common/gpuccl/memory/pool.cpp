@@ -25,12 +25,15 @@ PoolBlock::PoolBlock(std::shared_ptr<Device> device, MemoryKind kind, size_t byt
 
 std::shared_ptr<PoolBlock> Pool::take(size_t bytes) {
   const size_t size = std::bit_ceil(std::max(bytes, page_bytes));
+  // While freed blocks pile up, they are better used again.
+  const size_t most = device_ != nullptr && device_->disposal.backlog_bytes() > most_bytes_
+                          ? SIZE_MAX
+                          : most_bytes_;
+  shrink_to(most);
   auto &alike = blocks_[std::countr_zero(size)];
   if (const auto found = std::ranges::find_if(alike, is_free); found != alike.end()) {
     return *found;
   }
-  // Blocks that cannot be freed now are better used again.
-  const size_t most = device_ != nullptr && device_->disposal.is_put_off() ? SIZE_MAX : most_bytes_;
   if (size > most) {
     return std::make_shared<PoolBlock>(device_, kind_, bytes);
   }

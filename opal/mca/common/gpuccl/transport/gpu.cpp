@@ -10,10 +10,12 @@ namespace {
 
 /// Other programs may allocate at the same moment, so one success is enough, and a try in which
 /// free memory shrank says nothing.
-bool probe_release(Device &device) {
+bool probe_release(Device &device, int most_failures = 3) {
   constexpr int64_t bytes = 4 << 20;
-  for (int attempt = 0, failures = 0; attempt < 12 && failures < 3; ++attempt) {
+  for (int attempt = 0, failures = 0; attempt < 4 * most_failures && failures < most_failures;
+       ++attempt) {
     std::optional<Allocation> probe(std::in_place, device, bytes);
+    fault_point(Fault::export_memory);
     device.export_memory(probe->get());
     const int64_t before = device.free_bytes();
     probe.reset();
@@ -165,9 +167,12 @@ void Gpu::prepare_for_streams() {
   for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
     device_->prepare_executor(protocol);
   }
-  // The other ranks on this GPU may be allocating now, so a failure proves less than it does later.
-  for (int attempt = 0; attempt < 4 && !release_probed_; ++attempt) {
-    release_probed_ = releases_exports_ = probe_release(*device_);
+  try {
+    // The other ranks on this GPU may be allocating now, so it takes more failures to be sure.
+    releases_exports_ = release_probed_ ? releases_exports_ : probe_release(*device_, 10);
+    release_probed_ = true;
+  } catch (const DeviceError &) {
+    return; // Whatever next tries to export steps down, and says why.
   }
 }
 

@@ -8,7 +8,7 @@ Inbox::Inbox(Device &device, Stream own, size_t bytes, bool on_device) : device_
   fault_point(on_device ? Fault::allocate : Fault::pin);
   if (on_device) {
     // Runtimes carve smaller allocations from one page, which a peer would then map twice.
-    allocation_.emplace(device, round_up(bytes, size_t{2} << 20), MemoryKind::coherent);
+    allocation_.emplace(device, round_up(bytes, device_page_bytes), MemoryKind::coherent);
     device.streams().clear(own, allocation_->get(), bytes);
     device.streams().wait(own);
   } else {
@@ -19,7 +19,7 @@ Inbox::Inbox(Device &device, Stream own, size_t bytes, bool on_device) : device_
 
 Inbox::~Inbox() {
   for (char *mapping : imports_) {
-    device_.close_import(mapping);
+    device_.dispose_of_import(mapping);
   }
 }
 

@@ -13,20 +13,25 @@ namespace gpuccl {
 class PinnedSegment {
 public:
   PinnedSegment(Device &device, const char *label, size_t bytes)
-      : device_(device), segment_(label, bytes) {}
+      : device_(device), segment_(std::make_shared<SharedSegment>(label, bytes)) {}
   PinnedSegment(Device &device, const SegmentAddress &address)
-      : device_(device), segment_(address) {}
+      : device_(device), segment_(std::make_shared<SharedSegment>(address)) {}
   PinnedSegment(const PinnedSegment &) = delete;
   PinnedSegment &operator=(const PinnedSegment &) = delete;
-  ~PinnedSegment() { device_.unpin(segment_.data()); }
+  ~PinnedSegment() {
+    // Counted as a page at least, which bounds the descriptors that wait.
+    device_.disposal.add(
+        std::max<size_t>(segment_->address().bytes, device_page_bytes),
+        [&device = device_, segment = segment_] { device.unpin(segment->data()); });
+  }
 
-  [[nodiscard]] const SharedSegment &segment() const { return segment_; }
+  [[nodiscard]] const SharedSegment &segment() const { return *segment_; }
   [[nodiscard]] char *for_kernels() const { return for_kernels_; }
 
 private:
   Device &device_;
-  SharedSegment segment_;
-  char *for_kernels_ = device_.pin(segment_.data(), segment_.address().bytes);
+  std::shared_ptr<SharedSegment> segment_;
+  char *for_kernels_ = device_.pin(segment_->data(), segment_->address().bytes);
 };
 
 class Inbox {

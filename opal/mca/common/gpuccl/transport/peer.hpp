@@ -36,7 +36,7 @@ public:
   [[nodiscard]] bool finished(uint64_t ticket) const {
     return acquire(&page().tickets[ticket % queues].finished) >= ticket;
   }
-  /// Whether that finished relay left early, and must be launched again.
+  /// Whether that finished kernel left early, and must be launched again.
   [[nodiscard]] bool stalled(uint64_t ticket) const {
     return acquire(&page().tickets[ticket % queues].stalled) == ticket;
   }

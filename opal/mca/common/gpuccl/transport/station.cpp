@@ -26,7 +26,7 @@ const Peer &Station::connect(const SegmentAddress &address) {
 Gpu *Station::gpu_for(const Location &location) {
   const std::lock_guard lock(mutex_);
   // An allocation that is still there shows that the device has not been reset.
-  if (gpu_ != nullptr && location.allocation == last_allocation_ &&
+  if (gpu_ != nullptr && location.allocation != 0 && location.allocation == last_allocation_ &&
       gpu_->device().holds(location)) {
     return gpu_.get();
   }

@@ -33,7 +33,7 @@ private:
   std::map<std::pair<int32_t, uint64_t>, Peer> peers_;
   Lease lease_;
   std::atomic<uint64_t> launches_ = first_generation;
-  /// Held while the GPU is swept or replaced, so that calls need not wait for a sweep.
+  /// Held while the GPU is swept or replaced.
   std::mutex sweep_mutex_;
   std::unique_ptr<Gpu> gpu_;
   uint64_t last_allocation_ = 0;

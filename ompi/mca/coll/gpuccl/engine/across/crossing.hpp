@@ -29,7 +29,8 @@ public:
   Crossing(const Crossing &) = delete;
   Crossing &operator=(const Crossing &) = delete;
 
-  /// Sets the call's path or error with its outcome. By then it has given back all that it held.
+  /// Sets the call's path or error with its outcome. By then it has given back its lease and
+  /// messages.
   Call::Outcome advance();
 
   struct Standing {

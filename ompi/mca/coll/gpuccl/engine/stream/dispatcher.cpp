@@ -44,6 +44,15 @@ std::vector<Post> posts_to_neighbors(const Collective &collective) {
   return posts;
 }
 
+/// Whether no call of its will run any more, but for replays.
+bool has_ended(Endpoint &endpoint) {
+  try {
+    return !endpoint.device->alive() || endpoint.at_rest();
+  } catch (const DeviceError &) {
+    return true; // A kernel has faulted.
+  }
+}
+
 Error abortion(const gpuccl_communicator &communicator) {
   return {gpuccl_failure,
           "rank " + std::to_string(communicator.rank) + " has aborted this communicator"};
@@ -167,30 +176,36 @@ uint64_t Dispatcher::rounds_in_place() {
 }
 
 void Dispatcher::drain(Endpoint &endpoint) {
-  try {
-    while (!endpoint.at_rest()) {
-      process_.host.progress();
-      std::this_thread::yield();
-    }
-    keeper_->tidy(true);
-  } catch (const DeviceError &) {
-    return; // A kernel has faulted, so none will run.
+  while (!has_ended(endpoint)) {
+    process_.host.progress();
+    std::this_thread::yield();
   }
+  try {
+    if (keeper_->device->alive()) {
+      keeper_->tidy(true);
+    }
+  } catch (const DeviceError &) {
+    return; // A kernel has faulted, so its events never pass.
+  }
+  steward_->take_stock();
+  steward_->tidy();
 }
 
 void Dispatcher::drop_departed() {
   std::vector<std::shared_ptr<Endpoint>> unused;
   std::unique_lock lock(mutex_);
   std::erase_if(departed_, [&](const std::shared_ptr<Endpoint> &endpoint) {
-    if (endpoint.use_count() > 1) {
+    if (endpoint.use_count() > 1 || !has_ended(*endpoint)) {
       return false;
     }
     steward_->forget(unused.emplace_back(endpoint)->sentry);
     return true;
   });
   lock.unlock();
-  if (!std::exchange(unused, {}).empty()) {
-    keeper_->device->disposal.flush();
+  unused.clear();
+  Device &device = *keeper_->device;
+  if (device.backlog_is_full() || !device.disposal.is_put_off()) {
+    device.disposal.flush();
   }
 }
 
@@ -203,10 +218,7 @@ void Dispatcher::leave(gpuccl_communicator &communicator) {
   Endpoint &endpoint = *known->second;
   lock.unlock(); // Until it is drained, another thread may abort it.
   const BesideCaptures beside(keeper_->device->runtime());
-  if (keeper_->device->alive()) {
-    drain(endpoint);
-  }
-  steward_->tidy();
+  drain(endpoint);
   lock.lock();
   departed_.push_back(std::move(endpoints_.extract(known).mapped()));
   lock.unlock();
@@ -218,6 +230,10 @@ void Dispatcher::close() {
     leave(endpoints_.begin()->second->sentry.communicator);
   }
   if (keeper_) {
+    // A group may have launched a call after its communicator was freed.
+    for (const std::shared_ptr<Endpoint> &endpoint : departed_) {
+      drain(*endpoint);
+    }
     keeper_->abandon();
     steward_->stop();
     for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {

@@ -40,7 +40,7 @@ private:
   std::mutex mutex_;
   std::optional<Keeper> keeper_;
   std::map<const gpuccl_communicator *, std::shared_ptr<Endpoint>> endpoints_;
-  /// Freeing memory waits for the GPU, so they go only when the program frees a communicator.
+  /// Graphs or errands still hold them. They are looked at when the program frees a communicator.
   std::vector<std::shared_ptr<Endpoint>> departed_;
   std::optional<Steward> steward_;
   std::atomic<uint64_t> launches_ = 0;

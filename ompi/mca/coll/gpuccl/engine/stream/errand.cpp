@@ -4,7 +4,6 @@ namespace gpuccl::stream {
 
 Errand::Errand(Process &aside, std::shared_ptr<Endpoint> endpoint, std::shared_ptr<PoolBlock> gate)
     : aside_(aside), endpoint_(std::move(endpoint)), gate_(std::move(gate)) {
-  sentry_.note_messages();
   this->gate() = {first_generation, first_generation};
 }
 
@@ -60,7 +59,7 @@ void Errand::start() {
     }
     other.unmatched = other.receives;
     if (!other.unmatched.empty()) {
-      other.in.receive(peer, &other.slip, sizeof other.slip);
+      other.next_slip.receive(peer, &other.slip, sizeof other.slip);
     }
   }
 }
@@ -87,7 +86,11 @@ bool Errand::advance_posts() {
   bool receiving = false;
   size_t unmatched = 0;
   for (auto &[peer, other] : counterparts_) {
-    while (!sentry_.has_failed() && !other.unmatched.empty() && other.in.finished()) {
+    if (sentry_.has_failed()) {
+      other.next_slip.abandon();
+      other.unmatched.clear();
+    }
+    while (!other.unmatched.empty() && other.in.finished() && other.next_slip.finished()) {
       match(peer, other);
     }
     const bool received = other.unmatched.empty() && other.in.finished();
@@ -124,7 +127,7 @@ void Errand::match(int peer, Counterpart &other) const {
   other.unmatched.erase(found);
   other.in.receive(peer, block.origin, block.count, block.handle);
   if (!other.unmatched.empty()) {
-    other.in.receive(peer, &other.slip, sizeof other.slip);
+    other.next_slip.receive(peer, &other.slip, sizeof other.slip);
   }
 }
 

@@ -44,7 +44,8 @@ private:
   /// The posts between this rank and one other. Each message follows a slip, as between kernels.
   struct Counterpart {
     Counterpart(const gpuccl_host &host, gpuccl_communicator &communicator)
-        : out(host, communicator, gpuccl_pair_tag), in(host, communicator, gpuccl_pair_tag) {}
+        : out(host, communicator, gpuccl_pair_tag), in(host, communicator, gpuccl_pair_tag),
+          next_slip(host, communicator, gpuccl_pair_tag) {}
 
     std::vector<std::pair<Post, Mailbox::Slip>> sends;
     std::vector<Post> receives;
@@ -52,6 +53,7 @@ private:
     Mailbox::Slip slip{};
     Messages out;
     Messages in;
+    Messages next_slip;
   };
 
   void start();

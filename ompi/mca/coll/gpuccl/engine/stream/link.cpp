@@ -54,9 +54,6 @@ std::vector<int> Link::awaited() {
 
 void Link::undo() {
   const std::lock_guard lock(mutex_);
-  if (!settled()) {
-    sentry_.note_messages();
-  }
   messages_.abandon();
   inbox_.reset();
   counters_.reset();

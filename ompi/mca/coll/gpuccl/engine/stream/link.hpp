@@ -44,7 +44,7 @@ public:
 
   /// The rest is for a settled link. Zero if a thread must do its calls.
   [[nodiscard]] unsigned transport() const { return transport_; }
-  /// Throws unless all its ranks can have such a thread.
+  /// Throws unless this rank, and those that it has met, can have such a thread.
   void require_threads() const;
   /// Whether they may work on each other's buffers.
   [[nodiscard]] bool shows() const { return shows_; }

@@ -55,12 +55,12 @@ char *Regions::allocate(gpuccl_communicator &communicator, size_t bytes) {
     }
     fault_point(Fault::allocate);
     // Peers map a part of a page more slowly.
-    const size_t whole = round_up(std::max<size_t>(bytes, 1), size_t{2} << 20);
+    const size_t whole = round_up(std::max<size_t>(bytes, 1), device_page_bytes);
     region.emplace(Region{gpu->shared_device(), Allocation(gpu->device(), whole), whole});
     mine.allocated = true;
     mine.page = gpu->self().address();
     mine.backend = gpu->device().runtime().backend();
-    region->slot = gpu->acquire_export(region->memory.location(), Exports::Term::own);
+    region->slot = gpu->acquire_export(region->memory.location(), Exports::Term::region);
     mine.exported = region->slot.has_value();
     mine.slot = region->slot.value_or(0);
     cause = "too many allocations are mapped";

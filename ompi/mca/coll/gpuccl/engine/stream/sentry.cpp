@@ -58,8 +58,8 @@ Sentry::Sentry(Process &process, gpuccl_communicator &communicator, Device &devi
 
 Sentry::~Sentry() {
   dismiss();
-  // Open MPI would give those messages to the next communicator with its number.
-  if (failed_ && has_messages_) {
+  // Open MPI would give messages that are still under way to the next communicator with its number.
+  if (failed_) {
     process.host.retain(communicator.handle);
   }
 }

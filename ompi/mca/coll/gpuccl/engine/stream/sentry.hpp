@@ -27,8 +27,6 @@ public:
   void follow(int rank, const SegmentAddress &page);
   /// Calls go through that meeting, whose peers must hear of a failure too.
   void note_hosting(Meeting &meeting) { hosting_ = &meeting; }
-  /// Should it fail, messages of its own may be left under way.
-  void note_messages() { has_messages_ = true; }
   void note_handler() { fatal_ = process.host.errors_are_fatal(&communicator); }
 
   /// The first failure stays, and frees the kernels.
@@ -69,7 +67,6 @@ private:
   std::map<int, SharedSegment> peers_;
   std::optional<Error> failure_;
   std::atomic<bool> failed_ = false;
-  std::atomic<bool> has_messages_ = false;
   std::atomic<bool> fatal_ = true;
   std::atomic<Meeting *> hosting_ = nullptr;
   std::optional<Vigil> vigil_;

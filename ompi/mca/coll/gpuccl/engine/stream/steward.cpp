@@ -63,6 +63,17 @@ std::shared_ptr<void> Steward::take(std::shared_ptr<Errand> errand) {
   return {nullptr, [errand = std::move(errand)](void *) { errand->retired = true; }};
 }
 
+void Steward::take_stock() {
+  std::unique_lock lock(mutex_);
+  // One may be under way, and a new errand joins the others only at the end of one.
+  const uint64_t wanted = wanted_passes_ = passes_ + (aside_ != nullptr ? 2 : 0);
+  arrived_.notify_one();
+  lock.unlock();
+  while (passes_ < wanted) {
+    std::this_thread::yield();
+  }
+}
+
 void Steward::tidy() {
   std::vector<std::shared_ptr<Errand>> spent;
   const std::lock_guard lock(mutex_);
@@ -82,6 +93,7 @@ bool Steward::run_errands() {
   }
   std::erase(errands_, nullptr);
   std::ranges::move(std::exchange(new_, {}), std::back_inserter(errands_));
+  ++passes_;
   return busy;
 }
 
@@ -119,7 +131,7 @@ void Steward::run(const std::stop_token &stop) {
       std::unique_lock lock(mutex_);
       const bool awaited = std::ranges::any_of(errands_, &Errand::awaits_stream);
       arrived_.wait_for(lock, stop, awaited ? Clock::duration(nap) : tick,
-                        [&] { return !new_.empty(); });
+                        [&] { return !new_.empty() || passes_ < wanted_passes_; });
     }
   }
 }

@@ -28,6 +28,8 @@ public:
   void forget(Sentry &sentry);
   /// Returns a token. The errand retires when that is dropped.
   std::shared_ptr<void> take(std::shared_ptr<Errand> errand);
+  /// Waits until the thread has seen which have retired by now.
+  void take_stock();
   /// Destroys those that have retired, which takes the program's thread.
   void tidy();
 
@@ -43,6 +45,9 @@ private:
   std::vector<Sentry *> sentries_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
+  /// Of the thread over its errands.
+  std::atomic<uint64_t> passes_ = 0;
+  uint64_t wanted_passes_ = 0;
   std::vector<std::shared_ptr<Errand>> new_;
   std::vector<std::shared_ptr<Errand>> spent_;
   /// The thread's own.

@@ -57,7 +57,7 @@ void Submission::run() {
     }
     launch();
   } catch (const Error &error) {
-    // All ranks refuse such a call alike.
+    // All ranks at one thread level refuse such a call alike.
     if (requests_.size() > 1 || error.kind() != gpuccl_bad_parameter) {
       give_up(error);
     }

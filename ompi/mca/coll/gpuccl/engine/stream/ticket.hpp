@@ -35,7 +35,9 @@ public:
   bool passed() override {
     const auto &[turn, lanes] = last_;
     if (copied_ == nullptr) {
-      copy_.emplace(device_, sizeof(Counters), MemoryKind::pinned);
+      if (!copy_) {
+        copy_.emplace(device_, sizeof(Counters), MemoryKind::pinned);
+      }
       own_stream_ = streams_.make_stream();
       copied_ = streams_.make_event();
     } else if (!copied_->passed()) {

@@ -9,13 +9,6 @@
 namespace gpuccl::cpu {
 namespace {
 
-struct LoneThread {
-  static unsigned thread() { return 0; }
-  static unsigned threads() { return 1; }
-  static void barrier() {}
-  static bool all(bool value) { return value; }
-};
-
 /// Simple, in the long runs that a CPU likes, and with every reduction.
 struct HostWire {
   static constexpr bool flags_in_data = false;

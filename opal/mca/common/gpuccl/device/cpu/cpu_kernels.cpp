@@ -11,12 +11,6 @@
 namespace gpuccl::cpu {
 namespace {
 
-struct OneThread {
-  static unsigned thread() { return 0; }
-  static unsigned threads() { return 1; }
-  static bool all(bool value) { return value; }
-};
-
 /// Out of line, or the compiler puts in a slower copy of its own for a length that it can bound.
 __attribute__((noinline)) void fetch(void *to, const void *from, size_t bytes) {
   std::memcpy(to, from, bytes);
@@ -112,7 +106,7 @@ bool run(Reduction reduction, const Relay &relay) {
   visit_reduction(reduction, [&]<class Op>(Op) {
     if constexpr (Op::relays) {
       for (unsigned block = 0; block < relay.blocks; ++block) {
-        finished &= RelayBlock<Op, OneThread>(relay, block).run();
+        finished &= RelayBlock<Op, LoneThread>(relay, block).run();
       }
     }
   });

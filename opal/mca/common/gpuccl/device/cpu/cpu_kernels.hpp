@@ -7,6 +7,14 @@
 
 namespace gpuccl::cpu {
 
+/// Stands for all threads of a block.
+struct LoneThread {
+  static unsigned thread() { return 0; }
+  static unsigned threads() { return 1; }
+  static void barrier() {}
+  static bool all(bool value) { return value; }
+};
+
 /// Tile by tile, with a GPU's accesses.
 void run(Reduction reduction, const Batch &batch);
 

@@ -148,7 +148,7 @@ public:
     GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle),
                hipIpcMemLazyEnablePeerAccess);
     if (const char *why = vendor::why_incoherent(anchor_, mapping)) {
-      close_import(static_cast<char *>(mapping));
+      dispose_of_import(static_cast<char *>(mapping));
       throw DeviceError(why);
     }
     return static_cast<char *>(mapping);
