@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <list>
+#include <thread>
 
 namespace {
 
@@ -292,6 +293,8 @@ TEST_F(Graphs, GiveTheirMemoryBackWhenTheyAreGone) {
   for (int round = 0; round < 20; ++round) {
     capture_and_drop();
   }
+  // A GPU's runtime tells of a graph's end late, and freeing then waits for the next sweep.
+  std::this_thread::sleep_for(std::chrono::milliseconds(500));
   MPI_Barrier(MPI_COMM_WORLD);
   // An inbox has 2 MiB at least, and the last may still be there.
   EXPECT_LE(device_bytes_in_use() - before,

@@ -59,11 +59,7 @@ void Station::sweep_until(const std::stop_token &stop) {
     if (gpu_ != nullptr && gpu_->device().alive()) {
       gpu_->device().runtime().allow_all_calls();
       gpu_->sweep();
-      try {
-        gpu_->device().disposal.catch_up();
-      } catch (const DeviceError &) {
-        continue; // The program's next call finds that fault too.
-      }
+      gpu_->device().disposal.catch_up();
     }
   }
 }

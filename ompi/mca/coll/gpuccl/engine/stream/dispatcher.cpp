@@ -130,7 +130,7 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
   const BesideCaptures beside(keeper_->device->runtime());
   const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
   endpoint->claim = keeper_->device->disposal.put_off(
-      [this, &opened = *endpoint] { return !keeper_->has_graphs() && opened.at_rest(); });
+      [this, &opened = *endpoint] { return !keeper_->has_graphs() && has_ended(opened); });
   steward_->watch(endpoint->sentry);
   return endpoints_[&communicator] = endpoint;
 }
@@ -204,9 +204,7 @@ void Dispatcher::drop_departed() {
   lock.unlock();
   unused.clear();
   Device &device = *keeper_->device;
-  if (device.backlog_is_full() || !device.disposal.is_put_off()) {
-    device.disposal.flush();
-  }
+  device.backlog_is_full() ? device.disposal.flush() : device.disposal.catch_up();
 }
 
 void Dispatcher::leave(gpuccl_communicator &communicator) {
