@@ -4,6 +4,7 @@
 #include "api/gpuccl.h"
 
 #include <gmock/gmock.h>
+#include <thread>
 
 using testing::ContainsRegex;
 using testing::HasSubstr;
@@ -115,6 +116,26 @@ TEST_F(Failures, ATimeoutNamesTheRankThatIsMissing) {
     }
   }
   Group(spread.parameters).expect(spec_of(gpuccl_allreduce, 300000));
+}
+
+// Open MPI keeps a message for a communicator that is gone, and gives it to the next of its number.
+TEST_F(Failures, ASetUpThatTimedOutDoesNotReachTheNextCommunicator) {
+  NEEDS(world_size() == 2, "runs with two ranks");
+  const Parameters impatient{{"timeout", "1"}};
+  device();
+  for (const bool allocates : {false, true}) {
+    if (const Group group(impatient); !is_last()) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(100));
+      void *memory = nullptr;
+      EXPECT_EQ(allocates ? gpuccl_alloc_mem(1, group.ranks.comm, &memory)
+                          : Trial({}, group.ranks).run(),
+                GPUCCL_ERR_REMOTE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    const Group next(impatient);
+    next.expect({});
+    next.expect({});
+  }
 }
 
 } // namespace

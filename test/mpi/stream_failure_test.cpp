@@ -236,6 +236,33 @@ TEST_F(StreamFailures, AnAbortEndsAWaitToConnect) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+// A second try would meet the late rank's first, which would take its offer for addresses.
+TEST_F(StreamFailures, AnAllocationThatIsCutShortFailsTheCommunicatorAndKeepsNoMemory) {
+  NEEDS(size_ == 2, "runs with two ranks");
+  constexpr int64_t bytes = 64 * mib;
+  const int64_t before = device_bytes_in_use();
+  for (const bool aborts : {false, true}) {
+    const Group group(Parameters{{"timeout", "1"}});
+    MPI_Comm comm = group.ranks.comm;
+    const int code = aborts && me_ == 0 ? MPI_ERR_OTHER : GPUCCL_ERR_REMOTE;
+    void *memory = nullptr;
+    if (me_ == 0) {
+      const std::jthread aborter([&] {
+        std::this_thread::sleep_for(50ms);
+        EXPECT_EQ(aborts ? gpuccl_comm_abort(comm) : 0, 0);
+      });
+      expect_error(gpuccl_alloc_mem(bytes, comm, &memory), code,
+                   aborts ? "has aborted" : "in alloc_mem, rank 0 has waited 1 s for rank 1");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    EXPECT_EQ(gpuccl_alloc_mem(bytes, comm, &memory), code);
+    expect_error(sum(words_, group), code, aborts && me_ == 0 ? "has aborted" : "did not finish");
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  std::this_thread::sleep_for(500ms);
+  EXPECT_LT(device_bytes_in_use() - before, bytes);
+}
+
 TEST_F(StreamFailures, AStallNamesTheRankAndTimesOut) {
   NEEDS(size_ == 2, "runs with two ranks");
   const Group group(Parameters{{"timeout", "1"}});

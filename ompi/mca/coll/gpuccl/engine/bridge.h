@@ -52,6 +52,8 @@ struct gpuccl_call {
   void *caller;
 };
 
+enum gpuccl_ending { gpuccl_not_ended, gpuccl_aborted, gpuccl_allocation_cut_short };
+
 struct gpuccl_communicator {
   int rank;
   int size;
@@ -63,8 +65,10 @@ struct gpuccl_communicator {
    * Session. */
   void *handle;
   unsigned id;
-  /* By the program. Only the engine uses it. */
-  bool aborted;
+  /* Only the engine uses these. The first is why it takes no calls on streams, if it has had none.
+   */
+  enum gpuccl_ending ending;
+  bool quarantined;
 };
 
 /* A send or a receive on a stream. */

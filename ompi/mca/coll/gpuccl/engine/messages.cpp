@@ -2,6 +2,7 @@
 
 #include "engine/error.hpp"
 
+#include <atomic>
 #include <set>
 #include <utility>
 
@@ -10,6 +11,12 @@ namespace gpuccl {
 void check_message(int result) {
   if (result != 0) {
     throw Error(gpuccl_failure, "a message failed with Open MPI error " + std::to_string(result));
+  }
+}
+
+void quarantine(const gpuccl_host &host, gpuccl_communicator &communicator) {
+  if (!std::atomic_ref(communicator.quarantined).exchange(true)) {
+    host.retain(communicator.handle);
   }
 }
 
@@ -48,6 +55,9 @@ std::vector<int> Messages::awaited() const {
 }
 
 void Messages::abandon() {
+  if (!requests_.empty()) {
+    quarantine(host_, communicator_);
+  }
   for (const auto &[peer, request] : std::exchange(requests_, {})) {
     host_.cancel_request(request);
   }

@@ -10,6 +10,10 @@ namespace gpuccl {
 /// Throws unless Open MPI's result is success.
 void check_message(int result);
 
+/// Keeps it until MPI_Finalize. Open MPI would give its unreceived messages to the next
+/// communicator with its number.
+void quarantine(const gpuccl_host &host, gpuccl_communicator &communicator);
+
 class Messages {
 public:
   Messages(const gpuccl_host &host, gpuccl_communicator &communicator, int tag)
@@ -22,7 +26,8 @@ public:
   bool finished();
   /// The peers of those that are not, in order.
   [[nodiscard]] std::vector<int> awaited() const;
-  /// Withdraws those that it can. The others' memory must last as long as the communicator.
+  /// Withdraws those that it can. The others' memory must last as long as the communicator, which
+  /// is quarantined.
   void abandon();
 
 private:

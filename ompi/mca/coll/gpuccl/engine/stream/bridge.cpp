@@ -114,7 +114,7 @@ int gpuccl_close_group(void **first) {
 
 void gpuccl_abort_streams(gpuccl_communicator *communicator) {
   guarded(engine->process.host, [&] {
-    engine->streams.abort(*communicator);
+    engine->streams.end(*communicator, gpuccl_aborted);
     return 0;
   });
 }
@@ -138,7 +138,7 @@ void gpuccl_leave_streams(gpuccl_communicator *communicator) {
 
 int gpuccl_allocate_shown(gpuccl_communicator *communicator, size_t bytes, void **memory) {
   return guarded(engine->process.host, [&] {
-    *memory = engine->streams.regions.allocate(*communicator, bytes);
+    *memory = engine->streams.allocate(*communicator, bytes);
     return 0;
   });
 }

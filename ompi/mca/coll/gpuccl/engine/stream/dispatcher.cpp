@@ -53,9 +53,12 @@ bool has_ended(Endpoint &endpoint) {
   }
 }
 
-Error abortion(const gpuccl_communicator &communicator) {
-  return {gpuccl_failure,
-          "rank " + std::to_string(communicator.rank) + " has aborted this communicator"};
+Error error_after(gpuccl_ending ending, const gpuccl_communicator &communicator) {
+  const std::string rank = "rank " + std::to_string(communicator.rank);
+  return ending == gpuccl_aborted
+             ? Error(gpuccl_failure, rank + " has aborted this communicator")
+             : Error(gpuccl_remote,
+                     "a gpuccl_alloc_mem on this communicator did not finish on " + rank);
 }
 
 } // namespace
@@ -108,8 +111,8 @@ std::shared_ptr<Endpoint> Dispatcher::endpoint_for(gpuccl_communicator &communic
 
 std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, Stream stream,
                                            const Location &buffer) {
-  if (communicator.aborted) {
-    throw abortion(communicator);
+  if (communicator.ending != gpuccl_not_ended) {
+    throw error_after(communicator.ending, communicator);
   }
   if (!keeper_) {
     const Location place = buffer.on_device()                ? buffer
@@ -145,12 +148,28 @@ void Dispatcher::submit(std::span<const Request *> requests) {
   }
 }
 
-void Dispatcher::abort(gpuccl_communicator &communicator) {
+char *Dispatcher::allocate(gpuccl_communicator &communicator, size_t bytes) {
+  try {
+    return regions.allocate(communicator, bytes, [&] {
+      if (const std::optional<Error> error = failure(communicator)) {
+        throw Error(*error);
+      }
+    });
+  } catch (const Error &error) {
+    // Only for want of memory do all ranks stop after the same round.
+    if (error.kind() != gpuccl_no_memory) {
+      end(communicator, gpuccl_allocation_cut_short);
+    }
+    throw;
+  }
+}
+
+void Dispatcher::end(gpuccl_communicator &communicator, gpuccl_ending ending) {
   const std::lock_guard lock(mutex_);
   if (const auto known = endpoints_.find(&communicator); known != endpoints_.end()) {
-    known->second->sentry.fail(abortion(communicator));
-  } else {
-    communicator.aborted = true;
+    known->second->sentry.fail(error_after(ending, communicator));
+  } else if (communicator.ending == gpuccl_not_ended) {
+    communicator.ending = ending;
   }
 }
 
@@ -158,7 +177,9 @@ std::optional<Error> Dispatcher::failure(gpuccl_communicator &communicator) {
   const std::lock_guard lock(mutex_);
   const auto known = endpoints_.find(&communicator);
   if (known == endpoints_.end()) {
-    return communicator.aborted ? std::optional(abortion(communicator)) : std::nullopt;
+    return communicator.ending != gpuccl_not_ended
+               ? std::optional(error_after(communicator.ending, communicator))
+               : std::nullopt;
   }
   Sentry &sentry = known->second->sentry;
   sentry.note_handler();

@@ -15,7 +15,11 @@ public:
   void describe(Request &request, gpuccl_communicator &communicator, const gpuccl_letter &letter);
   void submit(std::span<const Request *> requests);
 
-  void abort(gpuccl_communicator &communicator);
+  /// For gpuccl_alloc_mem.
+  char *allocate(gpuccl_communicator &communicator, size_t bytes);
+
+  /// Fails its calls on streams, and its allocations, for good.
+  void end(gpuccl_communicator &communicator, gpuccl_ending ending);
   std::optional<Error> failure(gpuccl_communicator &communicator);
   /// Waits for its calls outside graphs.
   void leave(gpuccl_communicator &communicator);

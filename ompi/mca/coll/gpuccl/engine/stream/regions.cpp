@@ -23,11 +23,16 @@ using Mappings = std::array<uint64_t, max_ranks>;
 
 template <class Record>
 std::vector<Record> gather(const gpuccl_host &host, gpuccl_communicator &communicator,
-                           const Record &mine) {
+                           const Record &mine, const std::function<void()> &check) {
+  check();
   auto round = std::make_unique<AllGather>(host, communicator, gpuccl_crew_tag, mine);
   try {
     wait_for(
-        host, communicator, "alloc_mem", [&] { return round->advance(); },
+        host, communicator, "alloc_mem",
+        [&] {
+          check();
+          return round->advance();
+        },
         [&] { return round->messages().awaited(); });
   } catch (const Error &) {
     round.release()->messages().abandon(); // Open MPI may still have its memory.
@@ -42,7 +47,8 @@ std::vector<Record> gather(const gpuccl_host &host, gpuccl_communicator &communi
 
 } // namespace
 
-char *Regions::allocate(gpuccl_communicator &communicator, size_t bytes) {
+char *Regions::allocate(gpuccl_communicator &communicator, size_t bytes,
+                        const std::function<void()> &check) {
   Offer mine{};
   mine.host = host_id();
   std::optional<Region> region;
@@ -67,12 +73,23 @@ char *Regions::allocate(gpuccl_communicator &communicator, size_t bytes) {
   } catch (const DeviceError &error) {
     cause = error.what();
   }
-  const std::vector<Offer> offers = gather(process_.host, communicator, mine);
-  if (const auto lacking = std::ranges::find(offers, false, &Offer::allocated);
-      lacking != offers.end()) {
+  const auto give_up = [&] {
     if (region) {
       withdraw(*region);
     }
+  };
+  const auto meet = [&](const auto &record) {
+    try {
+      return gather(process_.host, communicator, record, check);
+    } catch (const Error &) {
+      give_up();
+      throw;
+    }
+  };
+  const std::vector<Offer> offers = meet(mine);
+  if (const auto lacking = std::ranges::find(offers, false, &Offer::allocated);
+      lacking != offers.end()) {
+    give_up();
     const int rank = region ? static_cast<int>(lacking - offers.begin()) : communicator.rank;
     throw Error(gpuccl_no_memory, "in alloc_mem, " +
                                       name_of_rank(process_.host, &communicator, rank) +
@@ -101,7 +118,7 @@ char *Regions::allocate(gpuccl_communicator &communicator, size_t bytes) {
     }
     mates.push_back(rank);
   }
-  const std::vector<Mappings> mappings = gather(process_.host, communicator, mapped);
+  const std::vector<Mappings> mappings = meet(mapped);
   const size_t place = std::ranges::find(mates, communicator.rank) - mates.begin();
   for (const int rank : place < mates.size() ? mates : std::vector<int>()) {
     region->mappings[offers[rank].page.pid] = mappings[rank][place];

@@ -3,6 +3,7 @@
 
 #include "engine/process.hpp"
 
+#include <functional>
 #include <map>
 
 namespace gpuccl::stream {
@@ -11,8 +12,9 @@ class Regions {
 public:
   explicit Regions(Process &process) : process_(process) {}
 
-  /// Collective. If it fails on one rank, it does on all.
-  char *allocate(gpuccl_communicator &communicator, size_t bytes);
+  /// Collective. If one rank lacks the memory, all fail. `check` throws to end a wait.
+  char *allocate(gpuccl_communicator &communicator, size_t bytes,
+                 const std::function<void()> &check);
   void free(char *memory);
 
   [[nodiscard]] bool empty() const { return count_ == 0; }

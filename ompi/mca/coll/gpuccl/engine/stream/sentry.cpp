@@ -1,5 +1,6 @@
 #include "engine/stream/sentry.hpp"
 
+#include "engine/messages.hpp"
 #include "engine/signature.hpp"
 
 #include <thread>
@@ -58,9 +59,8 @@ Sentry::Sentry(Process &process, gpuccl_communicator &communicator, Device &devi
 
 Sentry::~Sentry() {
   dismiss();
-  // Open MPI would give messages that are still under way to the next communicator with its number.
   if (failed_) {
-    process.host.retain(communicator.handle);
+    quarantine(process.host, communicator);
   }
 }
 
