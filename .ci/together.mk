@@ -2,7 +2,8 @@
 # most of the time on the same templates. It knows no dependencies, so its objects must be removed
 # before each build.
 targets = libengine_a libtopo_a lib_gpuccl_libmca_common_gpuccl_so bin_mpi_tests \
-  bin_topo_tests bin_gpuccl_info bin_job_tests bin_gpuccl_bench $(also_together)
+  bin_topo_tests bin_gpuccl_info bin_job_tests bin_gpuccl_bench libinfo_a \
+  bin_unit_tests bin_schedule_tests bin_executor_tests $(also_together)
 
 $(foreach target,$(targets),$(eval override $(target)_OBJECTS = together-$(target).o))
 
@@ -10,6 +11,9 @@ $(foreach target,$(targets),$(eval override $(target)_OBJECTS = together-$(targe
 together-bin_%_tests.o: override CXXFLAGS += -O0
 override bin_mpi_tests_OBJECTS += test/mpi/bin_mpi_tests-large_test.o
 
+# The CPU back end's kernels take three minutes at -O2.
+together-lib_gpuccl_libmca_common_gpuccl_so.o: lower = $(if $(filter -O2,$(CXXFLAGS)),-O1)
+
 together-%.o:
 	printf '#include "%s"\n' $(filter-out %/large_test.cpp,$(filter %.cpp,$($*_SOURCES))) | \
-	  $(CXXCOMPILE) $($*_CPPFLAGS) $($*_CXXFLAGS) -x c++ -c - -o $@
+	  $(CXXCOMPILE) $($*_CPPFLAGS) $($*_CXXFLAGS) $(lower) -x c++ -c - -o $@

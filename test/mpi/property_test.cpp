@@ -11,6 +11,15 @@
 
 namespace {
 
+/// Whether calls are so slow that fewer must do.
+bool slow() {
+#ifdef __SANITIZE_ADDRESS__
+  return true;
+#else
+  return world_size() > 4;
+#endif
+}
+
 class Property : public testing::Test {
 protected:
   /// TEST_SEED picks other cases.
@@ -162,7 +171,7 @@ protected:
 TEST_F(Property, EveryCollectiveOnEveryWay) {
   for (const Way &way : ways()) {
     SCOPED_TRACE(way.name);
-    try_kinds(Group(make_grid(), way.parameters), 0, gpuccl_kinds, world_size() > 4 ? 3 : 10);
+    try_kinds(Group(make_grid(), way.parameters), 0, gpuccl_kinds, slow() ? 3 : 10);
   }
 }
 
@@ -187,7 +196,7 @@ TEST_F(Property, EveryCollectiveAcrossNodes) {
   for (const Spread &spread : spreads()) {
     SCOPED_TRACE(spread.name);
     net_ = spread.net;
-    const int rounds = world_size() > 4 ? 2 : 5;
+    const int rounds = slow() ? 2 : 5;
     try_kinds(Group(make_grid(), spread.parameters), 0, gpuccl_kinds, rounds);
     try_kinds(Group(make_shuffled(), spread.parameters), 0, gpuccl_neighbor_allgather, rounds);
     try_kinds(Group(make_graph(spread.nodes), spread.parameters), gpuccl_neighbor_allgather,
