@@ -14,11 +14,13 @@ bool probe_release(Device &device, int most_failures = 3) {
   constexpr int64_t bytes = 4 << 20;
   for (int attempt = 0, failures = 0; attempt < 4 * most_failures && failures < most_failures;
        ++attempt) {
-    std::optional<Allocation> probe(std::in_place, device, bytes);
-    fault_point(Fault::export_memory);
-    device.export_memory(probe->get());
-    const int64_t before = device.free_bytes();
-    probe.reset();
+    int64_t before = 0;
+    {
+      const Allocation probe(device, bytes);
+      fault_point(Fault::export_memory);
+      device.export_memory(probe.get());
+      before = device.free_bytes();
+    }
     const int64_t gained = device.free_bytes() - before;
     if (gained >= bytes / 2 && !fault_strikes(Fault::release)) {
       return true;
