@@ -27,6 +27,9 @@ private:
   }
 };
 
+/// The last row may have blocks beyond those that were asked for.
+__device__ inline unsigned block_index() { return blockIdx.y * most_row_blocks + blockIdx.x; }
+
 /// Where the kernel's first argument lies. hipcc would give each thread a copy in memory.
 template <class T>
 __device__ GPUCCL_NO_CALL inline const T &in_place([[maybe_unused]] const T &first) {
@@ -89,7 +92,11 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
   if (stalled) {
     completion.tickets->stalled = completion.ticket;
   }
-#if defined(__CUDA_ARCH__)
+#if defined(__HIP_DEVICE_COMPILE__)
+  if (completion.finishes_in_stream) {
+    return;
+  }
+#elif defined(__CUDA_ARCH__)
   // Everything reaches that memory through this GPU's L2 cache, so the smaller fence does, 0.5 µs
   // sooner.
   if (completion.writes_locally) {

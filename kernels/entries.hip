@@ -12,7 +12,7 @@ template <class Op>
 __global__ void __launch_bounds__(wide_block_threads)
     solo_entry(const GPUCCL_IN_PLACE_ARGUMENT Solo solo, Completion completion) {
   forget_peers_memory(completion);
-  run_solo<Op>(in_place(solo), blockIdx.x, threadIdx.x);
+  run_solo<Op>(in_place(solo), block_index(), threadIdx.x);
   report(completion, false);
 }
 
@@ -20,7 +20,7 @@ template <class Op>
 __global__ void GPUCCL_BOUNDS(block_threads, 8)
     batch_entry(const GPUCCL_IN_PLACE_ARGUMENT Batch batch, Completion completion) {
   forget_peers_memory(completion);
-  run_tiles<Op>(in_place(batch), blockIdx.x, threadIdx.x);
+  run_tiles<Op>(in_place(batch), block_index(), threadIdx.x);
   report(completion, false);
 }
 

@@ -16,7 +16,7 @@ __global__ void GPUCCL_BOUNDS(stream::heralds + stream::workers, 1)
 __global__ void GPUCCL_BOUNDS(block_threads, 8)
     copies_entry(const GPUCCL_IN_PLACE_ARGUMENT Batch batch, const uint64_t *guard) {
   if (guard == nullptr || *guard == 0) {
-    run_tiles<Copy>(in_place(batch), blockIdx.x, threadIdx.x);
+    run_tiles<Copy>(in_place(batch), block_index(), threadIdx.x);
   }
 }
 

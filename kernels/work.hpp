@@ -21,6 +21,10 @@ struct Reduction {
   [[nodiscard]] constexpr int index() const {
     return int{element} * int{GPUCCL_OPERATOR_COUNT} + int{op};
   }
+  [[nodiscard]] static constexpr Reduction at(int index) {
+    return {static_cast<gpuccl_element>(index / GPUCCL_OPERATOR_COUNT),
+            static_cast<gpuccl_operator>(index % GPUCCL_OPERATOR_COUNT)};
+  }
 };
 constexpr int reduction_indices = int{GPUCCL_ELEMENT_COUNT} * int{GPUCCL_OPERATOR_COUNT};
 
@@ -155,6 +159,9 @@ enum class Queue : uint8_t {
 };
 constexpr unsigned queues = 2;
 
+/// AMD takes under 2^32 threads in one dimension, so a larger kernel has several rows of blocks.
+constexpr unsigned most_row_blocks = 1 << 20;
+
 struct Completion {
   /// Null if the kernel need not report.
   Tickets *tickets;
@@ -162,6 +169,8 @@ struct Completion {
   uint64_t ticket;
   /// The kernel writes only plain memory of its own GPU, and reads no other GPU's.
   bool writes_locally;
+  /// The kernel reports only a stall, and the host has the stream write its ticket.
+  bool finishes_in_stream = false;
 
   [[nodiscard]] Queue queue() const { return static_cast<Queue>(ticket % queues); }
 };

@@ -49,7 +49,8 @@ public:
     if (peer_ != nullptr) {
       for (harness::Trial &trial : trials_) {
         peer_->enqueue(trial, spec_, ranks_);
-        for (gpuccl::Device &device = harness::device(); !device.default_stream_idle();) {
+        for (gpuccl::Device &device = harness::device();
+             !device.runtime().default_stream_idle(device.place());) {
         }
       }
     } else if (persistent_.empty()) {

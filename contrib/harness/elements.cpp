@@ -107,7 +107,7 @@ std::vector<Element> list_elements() {
       element<uint32_t>("uint32", MPI_UINT32_T, with_matrix),
       element<int64_t>("int64", MPI_INT64_T, integer),
       element<uint64_t>("uint64", MPI_UINT64_T, integer),
-      element<int8_t>("char", MPI_CHAR, real),
+      element<int8_t>("char", MPI_CHAR, {sum, prod, min, max}),
       element<int8_t>("signed_char", MPI_SIGNED_CHAR, integer),
       element<uint8_t>("unsigned_char", MPI_UNSIGNED_CHAR, integer),
       element<int16_t>("short", MPI_SHORT, integer),

@@ -85,7 +85,7 @@ protected:
             return PeerEnd{data_of(mate, Medium::arena), ranks[mate].run.epoch()};
           },
           parts.size());
-      const auto boxes = gpu_of(index++).device_pool().take(rank.run.box_bytes());
+      const auto boxes = gpu_of(index++).slot_pool(true).take(rank.run.box_bytes());
       rank.run.start(rank.nic, {boxes->data(), rank.run.box_bytes(), boxes}, Queue::aside);
     }
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);

@@ -113,21 +113,12 @@ TEST_F(Across, ALargeCallOnHostBuffersOnlyGoesToTheStockComponent) {
   });
 }
 
-TEST_F(Across, HabitualHostCallsGoToTheStockComponentUntilADeviceBufferComes) {
-  NEEDS(Controls::get("device") != "cpu", "coll_gpuccl_device=cpu takes all host calls");
+TEST_F(Across, HostCallsKeepTheirPathHoweverOftenTheyCome) {
   on_each_spread([&](const Group &group) {
-    const auto repeat = [&](int calls, size_t count, Memory memory) {
-      for (int call = 0; call < calls; ++call) {
-        group.expect(spec_of(gpuccl_allreduce, count, memory));
-      }
-      return last_path();
-    };
-    EXPECT_EQ(repeat(40, 2, Memory::host), "stock device=cpu transports=host");
-    expect(group, spec_of(gpuccl_allreduce, 1000), "", true);
-    const bool on_device = world_rank() == 1;
-    EXPECT_TRUE(repeat(1, 2, on_device ? Memory::device : Memory::host).starts_with("stock"));
-    repeat(220, 2, Memory::host);
-    EXPECT_TRUE(last_call_used(spread_.net)) << last_path();
+    for (int call = 0; call < 300; ++call) {
+      expect(group, spec_of(gpuccl_allreduce, 2, Memory::host), "", false);
+    }
+    expect(group, spec_of(gpuccl_allreduce, 2), "", true);
   });
 }
 
@@ -205,7 +196,7 @@ TEST_F(Across, ARootThatRunsAheadIsHeldBack) {
       std::this_thread::sleep_for(std::chrono::milliseconds(50));
       MPI_Ssend(nullptr, 0, MPI_INT, 0, 1, group.ranks.comm);
     }
-    for (int call = 0; call < 300; ++call) {
+    for (int call = 0; call < 2000; ++call) {
       int value = group.ranks.rank == 0 ? call : -1;
       MPI_Bcast(&value, 1, MPI_INT, 0, group.ranks.comm);
       wrong += value != call ? 1 : 0;

@@ -63,6 +63,9 @@ int main(int argc, char **argv) {
   setenv("UCX_TLS", "tcp", 0);
   setenv("UCX_NET_DEVICES", "lo", 0);
 
+  // Most tests use each buffer once. Those of whole programs and of mappings go back to `auto`.
+  setenv("OMPI_MCA_coll_gpuccl_zero_copy", "eager", 0);
+
   int level = 0;
   MPI_Init_thread(&argc, &argv, has("--threads") ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &level);
   controls().emplace();

@@ -1,4 +1,6 @@
 // Peers' mappings of the program's memory: never stale, and never a leak.
+#include "api/gpuccl.h"
+#include "test/mpi/groups.hpp"
 #include "test/mpi/support.hpp"
 
 #include <set>
@@ -67,25 +69,143 @@ TEST(Mapping, OfAFreedBufferClosesWithinASecondWithNoMpiCall) {
 }
 
 // Field fault: a loop of allocate, communicate and free runs the GPU out of memory.
-TEST(Mapping, OfMostOfTheGpuIsGoneWhenTheCallReturns) {
+TEST(Mapping, OfMostOfTheGpuIsNeverMade) {
   NEEDS(world_size() == 2, "needs exactly two ranks");
-  const Group group(Parameters{{"layout", "1x1"}});
+  const Group group(hand_fused({{"layout", "1x1"}}));
   group.expect(spec_of(gpuccl_allreduce, 16, unmappable()));
   const int64_t before = settled_use();
   const size_t huge = device().free_bytes() / 10 * 6;
-  std::set<std::string> paths;
+  MPI_Barrier(MPI_COMM_WORLD);
   for (const size_t bytes : {kib, 300 * mib, kib}) {
     const Region region = Region::allocate(Memory::device, world_rank() == 1 ? huge : bytes + kib);
-    group.expect(in_place_within(region, bytes));
-    paths.insert(last_path());
+    group.expect(in_place_within(region, bytes), path("fused", "arena"));
     if (world_rank() == 0 && !on_gpu()) {
       EXPECT_LT(device_bytes_in_use() - before, static_cast<int64_t>(huge));
     }
   }
-  EXPECT_TRUE(paths.contains(path("fused", "arena")));
-  // Under MPS the arena is the cheaper way at this size too.
-  if (!on_gpu() || device().facts().time_sliced) {
-    EXPECT_TRUE(paths.contains(path("fused", "zero-copy")));
+}
+
+TEST(Mapping, OfWhatFillsTheGpuIsNeverMade) {
+  NEEDS(world_size() == 2, "needs exactly two ranks");
+  const Group group(hand_fused({{"layout", "1x1"}}));
+  group.expect(spec_of(gpuccl_allreduce, 16, unmappable()));
+  settled_use();
+  // On the CPU back end, each process counts only its own memory.
+  constexpr size_t bytes = 200 * mib;
+  const bool fills = world_rank() == 1;
+  Region ballast =
+      fills ? Region::allocate(Memory::device, device().free_bytes() - 3 * bytes) : Region{};
+  MPI_Barrier(MPI_COMM_WORLD);
+  const Region region = Region::allocate(Memory::device, bytes);
+  MPI_Barrier(MPI_COMM_WORLD);
+  group.expect(in_place_within(region, kib), path("fused", "arena"));
+  ballast = {};
+  MPI_Barrier(MPI_COMM_WORLD);
+  group.expect(in_place_within(region, kib), path("fused", "zero-copy"));
+}
+
+/// The transports of each of some calls on the same new buffer.
+std::vector<std::string> transports_of_calls(const Group &group, const Region &region, Form form,
+                                             int calls) {
+  Spec spec = in_place_within(region, 64 * kib);
+  spec.form = form;
+  Trial trial(spec, group.ranks);
+  std::vector<std::string> transports;
+  for (int call = 0; call < calls; ++call, trial.refill()) {
+    Group::expect(trial);
+    transports.push_back(last_path().substr(last_path().rfind('=') + 1));
+  }
+  return transports;
+}
+
+TEST(Mapping, OfAnOrdinaryBufferWaitsUntilItComesAgain) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  for (const auto &[layout, setting] : {std::pair{"1x1", "auto"}, {"1x64", "1"}}) {
+    const Group group(hand_fused({{"layout", layout}, {"zero_copy", setting}}));
+    settled_use();
+    EXPECT_EQ(transports_of_calls(group, Region::allocate(Memory::device, mib), Form::blocking, 3),
+              (std::vector<std::string>{"arena", "zero-copy", "zero-copy"}));
+    for (int round = 0; round < 20; ++round) {
+      const Region fresh = Region::allocate(Memory::device, mib);
+      EXPECT_EQ(transports_of_calls(group, fresh, Form::blocking, 1)[0], "arena");
+    }
+  }
+}
+
+TEST(Mapping, BetweenGpusTakesARegistrationOrAPersistentRequest) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  const Group group(hand_fused({{"layout", "1x64"}, {"zero_copy", "auto"}}));
+  const auto last_of_calls = [&](const Region &region, Form form) {
+    return transports_of_calls(group, region, form, 20).back();
+  };
+  settled_use();
+  const Region whole = Region::allocate(Memory::device, 8 * mib);
+  const Region part = whole.part(mib * (world_rank() % 2 + 1), mib);
+  EXPECT_EQ(last_of_calls(part, Form::blocking), "arena");
+  EXPECT_EQ(gpuccl_register(part.start.get(), mib, group.ranks.comm), MPI_SUCCESS);
+  EXPECT_EQ(transports_of_calls(group, part, Form::nonblocking, 1)[0], "zero-copy");
+  EXPECT_EQ(gpuccl_deregister(part.start.get()), MPI_SUCCESS);
+  EXPECT_EQ(last_of_calls(part, Form::blocking), "arena");
+  EXPECT_EQ(last_of_calls(part, Form::persistent), "zero-copy");
+  EXPECT_EQ(last_of_calls(part, Form::blocking), "arena");
+}
+
+TEST(Mapping, OfRegisteredMemoryServesStreamsAndEndsWithItsRegistration) {
+  NEEDS(world_size() == 2, "needs exactly two ranks");
+  const Group group({{"layout", "1x64"}, {"zero_copy", "auto"}});
+  const std::shared_ptr<void> stream = streams().make_stream();
+  Spec spec = spec_of(gpuccl_allreduce, 16);
+  spec.form = Form::enqueued;
+  spec.stream = stream.get();
+  group.expect(spec);
+  const int64_t before = settled_use();
+  Region whole = Region::allocate(Memory::device, 64 * mib);
+  Region part = whole.part(mib * (world_rank() + 1), 8 * mib);
+  EXPECT_EQ(gpuccl_register(part.start.get(), 8 * mib, group.ranks.comm), MPI_SUCCESS);
+  spec = in_place_within(part, 6 * mib);
+  spec.form = Form::enqueued;
+  spec.stream = stream.get();
+  group.expect(spec, path("direct", "zero-copy"));
+  EXPECT_EQ(gpuccl_deregister(part.start.get()), MPI_SUCCESS);
+  whole = part = {};
+  EXPECT_LE(settled_use() - before, static_cast<int64_t>(4 * mib));
+}
+
+TEST(Mapping, RegistersAnyMemoryButNotBeyondAnAllocation) {
+  const Group group;
+  for (const Memory memory : {Memory::host, Memory::pinned, unmappable()}) {
+    const Region region = Region::allocate(memory, mib);
+    EXPECT_EQ(gpuccl_register(region.start.get(), mib, group.ranks.comm), MPI_SUCCESS);
+    group.expect(in_place_within(region, kib));
+    EXPECT_EQ(gpuccl_deregister(region.start.get()), MPI_SUCCESS);
+  }
+  const Region region = Region::allocate(Memory::device, 4 * mib);
+  EXPECT_EQ(
+      gpuccl_register(region.start.get(), (world_rank() == 0 ? 5 : 4) * mib, group.ranks.comm),
+      MPI_ERR_BUFFER);
+  EXPECT_EQ(gpuccl_register(region.start.get(), -1, group.ranks.comm), MPI_ERR_ARG);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  EXPECT_EQ(gpuccl_deregister(region.start.get()), MPI_ERR_BUFFER);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_ARE_FATAL);
+  group.expect(in_place_within(region, kib));
+}
+
+TEST(Mapping, IsNotNeededByShortBuffersThatCopyEnginesCarry) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  const Group group(make_grid(), {{"layout", "1x1"}, {"zero_copy", "auto"}, {"copy_engine", "1"}});
+  for (int kind = 0; kind < gpuccl_reduce_local; ++kind) {
+    for (const size_t count : {1, 2, 97, 4001}) {
+      Spec spec = spec_of(static_cast<gpuccl_kind>(kind), count,
+                          count == 2 ? unmappable() : Memory::device);
+      spec.element = &element_named(count == 97 ? "int8" : "float");
+      spec.form = static_cast<Form>(spec.seed % 2);
+      spec.in_place = spec.seed % 3 == 0;
+      spec.uneven = count == 4001;
+      spec.root = static_cast<int>(spec.seed);
+      const uint64_t before = launches();
+      group.expect(spec, spec.uneven ? "" : path("direct", "shm+copy-engine"));
+      EXPECT_TRUE(launches() == before || (kind == 0 && count == 1)) << describe(spec);
+    }
   }
 }
 

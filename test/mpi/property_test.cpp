@@ -73,7 +73,7 @@ protected:
       SCOPED_TRACE(describe(spec));
       Trial trial(spec, group.ranks);
       Group::expect(trial);
-      expect_path(spec);
+      expect_path(spec, trial.reference());
       if (spec.form == Form::persistent) {
         trial.refill();
         Group::expect(trial);
@@ -81,11 +81,13 @@ protected:
     }
   }
 
-  void expect_path(const Spec &spec) const {
+  void expect_path(const Spec &spec, const Reference &reference) const {
+    const bool is_empty = spec.kind == gpuccl_allgatherv &&
+                          std::ranges::max(reference.recv, {}, &Content::count).count == 0;
     const std::string path = last_path();
     if (net_.empty()) {
       EXPECT_FALSE(path.starts_with("stock") && path.ends_with("staged")) << path;
-    } else if (spec.kind != gpuccl_reduce_local && !last_call_used(net_)) {
+    } else if (spec.kind != gpuccl_reduce_local && !is_empty && !last_call_used(net_)) {
       // All else that the manual says is staged across nodes.
       EXPECT_TRUE((path.starts_with("ordered") && (spec.op == Op::avg || spec.element->narrow)) ||
                   (spec.kind == gpuccl_reduce_scatter && spec.uneven))

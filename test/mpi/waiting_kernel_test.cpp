@@ -47,18 +47,20 @@ protected:
     return used;
   }
 
-  const Group group_{Parameters{{"layout", "1x1"}}};
+  const Group group_{hand_fused({{"layout", "1x1"}})};
   const Words message_{4, static_cast<Word>(me_)};
   const Words kept_words_{4};
   const Region kept_ = Region::allocate(Memory::device, mib);
 };
 
 TEST_F(BesideAWaitingKernel, PlainCallsFollowReallocationsInBoundedMemory) {
-  // Just over half of what may wait to be unmapped.
-  const size_t bytes = device().facts().memory_bytes / 256 + 2 * mib;
+  // Just over half of what one of the two processes may have mapped.
+  const size_t bytes = device().facts().memory_bytes / 64 + 2 * mib;
+  // The inboxes have their size from now on.
+  EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
+  EXPECT_EQ(outcome(group_), MPI_SUCCESS);
   int64_t before = settled_use(); // Earlier tests' mappings are gone.
   while_waiting([&] {
-    EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
     EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
     for (int round = 0; round < 3; ++round) {
       EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "arena"));
@@ -118,14 +120,12 @@ TEST_F(BesideAWaitingKernel, ACommunicatorThatWasFreedInItsGroupLastsUntilTheCal
   EXPECT_TRUE(one.count_from(2));
 }
 
-TEST_F(BesideAWaitingKernel, AGraphCountsAsOneUntilItIsGone) {
+TEST_F(BesideAWaitingKernel, NothingNewIsMappedUntilAGraphIsGone) {
   const size_t bytes = device().facts().memory_bytes / 100;
   settled_use();
   streams().begin_capture(stream_);
   EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
   auto graph = streams().end_capture(stream_);
-  EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "zero-copy"));
-  settled_use();
   EXPECT_EQ(sum_in_new_memory(bytes), path("fused", "arena"));
   graph.reset();
   settled_use();

@@ -44,7 +44,9 @@ TEST(Parameters, ReadGoodValues) {
   EXPECT_EQ(settings_with("layout", "2x4").layout, (Layout{2, 4}));
   EXPECT_EQ(settings_with("alltoall_algorithm", "Direct").algorithms[gpuccl_alltoall],
             Algorithm::direct);
-  EXPECT_FALSE(settings_with("zero_copy", "false").zero_copy);
+  EXPECT_EQ(settings_with("zero_copy", "false").zero_copy, ZeroCopy::nowhere);
+  EXPECT_EQ(settings_with("zero_copy", "1").zero_copy, ZeroCopy::anywhere);
+  EXPECT_EQ(settings_with("zero_copy", "Auto").zero_copy, ZeroCopy::on_one_gpu);
 }
 
 TEST(Parameters, RefuseBadValues) {

@@ -1,10 +1,13 @@
 #include "device/allocation.hpp"
 #include "device/cpu/cpu_runtime.hpp"
+#include "device/shared_segment.hpp"
 #include "memory/imports.hpp"
 #include "memory/lease.hpp"
-#include "memory/shadow.hpp"
+#include "memory/pool.hpp"
 
+#include <filesystem>
 #include <gtest/gtest.h>
+#include <list>
 
 namespace {
 
@@ -24,10 +27,15 @@ protected:
     return slot.has_value();
   }
 
-  std::unique_ptr<Device> device = cpu::runtime().open(0, nullptr);
-  ExportTable table{};
-  Exports exports{*device, table};
-  Imports imports{*device, table};
+  void close_withdrawn() {
+    std::vector<Mapping> withdrawn;
+    imports.take_withdrawn(withdrawn);
+  }
+
+  std::shared_ptr<Device> device = cpu::runtime().open(0, nullptr);
+  std::shared_ptr<ExportTable> table = std::make_shared<ExportTable>();
+  Exports exports{*device, *table};
+  Imports imports{device, table};
 };
 
 using GuardedMemoryDeathTest = Mappings;
@@ -39,14 +47,19 @@ TEST_F(GuardedMemoryDeathTest, FaultsWhenTheProgramTouchesIt) {
 
 TEST_F(Mappings, AreKeyedByAllocationAndNotByAddress) {
   for (char round = 0; round < 5; ++round) {
+    exports.sweep({});
+    close_withdrawn();
     const Allocation allocation(*device, mib);
     allocation.copy(&round, allocation.get(), 1);
     const ExportSlot slot = exports.acquire(allocation.location(), Term::kept).value();
     EXPECT_EQ(*imports.acquire(slot), round);
     exports.release(slot);
-    EXPECT_EQ(exports.kept_bytes(), 2 * mib);
+    EXPECT_GE(exports.kept_bytes(), 2 * mib);
   }
-  exports.sweep();
+  exports.sweep({});
+  EXPECT_GT(exports.kept_bytes(), 0U) << "the peer still maps it";
+  close_withdrawn();
+  exports.sweep({});
   EXPECT_EQ(exports.kept_bytes(), 0U);
 }
 
@@ -55,25 +68,75 @@ TEST_F(Mappings, AreOfPlainMemoryOnly) {
   EXPECT_FALSE(use({*device, mib, MemoryKind::managed}));
 }
 
-TEST_F(Mappings, StayWithinTheBudgetAndMakeWayOnlyWhenIdle) {
-  exports.set_sharers(16);
+TEST_F(Mappings, CoverASixteenthOfTheGpuAtMost) {
+  exports.set_sharers(32);
   const Allocation first(*device, 20 * mib);
   const Allocation second(*device, 20 * mib);
   EXPECT_TRUE(use(first));
   EXPECT_FALSE(use(second));
-  exports.sweep();
-  exports.sweep();
-  EXPECT_TRUE(use(second));
-  EXPECT_EQ(exports.kept_bytes(), 20 * mib);
+  EXPECT_TRUE(exports.acquire(second.location(), Term::registered));
 }
 
-TEST_F(Mappings, OverTheBudgetLastOneCall) {
-  const Allocation large(*device, 600 * mib);
-  const ExportSlot slot = exports.acquire(large.location(), Term::kept_or_one_call).value();
-  EXPECT_TRUE(table.entries.at(slot).for_one_call);
+TEST_F(Mappings, CoverAQuarterOfWhatIsFreeAsMemoryFills) {
+  const Allocation first(*device, 100 * mib);
+  const Allocation second(*device, 100 * mib);
+  EXPECT_TRUE(use(first));
+  const Allocation ballast(*device, device->free_bytes() - 600 * mib);
+  EXPECT_FALSE(use(second));
+  exports.sweep(device->free_bytes());
+  EXPECT_GT(exports.kept_bytes(), 0U);
+  const Allocation more(*device, 300 * mib);
+  exports.sweep(device->free_bytes());
   EXPECT_EQ(exports.kept_bytes(), 0U);
+}
+
+TEST_F(Mappings, AreNotMadeWhileAGraphWouldKeepThemOpen) {
+  const Allocation allocation(*device, mib);
+  ++*device->disposal.graphs;
+  EXPECT_FALSE(use(allocation));
+  --*device->disposal.graphs;
+  EXPECT_TRUE(use(allocation));
+}
+
+TEST_F(Mappings, NeverShareAnAddressWithOneThatIsYetToBeClosed) {
+  std::optional<Allocation> allocation(std::in_place, *device, 4 * mib);
+  Location later = allocation->location();
+  later.allocation = UINT64_MAX;
+  const ExportSlot slot = exports.acquire(allocation->location(), Term::kept).value();
+  imports.acquire(slot);
   exports.release(slot);
-  EXPECT_EQ(table.entries.at(slot).serial, 0U);
+  allocation.emplace(*device, 4 * mib);
+
+  std::shared_ptr<void> kernels = device->disposal.put_off([] { return true; });
+  EXPECT_TRUE(exports.is_blocked(later));
+  EXPECT_FALSE(exports.repays(later, true, 0, 0));
+  close_withdrawn();
+  EXPECT_TRUE(exports.is_blocked(later)) << "the closing is put off";
+  const Allocation own = exports.allocate(1, MemoryKind::plain);
+  EXPECT_TRUE(exports.acquire(own.location(), Term::own));
+  device->disposal.catch_up();
+  EXPECT_FALSE(exports.is_blocked(later));
+  EXPECT_TRUE(use(*allocation));
+  kernels.reset();
+}
+
+TEST_F(Mappings, CostNoMoreThanTheySaveBeyondAFirstGrant) {
+  constexpr double saved_us = 5;
+  constexpr double cost_us = 500;
+  constexpr int allocations = 2000;
+  int mapped = 0;
+  const auto start = std::chrono::steady_clock::now();
+  for (uint64_t id = 1; id <= allocations; ++id) {
+    const Location location{.allocation = id, .bytes = mib};
+    EXPECT_FALSE(exports.repays(location, false, saved_us, cost_us));
+    const bool repays = exports.repays(location, false, saved_us, cost_us);
+    EXPECT_TRUE(repays || id > 2);
+    mapped += repays ? 1 : 0;
+  }
+  const std::chrono::duration<double, std::micro> taken = std::chrono::steady_clock::now() - start;
+  const double earned_us = 10000 + allocations * saved_us;
+  EXPECT_GE(mapped, earned_us / cost_us - 1);
+  EXPECT_LE(mapped, (earned_us + taken.count() / 100) / cost_us);
 }
 
 TEST(Lease, LowerIdsWaitAndHigherOnesGiveWay) {
@@ -91,26 +154,29 @@ TEST(Lease, LowerIdsWaitAndHigherOnesGiveWay) {
   EXPECT_EQ(lease.request(7), granted);
 }
 
-TEST_F(Mappings, AShadowWritesOnlyItsPieces) {
-  const Allocation buffer(*device, 1000);
-  const Runtimes runtimes([](const std::string &) {});
-  Shadow shadow(runtimes);
-  std::string expected(1000, '.');
-  const std::vector<std::pair<size_t, size_t>> pieces{{10, 2}, {20, 2},  {30, 2},
-                                                      {32, 5}, {900, 1}, {3, 1}};
-  for (const auto &[offset, bytes] : pieces) {
-    shadow.add(Shadow::Direction::out, buffer.get() + offset, bytes);
-  }
-  std::fill_n(shadow.allocate(buffer.get()), 901, 'x');
-  buffer.copy(expected.data(), buffer.get(), 1000);
-  shadow.copy(Shadow::Direction::out);
+TEST(Pool, KeepsWhatItLendsOrLendsNothing) {
+  Pool pool(cpu::runtime().open(0, nullptr), MemoryKind::pinned, 4 * mib);
+  const char *const first = pool.take_kept(3 * mib)->data();
+  EXPECT_EQ(pool.take_kept(mib), nullptr);
+  EXPECT_EQ(pool.take_kept(4 * mib)->data(), first);
+}
 
-  for (const auto &[offset, bytes] : pieces) {
-    expected.replace(offset, bytes, bytes, 'x');
+TEST(SharedSegments, ShareDescriptorsButNotBytes) {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  const auto before = descriptors();
+  std::list<SharedSegment> segments;
+  for (int index = 0; index < 2000; ++index) {
+    *reinterpret_cast<int *>(segments.emplace_back("gpuccl-test", 100).data()) = index;
   }
-  std::string found(1000, ' ');
-  buffer.copy(buffer.get(), found.data(), 1000);
-  EXPECT_EQ(found, expected);
+  EXPECT_LE(descriptors() - before, 40);
+  int index = 0;
+  for (SharedSegment &segment : segments) {
+    EXPECT_EQ(*reinterpret_cast<int *>(SharedSegment(segment.address()).data()), index++);
+    segment.withdraw();
+  }
+  EXPECT_EQ(descriptors(), before);
 }
 
 } // namespace

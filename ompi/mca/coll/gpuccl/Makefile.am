@@ -32,13 +32,14 @@ libengine_a_SOURCES = \
   %D%/engine/across/device_run.cpp %D%/engine/across/device_run.hpp %D%/engine/across/envelope.hpp \
   %D%/engine/across/exchange.cpp %D%/engine/across/exchange.hpp %D%/engine/across/host_run.cpp \
   %D%/engine/across/host_run.hpp %D%/engine/across/itinerary.cpp %D%/engine/across/itinerary.hpp \
-  %D%/engine/across/legs.cpp %D%/engine/across/legs.hpp %D%/engine/across/network.cpp \
+  %D%/engine/legs.cpp %D%/engine/legs.hpp %D%/engine/across/network.cpp \
   %D%/engine/across/network.hpp %D%/engine/across/packed_run.cpp %D%/engine/across/packed_run.hpp \
-  %D%/engine/across/packer.cpp %D%/engine/across/packer.hpp %D%/engine/across/pml_transport.cpp \
+  %D%/engine/packer.cpp %D%/engine/packer.hpp %D%/engine/across/pml_transport.cpp \
   %D%/engine/across/pml_transport.hpp %D%/engine/progress_thread.cpp \
   %D%/engine/progress_thread.hpp %D%/engine/signature.cpp %D%/engine/signature.hpp \
   %D%/engine/vigil.cpp %D%/engine/vigil.hpp \
-  %D%/engine/across/habits.cpp %D%/engine/across/habits.hpp %D%/engine/across/inquiry.cpp \
+  %D%/engine/backlog.cpp %D%/engine/backlog.hpp %D%/engine/element_buffer.hpp \
+  %D%/engine/stock_run.cpp %D%/engine/stock_run.hpp %D%/engine/across/inquiry.cpp \
   %D%/engine/across/inquiry.hpp %D%/engine/engine.hpp %D%/engine/stream/ticket.hpp \
   %D%/algorithms/stream_round.cpp %D%/algorithms/stream_round.hpp \
   %D%/engine/stream/bridge.cpp %D%/engine/stream/copier.hpp %D%/engine/stream/detours.cpp \
@@ -56,7 +57,7 @@ component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
   %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c %D%/mca/handles.h %D%/mca/host.c \
-  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c %D%/mca/tags.c \
   %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/streams.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins

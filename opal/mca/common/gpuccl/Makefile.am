@@ -8,7 +8,7 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/device/cpu/cpu_runtime.cpp %D%/device/cpu/cpu_runtime.hpp \
   %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp %D%/memory/exports.cpp \
   %D%/memory/exports.hpp %D%/memory/imports.cpp %D%/memory/imports.hpp %D%/memory/lease.hpp \
-  %D%/memory/shadow.cpp %D%/memory/shadow.hpp %D%/transport/board.cpp %D%/transport/board.hpp \
+  %D%/transport/board.cpp %D%/transport/board.hpp \
   %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/peer.hpp %D%/transport/station.cpp \
   %D%/transport/station.hpp %D%/device/cpu/cpu_executor.cpp %D%/device/cpu/cpu_executor.hpp \
   %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/mailrooms.cpp \
@@ -26,6 +26,7 @@ plugin_sources = %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp \
   %D%/device/hip/hip_device.hpp %D%/device/hip/hip_runtime.cpp %D%/device/hip/vendor.hpp \
   %D%/device/hip/stream_copies.hpp %D%/device/hip/hip_streams.cpp %D%/device/hip/hip_streams.hpp
 plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
+plugin_link_flags = $(shared_object) $(public_names) -Wl,-z,defs,--wrap=__cxa_atexit
 
 if WITH_CUDA
 private_PROGRAMS += lib/gpuccl/gpuccl_cuda.so
@@ -33,7 +34,7 @@ lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp 
   %D%/device/hip/nvlinks.cpp %D%/device/hip/nvlinks.hpp
 lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
-lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(shared_object) $(public_names) -Wl,-z,defs $(CUDA_LDFLAGS)
+lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(plugin_link_flags) $(CUDA_LDFLAGS)
 lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
   kernels/stream.cuda.o kernels/stream_lines.cuda.o -lcudart_static -lcuda -ldl -lrt
 endif
@@ -43,7 +44,7 @@ private_PROGRAMS += lib/gpuccl/gpuccl_hip.so
 lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
-lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(shared_object) $(public_names) -Wl,-z,defs
+lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(plugin_link_flags)
 lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o kernels/stream.amd.o \
   kernels/stream_lines.amd.o $(HIP_LIBS) -ldl
 endif

@@ -92,6 +92,10 @@ int gpuccl_comm_async_error(MPI_Comm comm, int *error);
  * where it is. Allocating is collective. Freeing is not, and waits for the GPU. */
 int gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void *baseptr);
 int gpuccl_free_mem(void *base);
+/* The same for memory of the program's, which must not be freed before it is deregistered. Memory
+ * that peers cannot map is accepted, and is copied as before. */
+int gpuccl_register(void *base, MPI_Aint size, MPI_Comm comm);
+int gpuccl_deregister(void *base);
 
 int gpuccl_err_remote(void);
 MPI_Datatype gpuccl_float16(void);

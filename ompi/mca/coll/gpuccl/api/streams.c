@@ -111,3 +111,8 @@ int gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void *baseptr) {
   return mca_coll_gpuccl_alloc_mem(size, comm, baseptr);
 }
 int gpuccl_free_mem(void *base) { return mca_coll_gpuccl_free_mem(base); }
+
+int gpuccl_register(void *base, MPI_Aint size, MPI_Comm comm) {
+  return mca_coll_gpuccl_register(base, size, comm);
+}
+int gpuccl_deregister(void *base) { return mca_coll_gpuccl_deregister(base); }

@@ -18,17 +18,18 @@ void Agenda::add(Call &call) {
 }
 
 void Agenda::finish(Call &call, Call::Outcome outcome) {
-  for (std::vector<Call *> *list : {&calls_, &posted_}) {
-    // A job ends from its last call on, so this seldom has far to look or anything to move.
-    if (const auto found = std::find(list->rbegin(), list->rend(), &call); found != list->rend()) {
-      list->erase(std::next(found).base());
-    }
+  calls_.erase(
+      std::find(std::ranges::lower_bound(calls_, call.key, {}, &Call::key), calls_.end(), &call));
+  // A job ends from its last call on, so this seldom has far to look or anything to move.
+  if (const auto found = std::find(posted_.rbegin(), posted_.rend(), &call);
+      found != posted_.rend()) {
+    posted_.erase(std::next(found).base());
   }
   call.finish(outcome);
 }
 
 void Agenda::finish_if(Call::Outcome outcome, const std::function<bool(Call &)> &condition) {
-  for (Call *call : std::vector(calls_)) {
+  for (Call *call : std::deque(calls_)) {
     if (condition(*call)) {
       finish(*call, outcome);
     }
@@ -41,10 +42,6 @@ void Agenda::post() {
   for (auto next = std::ranges::lower_bound(calls_, lowest_key_, {}, &Call::key);
        next != calls_.end() && posted_.size() < most_offers; ++next) {
     Call &call = **next;
-    // A call that still waits for the program's kernels must not hold up the first.
-    if (!posted_.empty() && call.order != posted_.front()->order && !call.ordered()) {
-      break;
-    }
     if (!call.offer) {
       call.offer.emplace(call.collective, call.description, node_, call.key, call.gpu);
     }

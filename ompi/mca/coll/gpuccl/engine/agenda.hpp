@@ -4,6 +4,8 @@
 
 #include "engine/call.hpp"
 
+#include <deque>
+
 namespace gpuccl {
 
 class Agenda {
@@ -40,7 +42,7 @@ private:
 
   Node &node_;
   /// By key.
-  std::vector<Call *> calls_;
+  std::deque<Call *> calls_;
   std::vector<Call *> posted_;
   /// The same on all ranks. It moves past calls that some rank lacks, as a list has its limits.
   uint32_t lowest_key_ = 0;

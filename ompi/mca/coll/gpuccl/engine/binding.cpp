@@ -17,17 +17,9 @@ Binding::Binding(Node &node, Job job) : node_(node), job_(job) {
 }
 
 Binding::~Binding() {
-  close_mappings();
   if (lease_id_) {
     node_.process.station.lease().release(*lease_id_);
   }
-}
-
-void Binding::close_mappings() {
-  for (const auto &[rank, slot] : one_call_mappings_) {
-    gpu_->release_import(node_.peer(rank), slot);
-  }
-  one_call_mappings_.clear();
 }
 
 bool Binding::try_bind() {
@@ -36,7 +28,7 @@ bool Binding::try_bind() {
   for (Agreed *agreed : answer == Lease::Answer::granted ? job_ : Job()) {
     if (way_of(job_) == Route::Way::schedule) {
       bind_schedule(*agreed);
-    } else if (load_kernels(*agreed)) {
+    } else if (has_kernels(*agreed)) {
       bind(*agreed);
     }
   }
@@ -55,17 +47,12 @@ template <class Step> void Binding::attempt(Transport transport, Step step) {
   }
 }
 
-bool Binding::load_kernels(const Agreed &agreed) {
-  const Description &description = agreed.own().description();
-  const bool passes = agreed.route.passes_through(node_.rank);
+bool Binding::has_kernels(const Agreed &agreed) {
+  const Route &route = agreed.route;
   try {
-    if (gpu_ != nullptr && (passes || agreed.route.servers.includes(node_.rank)) &&
-        !(loaded_ == description.reduction)) {
-      gpu_->prepare(description.reduction);
-      loaded_ = description.reduction;
-    }
-    if (gpu_ != nullptr && passes) {
-      gpu_->prepare({});
+    if (gpu_ != nullptr && route.on_gpu &&
+        (route.passes_through(node_.rank) || route.servers.includes(node_.rank))) {
+      gpu_->require_kernels();
     }
   } catch (const DeviceError &error) {
     node_.process.warn(staging_loss, error.what());
@@ -145,24 +132,9 @@ char *Binding::reach(const Agreed &agreed, int rank, Side side) {
     return agreed.own().description().buffers[side].first;
   }
   const BufferOffer &buffer = agreed.route.offer(rank).buffers[side];
-  const Imports *&imports = node_.members[rank].imports;
-  if (buffer.placement == Placement::exported && imports != nullptr) {
-    if (char *base = imports->find(buffer.slot)) {
-      return base + buffer.offset;
-    }
-  }
   char *first = nullptr;
   attempt(zero_copy, [&] {
-    imports = &gpu_->imports_of(node_.peer(rank));
-    char *const base = gpu_->try_acquire_import(node_.peer(rank), buffer.slot);
-    if (base == nullptr) {
-      confirmation_.unmapped = true;
-      return;
-    }
-    first = base + buffer.offset;
-    if (buffer.placement == Placement::exported_for_one_call) {
-      one_call_mappings_.emplace_back(rank, static_cast<ExportSlot>(buffer.slot));
-    }
+    first = gpu_->acquire_import(node_.peer(rank), buffer.slot).get() + buffer.offset;
   });
   return first;
 }
@@ -173,7 +145,7 @@ char *Binding::reach_arena(int rank) {
     if (rank == node_.rank) {
       data = gpu_->arena() + sizeof(ArenaControl);
     } else if (const uint32_t slot_after = node_.peer(rank).page().arena; slot_after != 0) {
-      data = gpu_->acquire_import(node_.peer(rank), slot_after - 1) + sizeof(ArenaControl);
+      data = gpu_->acquire_import(node_.peer(rank), slot_after - 1).get() + sizeof(ArenaControl);
     } else {
       confirmation_.again = true;
     }

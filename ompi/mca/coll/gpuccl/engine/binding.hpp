@@ -14,8 +14,6 @@ struct Confirmation {
   uint8_t lost = 0;
   /// Something was not there yet, or was in use.
   bool again = false;
-  /// It cannot map a buffer now, but may later.
-  bool unmapped = false;
   /// The kernels do not load.
   bool declines = false;
 };
@@ -42,15 +40,12 @@ public:
 
   /// Null if this rank has only host buffers.
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
-  /// Those that are for this job only.
-  [[nodiscard]] bool has_mappings_to_close() const { return !one_call_mappings_.empty(); }
-  void close_mappings();
   /// Reads the confirmations from the board. The run lasts as long as this does.
   ScheduleRun &start_schedule(Queue queue);
 
 private:
   template <class Step> void attempt(Transport transport, Step step);
-  bool load_kernels(const Agreed &agreed);
+  bool has_kernels(const Agreed &agreed);
   void bind(Agreed &agreed);
   void bind_schedule(Agreed &agreed);
   char *reach(const Agreed &agreed, int rank, Side side);
@@ -61,11 +56,9 @@ private:
   Job job_;
   Gpu *gpu_ = nullptr;
   std::optional<uint64_t> lease_id_;
-  std::optional<Reduction> loaded_;
   Confirmation confirmation_;
   std::string cause_;
   std::optional<ScheduleRun> schedule_run_;
-  std::vector<std::pair<int, ExportSlot>> one_call_mappings_;
 };
 
 } // namespace gpuccl

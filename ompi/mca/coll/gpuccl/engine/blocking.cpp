@@ -22,8 +22,8 @@ int start_and_wait(Operation &operation, const gpuccl_host &host) {
   Starting starting{Locator(operation.collective().process.runtimes)};
   operation.start(starting);
   for (uint64_t polls = 1;; ++polls) {
-    const Meeting *advanced = nullptr;
-    if (const auto result = operation.advance(advanced)) {
+    Pass pass;
+    if (const auto result = operation.advance(pass)) {
       return *result;
     }
     relax();
@@ -53,22 +53,14 @@ bool same(const gpuccl_call &a, const gpuccl_call &b) {
 int BlockingCalls::run(Process &process, gpuccl_communicator &communicator,
                        const gpuccl_call &call) {
   Meeting &meeting = communicator.node->meeting;
-  if (running_) {
-    Operation inner(process, communicator, call, meeting);
-    return start_and_wait(inner, process.host);
-  }
   if (!operation_ || !same(call, call_) || !operation_->collective().lasts()) {
     operation_.reset();
     call_ = call;
     operation_.emplace(process, communicator, call_, meeting);
   }
-  running_ = true;
   try {
-    const int result = start_and_wait(*operation_, process.host);
-    running_ = false;
-    return result;
+    return start_and_wait(*operation_, process.host);
   } catch (...) {
-    running_ = false;
     operation_.reset();
     throw;
   }

@@ -13,8 +13,6 @@ public:
 private:
   gpuccl_call call_{};
   std::optional<Operation> operation_;
-  /// The stock component may make calls of its own in the middle of one.
-  bool running_ = false;
 };
 
 } // namespace gpuccl
@@ -25,4 +23,6 @@ struct gpuccl_node {
 
   gpuccl::Meeting meeting;
   gpuccl::BlockingCalls blocking{};
+  /// Those of its other calls that have started and not ended.
+  std::atomic<size_t> pending = 0;
 };

@@ -25,7 +25,7 @@ Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
   }
   try {
     fault_point(Fault::segment);
-    mine.page = node.process.station.self().address();
+    mine.page = node.process.station.self()->address();
     if (node.rank == 0 && communicator.size <= max_node_ranks) {
       mine.board = node.board.emplace(communicator.size).segment().address();
     }
@@ -206,9 +206,10 @@ void Bootstrap::join_node(const SegmentAddress &board) {
     for (const int rank : joined ? mates_ : std::vector<int>()) {
       const Introduction &other = introductions_[rank];
       node_.members.push_back(
-          {rank == communicator_.rank ? &station.self() : &station.connect(other.page),
+          {rank == communicator_.rank ? station.self() : station.connect(other.page),
            other.layout_gpu});
-      node_.transports &= other.settings.zero_copy ? ~0U : ~unsigned{zero_copy};
+      node_.transports &=
+          other.settings.zero_copy != ZeroCopy::nowhere ? ~0U : ~unsigned{zero_copy};
     }
     if (joined && node_.rank != 0) {
       node_.board.emplace(node_.ranks(), node_.rank, board);

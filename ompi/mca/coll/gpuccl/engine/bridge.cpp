@@ -11,14 +11,16 @@
 struct gpuccl_operation {
   gpuccl_operation(gpuccl::Process &process, gpuccl_communicator &communicator,
                    const gpuccl_call &call)
-      : kept(process.host, communicator, call),
-        operation(process, communicator, kept.call(),
-                  gpuccl_node::of(process, communicator).meeting) {}
+      : node(gpuccl_node::of(process, communicator)), kept(process.host, communicator, call),
+        operation(process, communicator, kept.call(), node.meeting) {}
 
+  gpuccl_node &node;
   gpuccl::KeptCall kept;
   gpuccl::Operation operation;
   void *request = nullptr;
-  int start_error = 0;
+  /// From a step that came before its first poll.
+  int early_error = 0;
+  bool entered = false;
   /// Orders the thread that completes it before the one that restarts or frees it.
   std::atomic<bool> idle = true;
 };
@@ -26,11 +28,24 @@ struct gpuccl_operation {
 namespace gpuccl {
 namespace {
 
+void enter(gpuccl_operation &operation) {
+  operation.entered = true;
+  if (operation.early_error == 0) {
+    operation.early_error = guarded(engine->process.host, [&] {
+      operation.operation.enter();
+      return 0;
+    });
+  }
+}
+
 /// Its result, once it has one.
-std::optional<int> advance(gpuccl_operation &operation, const Meeting *&advanced) {
+std::optional<int> advance(gpuccl_operation &operation, Pass &pass) {
+  if (operation.early_error != 0) {
+    return operation.early_error;
+  }
   std::optional<int> result;
   const int error = guarded(engine->process.host, [&] {
-    result = operation.operation.advance(advanced);
+    result = operation.operation.advance(pass);
     if (!result) {
       operation.operation.keep_watch();
     }
@@ -41,6 +56,7 @@ std::optional<int> advance(gpuccl_operation &operation, const Meeting *&advanced
 
 void complete(gpuccl_operation &operation, int result) {
   void *request = operation.request;
+  --operation.node.pending;
   operation.idle.store(true, std::memory_order_release);
   engine->process.host.complete(request, result);
 }
@@ -127,13 +143,17 @@ int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
   });
 }
 
-int gpuccl_prepare(gpuccl_communicator *communicator, const gpuccl_call *call,
+int gpuccl_prepare(gpuccl_communicator *communicator, gpuccl_call *call,
                    gpuccl_operation **operation) {
   *operation = nullptr;
   return guarded(engine->process.host, [&] {
+    const gpuccl_host &host = engine->process.host;
+    host.number_call(communicator, call, Outline(host, *communicator, *call).is_empty());
     auto made = std::make_unique<gpuccl_operation>(engine->process, *communicator, *call);
     if (call->form == gpuccl_nonblocking && made->operation.passes_untouched()) {
-      made->operation.collective().note({});
+      if (!call->internal) {
+        made->operation.collective().note({});
+      }
     } else {
       *operation = made.release();
     }
@@ -153,24 +173,26 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
   Starting starting{Locator(engine->process.runtimes)};
   for (gpuccl_operation *operation : std::span(operations, count)) {
     static_cast<void>(operation->idle.load(std::memory_order_acquire));
-    operation->start_error = guarded(engine->process.host, [&] {
+    operation->early_error = guarded(engine->process.host, [&] {
       operation->operation.start(starting);
       return 0;
     });
+    operation->entered = false;
+    if (++operation->node.pending <= Backlog::window) {
+      enter(*operation);
+    }
   }
   // Now, so that peers and the GPU can get on while the program computes.
-  const Meeting *advanced = nullptr;
+  Pass pass;
   size_t left = 0;
   for (gpuccl_operation *operation : std::span(operations, count)) {
-    const int error = operation->start_error;
-    if (const auto result = error != 0 ? error : advance(*operation, advanced)) {
+    if (const auto result = operation->entered ? advance(*operation, pass) : std::nullopt) {
       complete(*operation, *result);
     } else {
       operations[left++] = operation;
     }
   }
   if (left > 0) {
-    starting.end();
     const std::lock_guard lock(engine->started_mutex);
     engine->started.insert(engine->started.end(), operations, operations + left);
     engine->pending += left;
@@ -198,20 +220,28 @@ int gpuccl_progress() {
   if (engine->pending == 0 || engine->progressing.test_and_set(std::memory_order_acquire)) {
     return 0;
   }
-  std::vector<gpuccl_operation *> &active = engine->active;
   {
     const std::lock_guard lock(engine->started_mutex);
-    active.insert(active.end(), engine->started.begin(), engine->started.end());
+    for (gpuccl_operation *operation : engine->started) {
+      engine->backlogs[&operation->node].add(operation->kept.call().key, operation,
+                                             operation->entered);
+    }
     engine->started.clear();
   }
-  const Meeting *advanced = nullptr;
-  const size_t completed = std::erase_if(active, [&](gpuccl_operation *operation) {
-    const auto result = advance(*operation, advanced);
+  Pass pass;
+  size_t completed = 0;
+  const auto poll = [&](gpuccl_operation &operation) {
+    const auto result = advance(operation, pass);
     if (result) {
-      complete(*operation, *result);
+      complete(operation, *result);
+      ++completed;
     }
     return result.has_value();
-  });
+  };
+  for (auto next = engine->backlogs.begin(); next != engine->backlogs.end();) {
+    next->second.advance(enter, std::ref(poll));
+    next = next->second.empty() ? engine->backlogs.erase(next) : std::next(next);
+  }
   if (completed > 0) {
     engine->pending -= completed;
   }

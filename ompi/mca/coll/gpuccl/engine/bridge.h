@@ -48,8 +48,10 @@ struct gpuccl_call {
   void *op;
   /* Unless it blocks: the same on all ranks, negative, and no other pending call's. */
   int tag;
-  /* Of a nonblocking call: where it returns to. */
-  void *caller;
+  /* Likewise names it, but comes round less soon. Zero if it blocks, or moves no data. */
+  unsigned key;
+  /* Open MPI makes it for itself, at a moment that may differ among the ranks. */
+  bool internal;
 };
 
 enum gpuccl_ending { gpuccl_not_ended, gpuccl_aborted, gpuccl_allocation_cut_short };
@@ -149,6 +151,9 @@ struct gpuccl_host {
   /* Added to the positive tags, so that two engines keep apart. */
   int tag_shift;
   const void *in_place;
+  /* MPI_BYTE and MPI_UINT64_T. */
+  void *byte_type;
+  void *word_type;
   /* What the root of an intercommunicator passes as root. Its group passes other negatives. */
   int own_root;
 
@@ -163,6 +168,9 @@ struct gpuccl_host {
   void (*visit_pieces)(void *type, size_t count,
                        void (*visit)(void *context, ptrdiff_t offset, size_t bytes), void *context);
   void (*copy_elements)(const void *from, void *to, size_t count, void *type);
+  /* Between elements in host memory and the first of their bytes in a row. */
+  void (*pack)(const void *elements, size_t count, void *type, void *packed, size_t bytes);
+  void (*unpack)(void *elements, size_t count, void *type, const void *packed, size_t bytes);
   /* One pointer that stays with the datatype, and goes to gpuccl_free_type_note() with it. */
   void *(*type_note)(void *type);
   void (*set_type_note)(void *type, void *note);
@@ -173,8 +181,8 @@ struct gpuccl_host {
   enum gpuccl_operator (*operator_of)(void *op);
   /* Whether it is one of <gpuccl.h>, whose datatype Open MPI does not check. */
   bool (*is_own_op)(void *op);
-  /* Whether that is in MPI_Iallreduce, where Open MPI's own calls do not come from. */
-  bool (*is_in_iallreduce)(void *address);
+  /* False for bytes, characters and truth values. */
+  bool (*is_number)(void *type);
 
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
   bool (*in_one_job)(struct gpuccl_communicator *communicator);
@@ -188,6 +196,9 @@ struct gpuccl_host {
   /* Returns whether the topology is Cartesian. */
   bool (*list_neighbors)(struct gpuccl_communicator *communicator, int *sources, int *targets);
 
+  /* Sets the tag and the key of a call that does not block. */
+  void (*number_call)(struct gpuccl_communicator *communicator, struct gpuccl_call *call,
+                      bool is_empty);
   /* The component below: its blocking function, or with a request its nonblocking one. */
   int (*call_stock)(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
                     void **request);
@@ -250,7 +261,7 @@ int gpuccl_run(struct gpuccl_communicator *communicator, const struct gpuccl_cal
 
 /* For nonblocking and persistent calls. No operation comes back if a nonblocking call is the stock
  * component's as it stands. */
-int gpuccl_prepare(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
+int gpuccl_prepare(struct gpuccl_communicator *communicator, struct gpuccl_call *call,
                    struct gpuccl_operation **operation);
 /* The request that gpuccl_progress() completes. */
 void gpuccl_set_request(struct gpuccl_operation *operation, void *request);
@@ -277,7 +288,10 @@ int gpuccl_stream_error(struct gpuccl_communicator *communicator);
 /* While it still works. Waits for its calls. With none, for those of all. */
 void gpuccl_leave_streams(struct gpuccl_communicator *communicator);
 int gpuccl_allocate_shown(struct gpuccl_communicator *communicator, size_t bytes, void **memory);
+int gpuccl_register_shown(struct gpuccl_communicator *communicator, void *memory, size_t bytes);
+/* The first is for allocated memory, and the second for registered. */
 int gpuccl_free_shown(void *memory);
+int gpuccl_deregister_shown(void *memory);
 
 #ifdef __cplusplus
 }

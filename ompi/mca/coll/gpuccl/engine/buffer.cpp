@@ -1,6 +1,9 @@
 #include "engine/buffer.hpp"
 
+#include "engine/layout.hpp"
+
 #include <exception>
+#include <optional>
 
 namespace gpuccl {
 namespace {
@@ -92,30 +95,59 @@ void Block::visit_pieces(const gpuccl_host &host,
   }
 }
 
-void Buffer::visit_pieces(const std::function<void(char *, size_t)> &visit) const {
-  for (int index = 0; index < blocks_; ++index) {
-    block(index).visit_pieces(*host_, visit);
+void Buffer::visit_samples(const Block &block,
+                           const std::function<void(const char *)> &visit) const {
+  if (block.contiguous() || block.type.predefined) {
+    return visit(block.first());
+  }
+  const auto layout = TypeLayout::of(*host_, block.handle, block.type);
+  const ptrdiff_t to_last = static_cast<ptrdiff_t>(block.count - 1) * block.type.extent;
+  for (const ptrdiff_t offset : layout->samples) {
+    visit(block.origin + offset);
+    if (to_last != 0) {
+      visit(block.origin + to_last + offset);
+    }
   }
 }
 
-Location Buffer::locate(Locator &locator) const {
-  if (blocks_ > 0 && arguments_.counts.values == nullptr && !from_bottom()) {
-    return bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
-                       : Location{};
-  }
-  Location location;
-  if (from_bottom()) {
-    visit_pieces([&](const char *piece, size_t) {
-      location = location.on_device() ? location : locator.locate(piece);
-    });
-    return location;
-  }
+// Blocks of one datatype lie in one array, unless they are placed from MPI_BOTTOM.
+void Buffer::visit_samples(const std::function<void(const char *)> &visit) const {
+  const bool apart = arguments_.types != nullptr || arguments_.base == nullptr;
+  std::optional<Block> last;
+  bool any = false;
   for (int index = 0; index < blocks_; ++index) {
-    if (const Block one = block(index); one.bytes() > 0) {
-      return locator.locate(one.first());
+    const Block one = block(index);
+    if (one.bytes() > 0 && (!std::exchange(any, true) || apart)) {
+      visit_samples(one, visit);
+    } else if (one.bytes() > 0) {
+      last = one;
     }
   }
-  return location;
+  if (last) {
+    visit_samples(*last, visit);
+  }
+}
+
+BufferLocation Buffer::locate(Locator &locator) const {
+  const bool is_dense = type_.solid && type_.extent == static_cast<ptrdiff_t>(type_.size);
+  if (arguments_.counts.values == nullptr && (type_.predefined || is_dense)) {
+    return {bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
+                        : Location{}};
+  }
+  BufferLocation found;
+  bool on_host = false;
+  visit_samples([&](const char *address) {
+    const Location here = locator.locate(address);
+    on_host |= !here.on_device();
+    if (found.on_device()) {
+      found.mixed |= here.on_device() && !here.on_any_gpu &&
+                     (here.runtime != found.runtime || here.ordinal != found.ordinal);
+    } else if (here.runtime != nullptr) {
+      found = {here};
+    }
+  });
+  found.mixed |= on_host && found.on_device();
+  return found;
 }
 
 } // namespace gpuccl

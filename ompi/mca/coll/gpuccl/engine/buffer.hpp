@@ -31,6 +31,12 @@ struct Block {
                     const std::function<void(char *, size_t)> &visit) const;
 };
 
+/// That of its first piece on a device, or else of its first that is pinned.
+struct BufferLocation : Location {
+  /// Other pieces are on the host, or on another GPU.
+  bool mixed = false;
+};
+
 /// Points into the call's arrays.
 class Buffer {
 public:
@@ -46,15 +52,16 @@ public:
   [[nodiscard]] size_t bytes() const;
   /// Whether its datatype's handle will always mean the same.
   [[nodiscard]] bool lasts() const { return blocks_ == 0 || type_.predefined; }
-  /// Whether its base is MPI_BOTTOM.
-  [[nodiscard]] bool from_bottom() const { return blocks_ > 0 && arguments_.base == nullptr; }
   [[nodiscard]] Buffer only_block(int index) const;
 
-  void visit_pieces(const std::function<void(char *, size_t)> &visit) const;
-  /// Where the first byte is. With MPI_BOTTOM, the first byte that is on a device.
-  [[nodiscard]] Location locate(Locator &locator) const;
+  /// Gives bytes that between them show every kind of memory that it is in. A datatype, or the
+  /// displacements, may join host and device memory.
+  void visit_samples(const std::function<void(const char *)> &visit) const;
+  [[nodiscard]] BufferLocation locate(Locator &locator) const;
 
 private:
+  void visit_samples(const Block &block, const std::function<void(const char *)> &visit) const;
+
   const gpuccl_host *host_ = nullptr;
   gpuccl_arguments arguments_{};
   gpuccl_type type_{};

@@ -11,39 +11,29 @@ class Call {
 public:
   enum class Outcome : uint8_t { pending, done, for_stock, for_cluster, failed };
 
-  /// Blocking calls have key zero, since a communicator has one at a time.
-  Call(const Collective &collective, Description &description, uint32_t key)
-      : collective(collective), description(description), key(key) {}
+  Call(const Collective &collective, Description &description)
+      : collective(collective), description(description) {}
 
   [[nodiscard]] bool blocking() const { return collective.call.form == gpuccl_blocking; }
   /// Whether the default stream has done the work from before the call.
-  [[nodiscard]] bool ordered() const { return gpu == nullptr || order->passed(gpu->device()); }
-
-  /// Open MPI makes such calls for a new communicator, and repeats them without end if they fail.
-  [[nodiscard]] bool may_be_open_mpis_own() const {
-    const gpuccl_call &given = collective.call;
-    return given.kind == gpuccl_allreduce && given.form == gpuccl_nonblocking &&
-           given.recv.count == 1 && description.reduction.element == GPUCCL_ELEMENT_I32 &&
-           !collective.host.is_in_iallreduce(given.caller);
-  }
+  [[nodiscard]] bool ordered() const { return order == nullptr || order->passed(); }
 
   /// After this the node must not touch the call, which its owner may destroy or start again.
   void finish(Outcome result) {
     if (offer && !offer->let_go()) {
       offer.reset();
     }
-    if (result != Outcome::for_cluster) {
-      order.reset();
-    }
     outcome.store(result, std::memory_order_release);
   }
 
   const Collective &collective;
   Description &description;
-  const uint32_t key;
-  /// These two are null if it has no buffer on this process's GPU.
+  /// Zero for a blocking call, since a communicator has one at a time.
+  const uint32_t key = collective.call.key;
+  /// Null if it has no buffer on this process's GPU.
   Gpu *gpu = nullptr;
-  std::shared_ptr<StreamOrder> order;
+  /// Null if no stream can be using its buffers. Only a blocking call comes before that has passed.
+  StreamOrder *order = nullptr;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnOffer> offer;
 

@@ -14,14 +14,18 @@ void Collective::find_reduction() {
   const Reduction wanted =
       reduces(call.kind) ? Reduction{host.element_of(call.recv.type), host.operator_of(call.op)}
                          : Reduction{};
-  if (const ReductionFacts found = facts_of(wanted);
-      found.exists && wanted.copies() != reduces(call.kind)) {
+  const ReductionFacts found = facts_of(wanted);
+  const bool exists = found.exists && wanted.copies() != reduces(call.kind);
+  if (exists) {
     reduction = wanted;
     facts = found;
-  } else if (host.is_own_op(call.op)) {
+  }
+  // Bindings pass as bytes what they have no datatype for, such as bfloat16.
+  if (reduces(call.kind) && !call.internal && host.is_own_op(call.op) &&
+      !(exists && host.is_number(call.recv.type))) {
     throw Error(gpuccl_bad_operation, "in " + std::string(name_of(call.kind)) +
                                           ", that operation of <gpuccl.h> is not defined on that "
-                                          "datatype");
+                                          "datatype, which must be a number's");
   }
 }
 
@@ -34,6 +38,7 @@ bool Collective::locate(Locator &locator) {
   look_up_buffers(locator);
   // A buffer that seems to be the host's may belong to a runtime that was loaded just now.
   if (!(send_location.on_device() && recv_location.on_device()) && process.runtimes.refresh(seen)) {
+    locator.forget();
     look_up_buffers(locator);
   }
   return !before[0].same_allocation(send_location) || !before[1].same_allocation(recv_location);
@@ -41,10 +46,7 @@ bool Collective::locate(Locator &locator) {
 
 void Collective::look_up_buffers(Locator &locator) {
   recv_location = recv.locate(locator);
-  send_location = in_place && recv_location.on_device() ? recv_location : Location{};
-  if (!in_place || recv.bytes() == 0) {
-    send_location = send.locate(locator);
-  }
+  send_location = in_place && recv.bytes() > 0 ? recv_location : send.locate(locator);
 }
 
 Gpu *Collective::find_gpu() const {
@@ -58,6 +60,19 @@ Gpu *Collective::find_gpu() const {
     process.warn(staging_loss, error.what());
   }
   return nullptr;
+}
+
+Location Collective::place_of_default_stream(const Gpu *gpu) const {
+  if (gpu != nullptr) {
+    return gpu->device().place();
+  }
+  if (!place().on_any_gpu) {
+    return place();
+  }
+  // Pinned memory alone does not give the process a GPU.
+  const Location current = place().runtime->current(nullptr);
+  const std::shared_ptr<Device> own = current.on_any_gpu ? process.station.device() : nullptr;
+  return own != nullptr && own->holds(current) && own->alive() ? own->place() : current;
 }
 
 void Collective::note(Path path) const {

@@ -15,17 +15,25 @@ struct Collective : Outline {
   [[nodiscard]] bool on_device() const {
     return send_location.on_device() || recv_location.on_device();
   }
-  [[nodiscard]] const Location &location(Side side) const {
+  [[nodiscard]] const BufferLocation &location(Side side) const {
     return side == send_side ? send_location : recv_location;
   }
-  /// Of a device buffer, if it has one.
+  /// Of a device buffer if it has one, and otherwise of a pinned one.
   [[nodiscard]] const Location &place() const {
-    return send_location.on_device() ? send_location : recv_location;
+    return send_location.on_device() || recv_location.runtime == nullptr ? send_location
+                                                                         : recv_location;
+  }
+  /// Whether the CPU will touch memory that the default stream may still be using.
+  [[nodiscard]] bool has_host_part_in_use() const {
+    return send_location.pinned || recv_location.pinned || send_location.mixed ||
+           recv_location.mixed;
   }
   /// Returns whether either buffer is in other memory than it was.
   bool locate(Locator &locator);
   /// The one that holds all its device buffers. If there is none, a warning says why.
   [[nodiscard]] Gpu *find_gpu() const;
+  /// The GPU whose default stream it follows, given the result of find_gpu().
+  [[nodiscard]] Location place_of_default_stream(const Gpu *gpu) const;
   /// Counts it in the report.
   void note(Path path) const;
 
@@ -33,8 +41,8 @@ struct Collective : Outline {
   /// Nothing for an operation that the kernels lack, such as the program's own.
   std::optional<Reduction> reduction;
   ReductionFacts facts;
-  Location send_location;
-  Location recv_location;
+  BufferLocation send_location;
+  BufferLocation recv_location;
 
 private:
   void find_reduction();

@@ -28,12 +28,11 @@ uint32_t edge_of(const Neighbors &neighbors, Side side, int block) {
 }
 
 bool Description::fits(const Collective &collective) {
-  return collective.reduction && collective.communicator.remote_size == 0 &&
-         (!has_even_blocks(collective.call) || collective.bytes() > 0);
+  return collective.reduction && collective.communicator.remote_size == 0;
 }
 
 Description::Description(const Collective &collective)
-    : reduction(*collective.reduction), facts(collective.facts) {
+    : reduction(collective.reduction.value_or(Reduction{})), facts(collective.facts) {
   const gpuccl_call &call = collective.call;
   const bool even = has_even_blocks(call);
   signature.kind = call.kind;
@@ -59,15 +58,6 @@ Description::Description(const Collective &collective)
   } else if (send.blocks > 1 && send.in_pieces) {
     send.must_pass = recv.must_pass = true; // There is no kernel that swaps pieces.
   }
-}
-
-bool Description::is_of_one_kind(const Collective &collective, Side side) const {
-  const OwnBuffer &buffer = buffers[side];
-  const Location &location = collective.location(side);
-  const bool scattered =
-      buffer.in_pieces || (side == send_side ? collective.send : collective.recv).from_bottom();
-  return !location.on_device() || !scattered ||
-         location.covers(buffer.low, buffer.high - buffer.low);
 }
 
 std::vector<std::shared_ptr<const PoolBlock>> Description::place_tables(Gpu &gpu) {
@@ -126,7 +116,7 @@ void Description::describe(const Collective &collective, Side side, bool even) {
     Block block = given.block(index);
     BlockEntry entry{};
     if (has_peers) {
-      entry.peer = static_cast<int16_t>(std::max(peers[index], -1));
+      entry.peer = std::max(peers[index], -1);
       entry.edge = edge_of(neighbors, side, index);
       block.count = entry.peer < 0 ? 0 : block.count;
     }
@@ -144,7 +134,7 @@ void Description::add_block(const gpuccl_host &host, OwnBuffer &buffer, const Bl
   char *high = low + entry.bytes;
   if (entry.bytes > 0 && reduction.copies() && !block.contiguous()) {
     const auto layout = TypeLayout::of(host, block.handle, block.type);
-    entry.layout = static_cast<int16_t>(std::ranges::find(layouts, layout) - layouts.begin());
+    entry.layout = static_cast<int32_t>(std::ranges::find(layouts, layout) - layouts.begin());
     if (static_cast<size_t>(entry.layout) == layouts.size()) {
       layouts.push_back(layout);
       strides.push_back(layout->strides);

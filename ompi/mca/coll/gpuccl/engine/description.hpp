@@ -33,6 +33,7 @@ public:
   /// Whether the kernels do that call. Looks only at what MPI makes equal on all ranks.
   static bool fits(const Collective &collective);
 
+  /// With an operation that the kernels lack, it describes only how to copy the buffers.
   explicit Description(const Collective &collective);
 
   [[nodiscard]] BufferShape shape(Side side) const {
@@ -41,9 +42,6 @@ public:
             buffer.table.empty() ? nullptr : buffer.table.data(), strides.data()};
   }
 
-  /// Whether kernels can work on that buffer. Pieces in several allocations may be of several
-  /// kinds.
-  [[nodiscard]] bool is_of_one_kind(const Collective &collective, Side side) const;
   /// Puts the irregular datatypes' tables on the GPU, for as long as the result is kept.
   std::vector<std::shared_ptr<const PoolBlock>> place_tables(Gpu &gpu);
   /// That byte of a block. For the CPU, the result may point to `copy_for_cpu`.

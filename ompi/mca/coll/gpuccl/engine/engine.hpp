@@ -1,6 +1,7 @@
 // What lies behind bridge.h, and how its functions keep exceptions from C.
 #pragma once
 
+#include "engine/backlog.hpp"
 #include "engine/progress_thread.hpp"
 #include "engine/stream/dispatcher.hpp"
 
@@ -19,9 +20,9 @@ struct Engine {
   std::atomic<size_t> pending = 0;
   std::mutex started_mutex;
   std::vector<gpuccl_operation *> started;
-  /// Guards `active`.
+  /// Guards `backlogs`.
   std::atomic_flag progressing;
-  std::vector<gpuccl_operation *> active;
+  std::unordered_map<const gpuccl_node *, Backlog> backlogs;
   std::optional<ProgressThread> thread;
   stream::Dispatcher streams{process};
 };

@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <utility>
 
 namespace gpuccl {
@@ -73,6 +75,33 @@ template <class Visit> void visit_runs(const gpuccl_host &host, const Block &ele
   visit(piece, length);
 }
 
+/// Up to here, every piece is a sample.
+constexpr size_t few_pieces = 16;
+
+/// The ends of each stretch in which pieces lie close, and one in each device page between.
+std::vector<ptrdiff_t> sample_table(std::span<const Piece> table, ptrdiff_t first) {
+  constexpr int cell_shift = 16;
+  std::map<ptrdiff_t, std::pair<ptrdiff_t, ptrdiff_t>> cells;
+  auto cell = cells.end();
+  for (const Piece &piece : table) {
+    const ptrdiff_t offset = first + piece.offset;
+    if (cell == cells.end() || cell->first != offset >> cell_shift) {
+      cell = cells.try_emplace(offset >> cell_shift, offset, offset).first;
+    }
+    cell->second = {std::min(cell->second.first, offset), std::max(cell->second.second, offset)};
+  }
+  std::vector<ptrdiff_t> samples;
+  for (const auto &[index, ends] : cells) {
+    if (!cells.contains(index - 1) || index % (device_page_bytes >> cell_shift) == 0) {
+      samples.push_back(ends.first);
+    }
+    if (!cells.contains(index + 1)) {
+      samples.push_back(ends.second);
+    }
+  }
+  return samples;
+}
+
 } // namespace
 
 TypeLayout::TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &facts) {
@@ -87,6 +116,9 @@ TypeLayout::TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &f
     high = std::max(high, piece.offset + static_cast<ptrdiff_t>(bytes));
     bits |= piece.position | (piece.offset - first);
     loops.add(piece.offset - first, bytes);
+    if (samples.size() <= few_pieces) {
+      samples.push_back(piece.offset);
+    }
   });
   if (const std::optional<Strides> found = loops.result()) {
     strides = *found;
@@ -96,6 +128,9 @@ TypeLayout::TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &f
     });
     strides.run_bytes = facts.size;
     strides.table_size = table.size();
+  }
+  if (samples.size() > few_pieces) {
+    samples = table.empty() ? std::vector{low, high - 1} : sample_table(table, first);
   }
   strides.outer_stride = facts.extent;
   strides.alignment_bits = bits;

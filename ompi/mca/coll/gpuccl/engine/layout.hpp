@@ -26,6 +26,8 @@ struct TypeLayout {
   /// The range of one element's bytes, from its address.
   ptrdiff_t low = PTRDIFF_MAX;
   ptrdiff_t high = PTRDIFF_MIN;
+  /// Bytes, from there, that between them show every kind of memory that an element is in.
+  std::vector<ptrdiff_t> samples;
 };
 
 } // namespace gpuccl

@@ -41,7 +41,7 @@ Cluster *Meeting::cluster_so_far() const {
 }
 
 // Open MPI ends two blocking calls early on a rank whose counts are zero. That only works if its
-// neighbours' are zero too, but those in another part of the graph need not be.
+// neighbours' are zero too, both ways. Ranks that it has no such edges to may still move data.
 bool Meeting::draws_everyone(const Collective &collective) {
   const gpuccl_call &call = collective.call;
   if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||
@@ -90,7 +90,6 @@ void Meeting::advance() {
   }
   if (error_ || failure_) {
     clear_job();
-    agenda_.finish_if(Outcome::for_stock, &Call::may_be_open_mpis_own);
     agenda_.finish_if(Outcome::failed, [&](Call &call) {
       call.error = in_call(call.collective.call.kind, error_ ? *error_ : *failure_);
       return true;
@@ -267,7 +266,9 @@ void Meeting::deliver_from_board(const Agreed &agreed) const {
 
 // Our own kernels queue behind the program's. Only peers' need the host to look, which is slow.
 bool Meeting::announce_order() {
-  if (ordered_vote_ != offer_vote_ && agenda_.ordered()) {
+  // A job of several has no blocking call, and only that may be early.
+  if (ordered_vote_ != offer_vote_ &&
+      (job_.empty() ? agenda_.ordered() : job_.front()->call->ordered())) {
     ordered_vote_ = offer_vote_;
     node_.board->promise(Board::Counter::ordered, ordered_vote_, 0);
   }
@@ -282,7 +283,7 @@ Meeting::Stage Meeting::post_confirmation() {
 // Where one rank alone has anything to bind, it need only know that the buffers are ready.
 bool Meeting::may_run_unconfirmed() const {
   const Confirmation &mine = binding_->confirmation();
-  bool may = alone_ && mine.lost == 0 && !mine.declines && !mine.unmapped;
+  bool may = alone_ && mine.lost == 0 && !mine.declines;
   for (uint64_t ranks = exposed_ranks_; may && ranks != 0; ranks &= ranks - 1) {
     may = node_.board->promised(Board::Counter::ordered, std::countr_zero(ranks), offer_vote_)
               .has_value();
@@ -298,10 +299,7 @@ Meeting::Stage Meeting::confirm() {
     if (confirmation.lost != 0) {
       node_.lose(confirmation.lost, rank == node_.rank, binding_->cause());
     }
-    for (const Agreed *agreed : confirmation.unmapped ? job_ : Job()) {
-      agreed->call->offer->forgo_exports();
-    }
-    again |= confirmation.again || confirmation.unmapped || confirmation.lost != 0;
+    again |= confirmation.again || confirmation.lost != 0;
     declined |= confirmation.declines;
   }
   if (declined) {
@@ -319,16 +317,6 @@ Meeting::Stage Meeting::confirm() {
 Meeting::Stage Meeting::start() {
   const Agreed &first = *job_.front();
   const Queue queue = first.call->blocking() ? Queue::default_stream : Queue::aside;
-  for (const Agreed *agreed : job_) {
-    const Route &route = agreed->route;
-    if (queue == Queue::aside && agreed->call->gpu != nullptr &&
-        (route.servers.includes(node_.rank) || !route.all_mapped())) {
-      agreed->call->order->hold_aside_queue(agreed->call->gpu->device());
-    }
-  }
-  if (binding_->has_mappings_to_close()) {
-    replay_ = {};
-  }
   if (way_of(job_) == Route::Way::schedule) {
     first.call->path = first.route.scheduled_path;
     schedule_run_ = &binding_->start_schedule(queue);

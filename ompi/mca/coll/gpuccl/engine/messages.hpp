@@ -21,7 +21,9 @@ public:
 
   /// With no type, the count is of bytes.
   void send(int peer, const void *data, size_t count, void *type = nullptr);
-  void receive(int peer, void *data, size_t count, void *type = nullptr);
+  /// `received` gets the message's length once it is done.
+  void receive(int peer, void *data, size_t count, void *type = nullptr,
+               size_t *received = nullptr);
   /// Whether all so far are done.
   bool finished();
   /// The peers of those that are not, in order.
@@ -31,10 +33,16 @@ public:
   void abandon();
 
 private:
+  struct Pending {
+    int peer;
+    void *request;
+    size_t *received;
+  };
+
   const gpuccl_host &host_;
   gpuccl_communicator &communicator_;
   int tag_;
-  std::vector<std::pair<int, void *>> requests_;
+  std::vector<Pending> requests_;
 };
 
 } // namespace gpuccl

@@ -14,17 +14,16 @@
 namespace gpuccl {
 
 struct Member {
-  const Peer *peer = nullptr;
+  std::shared_ptr<const Peer> peer;
   /// The GPU that coll_gpuccl_layout gives it.
   int layout_gpu = 0;
-  /// The generation of its GPU that has been probed, or zero.
+  /// The identity and the generation of its GPU that has been probed, or zero.
+  uint64_t gpu = 0;
   uint16_t probed = 0;
   /// As bits: the ranks whose GPUs were in a probe with that.
   uint64_t probed_with = 0;
   /// As bits: the ranks whose GPUs do not take its writes.
   uint64_t unreached = 0;
-  /// This process's mappings of it, once there are any. It saves a lock and a search in each call.
-  const Imports *imports = nullptr;
 };
 
 struct Node {
@@ -69,6 +68,8 @@ struct Node {
   unsigned transports = zero_copy | arena | shm | executor;
   /// No rank has any that it does not reach. Otherwise only schedules can use peers' memory.
   bool meshed = true;
+  /// All that have been probed, as coll_gpuccl_layout may pretend.
+  bool on_one_gpu = false;
   std::shared_ptr<Planning> planning{};
   /// To `transports`, to what has been probed, and to the plan.
   uint64_t changes = 0;

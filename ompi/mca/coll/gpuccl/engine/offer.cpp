@@ -60,7 +60,7 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
     offer_.blocks[side] = static_cast<uint16_t>(buffer.blocks);
     after += buffer.table.size() * sizeof(BlockEntry);
     in_pieces |= buffer.in_pieces;
-    offer_.declines |= buffer.blocks > max_blocks || !description.is_of_one_kind(collective, side);
+    offer_.declines |= buffer.blocks > max_blocks || collective.location(side).mixed;
   }
   const size_t input = description.buffers[send_side].bytes;
   const bool on_host = !on_device(send_side) && !on_device(recv_side);
@@ -77,6 +77,7 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
     offer_.gpu = gpu->device().facts().identity;
     offer_.generation = gpu->generation();
     offer_.backend = gpu->device().runtime().backend();
+    offer_.time_sliced = gpu->device().facts().time_sliced;
     place_tables();
   }
   offer_.attached &= !offer_.declines;
@@ -84,7 +85,6 @@ OwnOffer::OwnOffer(const Collective &collective, Description &description, Node 
 }
 
 bool OwnOffer::let_go() {
-  forgoes_exports_ = false;
   if (std::exchange(holds_exports_, false)) {
     gpu_->with_exports([&](Exports &exports) {
       for (const BufferOffer &buffer : offer_.buffers) {
@@ -109,9 +109,14 @@ void OwnOffer::place_tables() {
 const Offer &OwnOffer::refresh() {
   // Nothing is exported before a probe has shown that the memory comes back.
   if (!holds_exports_ && gpu_ != nullptr) {
-    holds_exports_ = !forgoes_exports_ && node_.ranks() > 1 &&
-                     (node_.transports & zero_copy) != 0 &&
+    holds_exports_ = node_.ranks() > 1 && (node_.transports & zero_copy) != 0 &&
                      node_.members[node_.rank].probed == offer_.generation;
+    for (const Side side : {send_side, recv_side}) {
+      if (holds_exports_ && node_.settings.zero_copy == ZeroCopy::anywhere_at_once &&
+          on_device(side)) {
+        gpu_->await_unmapping(collective_.location(side));
+      }
+    }
     gpu_->with_exports([&](Exports &exports) {
       export_buffer(send_side, exports);
       export_buffer(recv_side, exports);
@@ -124,26 +129,50 @@ void OwnOffer::export_buffer(Side side, Exports &exports) {
   const OwnBuffer &own = description_.buffers[side];
   const Location &place = collective_.location(side);
   BufferOffer &buffer = offer_.buffers[side];
-  if (!on_device(side) || (holds_exports_ && buffer.placement == Placement::exported &&
-                           exports.acquire_again(buffer.slot, place))) {
+  if (!on_device(side)) {
     return;
   }
   buffer.placement = Placement::device;
-  if (!holds_exports_ || own.must_pass || !place.covers(own.low, own.high - own.low)) {
+  // From MPI_BOTTOM, the first address may be further off than an offer can say.
+  const ptrdiff_t offset = own.first - place.base;
+  if (!holds_exports_ || own.must_pass || !place.covers(own.low, own.high - own.low) ||
+      std::abs(offset) >= ptrdiff_t{1} << 47) {
     return;
   }
-  const bool worth_one_call =
-      cost::one_call_mapping_pays(place.bytes, own.bytes, gpu_->device().facts().time_sliced);
+  const bool maps_ordinary = node_.on_one_gpu || node_.settings.zero_copy >= ZeroCopy::anywhere ||
+                             collective_.call.form == gpuccl_persistent;
+  std::optional<ExportSlot> slot =
+      exports.acquire_again(place, maps_ordinary ? Exports::Term::kept : Exports::Term::registered);
+  if (!slot && maps_ordinary && gpu_->device().exportable(place)) {
+    buffer.placement = Placement::mappable;
+    slot = export_ordinary(side, exports);
+  }
+  if (slot) {
+    buffer.offset = offset;
+    buffer.slot = *slot;
+    buffer.placement = Placement::exported;
+  }
+}
+
+std::optional<ExportSlot> OwnOffer::export_ordinary(Side side, Exports &exports) const {
+  const Location &place = collective_.location(side);
+  // An allocation that has both buffers has come only once.
+  if (side == recv_side && offer_.buffers[send_side].placement == Placement::mappable &&
+      place.same_allocation(collective_.send_location)) {
+    return {};
+  }
+  const double saved_us = cost::saved_by_mapping_us(description_.buffers[side].bytes,
+                                                    offer_.time_sliced && node_.on_one_gpu);
+  if (node_.settings.zero_copy != ZeroCopy::anywhere_at_once &&
+      !exports.repays(place, collective_.call.form == gpuccl_persistent, saved_us,
+                      cost::mapping_us(place.bytes))) {
+    return {};
+  }
   try {
-    if (const auto slot = exports.acquire(place, worth_one_call ? Exports::Term::kept_or_one_call
-                                                                : Exports::Term::kept)) {
-      const bool one_call = node_.peer(node_.rank).page().exports.entries[*slot].for_one_call;
-      buffer.offset = own.first - place.base;
-      buffer.slot = *slot;
-      buffer.placement = one_call ? Placement::exported_for_one_call : Placement::exported;
-    }
+    return exports.acquire(place, Exports::Term::kept);
   } catch (const DeviceError &error) {
     node_.process.warn("Some buffers are copied on their way to peers", error.what());
+    return {};
   }
 }
 

@@ -13,20 +13,23 @@ enum class Placement : uint8_t {
   host,
   /// On the GPU, where only its owner reaches it.
   device,
+  /// The same so far, but it may come to be exported.
+  mappable,
   exported,
-  exported_for_one_call,
 };
 
 struct BufferOffer {
   /// Of the buffer's first address, from the exported allocation's.
-  int64_t offset : 50;
-  uint64_t slot : 9;
+  int64_t offset : 48;
+  uint64_t slot : 11;
   Placement placement : 3;
   bool tabled : 1;
   bool must_pass : 1;
 
-  [[nodiscard]] bool exported() const { return placement >= Placement::exported; }
+  [[nodiscard]] bool exported() const { return placement == Placement::exported; }
 };
+
+static_assert(ExportTable::program_slots <= 1 << 11);
 
 /// After it come its tables, and then either its input or its Strides.
 struct Offer {
@@ -51,6 +54,7 @@ struct Offer {
   bool blocking : 1;
   /// In a vote's first offer: all are as they were in the last vote of offers.
   bool as_before : 1;
+  bool time_sliced : 1;
 
   /// Equal in all that a route depends on.
   [[nodiscard]] bool leads_the_same_way(const Offer &other) const {
@@ -87,11 +91,6 @@ public:
 
   /// Exports what it may by now, which depends on what the node has found out.
   const Offer &refresh();
-  /// Until let_go().
-  void forgo_exports() {
-    let_go();
-    forgoes_exports_ = true;
-  }
   /// Gives back what it holds on the GPU. True if it can be posted again.
   bool let_go();
   [[nodiscard]] const Offer &offer() const { return offer_; }
@@ -107,6 +106,7 @@ public:
 private:
   void place_tables();
   void export_buffer(Side side, Exports &exports);
+  std::optional<ExportSlot> export_ordinary(Side side, Exports &exports) const;
 
   const Collective &collective_;
   Description &description_;
@@ -114,7 +114,6 @@ private:
   Offer offer_{};
   Gpu *gpu_ = nullptr;
   bool holds_exports_ = false;
-  bool forgoes_exports_ = false;
   std::vector<std::shared_ptr<const PoolBlock>> tables_;
 };
 

@@ -25,16 +25,22 @@ thread_local Operation *in_stock_component = nullptr;
 Operation::Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
                      Meeting &meeting)
     : collective_(process, communicator, call),
-      needs_order_(needs_order(collective_, meeting.reproducible())) {
+      needs_order_(needs_order(collective_, meeting.reproducible() && !call.internal)) {
   Locator locator(process.runtimes);
   collective_.locate(locator);
   const bool alone_on_host =
       communicator.size == 1 && !collective_.on_device() && !process.cpu_device;
-  if (meeting.draws_everyone(collective_) && !alone_on_host &&
+  if (!is_empty_ && !call.internal && meeting.draws_everyone(collective_) && !alone_on_host &&
       !meeting.leaves_to_stock(call.kind) && Description::fits(collective_)) {
     meeting_ = &meeting;
     description_.emplace(collective_);
   }
+}
+
+bool Operation::passes_untouched() const {
+  return meeting_ == nullptr && !is_empty_ && !needs_order_ &&
+         collective_.place().runtime == nullptr &&
+         (collective_.call.internal || reduces(collective_.call.kind));
 }
 
 void Operation::start(Starting &starting) {
@@ -42,48 +48,85 @@ void Operation::start(Starting &starting) {
   const bool fresh = std::exchange(located_, false) && call.form != gpuccl_persistent;
   // The same address may be another allocation by now.
   const bool moved = !fresh && collective_.locate(starting.locator);
+  stage_ = Stage::started;
+  stock_run_.reset();
   vigil_ = {};
   ++starts_;
   if (collective_.on_device()) {
     range_.emplace(*collective_.place().runtime, title_of(call.kind, call.form));
   }
+  const bool renews = meeting_ == nullptr || !call_ || moved || !call_->offer;
+  if (renews) {
+    gpu_ = collective_.on_device() ? collective_.find_gpu() : nullptr;
+  }
+  follow_default_stream(starting);
   if (meeting_ == nullptr) {
     return;
   }
-  if (!call_ || moved || !call_->offer) {
-    call_.emplace(collective_, *description_,
-                  call.form == gpuccl_blocking ? 0 : static_cast<uint32_t>(-call.tag));
-    call_->gpu = collective_.on_device() ? collective_.find_gpu() : nullptr;
+  if (renews) {
+    call_.emplace(collective_, *description_).gpu = gpu_;
   }
-  if (call_->gpu != nullptr) {
-    if (starting.order == nullptr) {
-      starting.gpu = call_->gpu;
-      starting.order = std::make_shared<StreamOrder>();
-    }
-    call_->order = starting.order;
-  }
-  call_->outcome.store(Call::Outcome::pending, std::memory_order_relaxed);
-  in_meeting_ = true;
-  meeting_->add(*call_);
+  call_->order = order_.get();
 }
 
-std::optional<int> Operation::advance(const Meeting *&advanced) {
-  const std::optional<int> result = take_step(advanced);
+void Operation::follow_default_stream(Starting &starting) {
+  if (collective_.place().runtime == nullptr) {
+    return order_.reset();
+  }
+  const Location place = collective_.place_of_default_stream(gpu_);
+  if (starting.order == nullptr || starting.order->place.runtime != place.runtime ||
+      starting.order->place.ordinal != place.ordinal) {
+    starting.order = std::make_shared<StreamOrder>(place);
+    if (collective_.call.form != gpuccl_blocking) {
+      starting.order->passed();
+    }
+  }
+  order_ = starting.order;
+}
+
+// A blocking call's kernels go into the default stream. Any other call stays out until that has
+// passed, where it holds up no later one.
+bool Operation::enter() {
+  if (stage_ != Stage::started) {
+    return true;
+  }
+  const bool waits = collective_.call.form != gpuccl_blocking || collective_.has_host_part_in_use();
+  if (order_ != nullptr && waits && !order_->passed()) {
+    return false;
+  }
+  stage_ = meeting_ != nullptr ? Stage::meeting : Stage::stock;
+  if (meeting_ != nullptr) {
+    call_->outcome.store(Call::Outcome::pending, std::memory_order_relaxed);
+    meeting_->add(*call_);
+  }
+  return true;
+}
+
+std::optional<int> Operation::advance(Pass &pass) {
+  const std::optional<int> result = take_step(pass);
   if (result) {
     range_.reset();
+    order_.reset();
   }
   return result;
 }
 
-std::optional<int> Operation::take_step(const Meeting *&advanced) {
-  if (crossing_ != nullptr) {
-    return conclude(crossing_->advance());
+std::optional<int> Operation::take_step(Pass &pass) {
+  if (is_empty_) {
+    collective_.note({});
+    return 0;
   }
-  if (!in_meeting_) {
-    return stock_request_ != nullptr || ordered_ != nullptr ? poll_stock() : start_stock();
+  if (!enter()) {
+    return {};
+  }
+  if (stage_ == Stage::crossing) {
+    return conclude(crossing_->advance(!std::exchange(pass.polled_network, true)));
+  }
+  if (stage_ == Stage::stock) {
+    return advance_stock();
   }
   if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending &&
-      std::exchange(advanced, meeting_) != meeting_) {
+      std::exchange(pass.advanced, meeting_) != meeting_) {
     meeting_->advance();
   }
   return conclude(call_->outcome.load(std::memory_order_acquire));
@@ -93,17 +136,16 @@ std::optional<int> Operation::conclude(Call::Outcome outcome) {
   if (outcome == Call::Outcome::pending) {
     return {};
   }
-  in_meeting_ = false;
   if (outcome == Call::Outcome::for_cluster) {
     return start_crossing();
   }
   crossing_.reset();
-  call_->order.reset();
   if (outcome == Call::Outcome::failed) {
     throw Error(*call_->error);
   }
   if (outcome == Call::Outcome::for_stock) {
-    return start_stock();
+    stage_ = Stage::stock;
+    return advance_stock();
   }
   collective_.note(call_->path);
   return 0;
@@ -119,21 +161,16 @@ std::optional<int> Operation::start_crossing() {
   }
   const Itinerary &itinerary = **itinerary_;
   const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
-  bool meets = Crossing::has_regular_vote(id);
-  if (call_->blocking() && !meeting_->node().runs_host_in_kernels(collective_.call.kind)) {
-    const Habits::Advice advice =
-        cluster.habits.note(itinerary.signature, itinerary.bytes, collective_.on_device(), meets);
-    if (advice == Habits::Advice::stock && !cluster.has_failed()) {
-      return conclude(Call::Outcome::for_stock);
-    }
-    meets = advice == Habits::Advice::vote;
-  }
-  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id, meets);
-  return conclude(crossing_->advance());
+  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id);
+  stage_ = Stage::crossing;
+  return conclude(crossing_->advance(false));
 }
 
 std::optional<std::vector<int>> Operation::look_around() {
-  if (crossing_ != nullptr) {
+  if (stage_ == Stage::started) {
+    return {};
+  }
+  if (stage_ == Stage::crossing) {
     auto standing = crossing_->look_around();
     if (!standing) {
       return {};
@@ -141,11 +178,11 @@ std::optional<std::vector<int>> Operation::look_around() {
     vigil_.note_activity(standing->activity);
     return std::move(standing->awaited);
   }
-  if (in_meeting_) {
+  if (stage_ == Stage::meeting) {
     return meeting_->look_around(*call_);
   }
   if (!itinerary_ || !*itinerary_ || !call_->blocking()) {
-    return ordered_ != nullptr ? ordered_->awaited() : std::vector<int>();
+    return stock_run_ != nullptr ? stock_run_->awaited() : std::vector<int>();
   }
   if (inquiry_ == nullptr) {
     inquiry_ = std::make_unique<Inquiry>(meeting_->cluster(), **itinerary_);
@@ -169,9 +206,9 @@ void Operation::keep_watch() {
   const auto timeout = awaited ? vigil_.judge(collective_.host, collective_.communicator,
                                               name_of(collective_.call.kind), *awaited)
                                : std::nullopt;
-  if (timeout && crossing_ != nullptr) {
+  if (timeout && stage_ == Stage::crossing) {
     meeting_->cluster().fail(*timeout);
-  } else if (timeout && in_meeting_) {
+  } else if (timeout && stage_ == Stage::meeting) {
     meeting_->give_up(*timeout);
   } else if (timeout) {
     stop_job(*timeout);
@@ -184,53 +221,23 @@ void Operation::watch_stock_call() {
   }
 }
 
-std::optional<int> Operation::start_stock() {
-  Process &process = collective_.process;
-  const gpuccl_call *call = &collective_.call;
-  if (Staging::needed(collective_)) {
-    staging_.emplace(collective_).copy_in();
-    call = &staging_->call();
-  }
-  if (needs_order_) {
-    ordered_ = std::make_unique<OrderedReduction>(collective_, *call);
+std::optional<int> Operation::advance_stock() {
+  if (order_ != nullptr && !order_->passed()) {
     return {};
   }
-  void *request = nullptr;
-  Operation *const outer = std::exchange(in_stock_component, this);
-  const int result = process.host.call_stock(&collective_.communicator, call,
-                                             call->form == gpuccl_blocking ? nullptr : &request);
-  in_stock_component = outer;
-  if (result != 0 || request == nullptr) {
-    return finish_stock(result);
+  if (stock_run_ == nullptr) {
+    stock_run_ = std::make_unique<StockRun>(collective_, gpu_, needs_order_);
   }
-  stock_request_ = request;
-  return {};
-}
-
-std::optional<int> Operation::poll_stock() {
-  if (ordered_ != nullptr) {
-    return ordered_->advance() ? std::optional(finish_stock(0)) : std::nullopt;
+  const auto leave = [](Operation *) { in_stock_component = nullptr; };
+  const bool blocks = collective_.call.form == gpuccl_blocking;
+  const std::unique_ptr<Operation, decltype(leave)> watched(blocks ? in_stock_component = this
+                                                                   : nullptr);
+  const std::optional<int> result = stock_run_->advance();
+  if (result) {
+    collective_.note(stock_run_->path());
+    inquiry_.reset();
+    stock_run_.reset();
   }
-  const gpuccl_host &host = collective_.process.host;
-  gpuccl_status status{};
-  if (!host.request_finished(stock_request_, &status)) {
-    return {};
-  }
-  host.free_request(std::exchange(stock_request_, nullptr));
-  return finish_stock(status.result);
-}
-
-int Operation::finish_stock(int result) {
-  if (staging_ && result == 0) {
-    staging_->copy_out();
-  }
-  // Noted last, because the stock component may make collective calls of its own.
-  Path path = staging_ ? staging_->path() : Path{};
-  path.algorithm = needs_order_ ? Algorithm::ordered : Algorithm::stock;
-  collective_.note(path);
-  inquiry_.reset();
-  ordered_.reset();
-  staging_.reset();
   return result;
 }
 

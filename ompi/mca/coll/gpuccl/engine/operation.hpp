@@ -5,8 +5,7 @@
 #include "engine/across/crossing.hpp"
 #include "engine/across/inquiry.hpp"
 #include "engine/meeting.hpp"
-#include "engine/ordered_reduction.hpp"
-#include "engine/staging.hpp"
+#include "engine/stock_run.hpp"
 #include "engine/vigil.hpp"
 
 namespace gpuccl {
@@ -14,15 +13,14 @@ namespace gpuccl {
 /// What operations share that start together.
 struct Starting {
   Locator locator;
-  Gpu *gpu = nullptr;
   std::shared_ptr<StreamOrder> order{};
+};
 
-  /// Must come before the program runs again, unless the operations are over by then.
-  void end() const {
-    if (order != nullptr) {
-      order->fix(gpu->device());
-    }
-  }
+/// What operations share that are polled in a row. One step of a meeting serves all its calls, and
+/// one poll of the network serves all.
+struct Pass {
+  const Meeting *advanced = nullptr;
+  bool polled_network = false;
 };
 
 class Operation {
@@ -32,19 +30,19 @@ public:
             Meeting &meeting);
 
   /// Whether the stock component can have the call just as it is.
-  [[nodiscard]] bool passes_untouched() const {
-    return meeting_ == nullptr && !needs_order_ && !Staging::needed(collective_);
-  }
+  [[nodiscard]] bool passes_untouched() const;
   [[nodiscard]] const Collective &collective() const { return collective_; }
 
-  /// Follow with advance().
+  /// Notes where the buffers are, and what the default stream has yet to do. Follow with advance().
   void start(Starting &starting);
-  /// The result, once there is one. Only a blocking call's stock component waits in here. Those
-  /// that are polled in a row share `advanced`, since one step of a meeting serves all its calls.
-  std::optional<int> advance(const Meeting *&advanced);
+  /// Brings it to its meeting, unless the default stream is in the way. advance() does this too,
+  /// but calls that are there together can share launches.
+  bool enter();
+  /// The result, once there is one. Only a blocking call's stock component waits in here.
+  std::optional<int> advance(Pass &pass);
   /// Whether its messages move only in Open MPI's progress.
   [[nodiscard]] bool needs_progress() const {
-    return crossing_ != nullptr && meeting_->cluster().uses_pml();
+    return stage_ == Stage::stock || (stage_ == Stage::crossing && meeting_->cluster().uses_pml());
   }
   /// For now and then while it is pending: looks for dead peers, and tells of a stall.
   void keep_watch();
@@ -52,18 +50,23 @@ public:
   static void watch_stock_call();
 
 private:
-  std::optional<int> take_step(const Meeting *&advanced);
+  enum class Stage : uint8_t { started, meeting, crossing, stock };
+
+  void follow_default_stream(Starting &starting);
+  std::optional<int> take_step(Pass &pass);
   std::optional<int> start_crossing();
   std::optional<std::vector<int>> look_around();
   [[noreturn]] void stop_job(const Error &error) const;
   std::optional<int> conclude(Call::Outcome outcome);
-  std::optional<int> start_stock();
-  std::optional<int> poll_stock();
-  int finish_stock(int result);
+  std::optional<int> advance_stock();
 
   Collective collective_;
   /// The stock component must not choose the order of the operands.
   bool needs_order_;
+  bool is_empty_ = collective_.is_empty();
+  Stage stage_ = Stage::started;
+  Gpu *gpu_ = nullptr;
+  std::shared_ptr<StreamOrder> order_;
   Meeting *meeting_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;
@@ -74,12 +77,9 @@ private:
   uint32_t starts_ = 0;
   Vigil vigil_;
   std::optional<ProfilerRange> range_;
-  std::optional<Staging> staging_;
-  std::unique_ptr<OrderedReduction> ordered_;
+  std::unique_ptr<StockRun> stock_run_;
   /// Its buffers have been looked up for the next start.
   bool located_ = true;
-  bool in_meeting_ = false;
-  void *stock_request_ = nullptr;
 };
 
 } // namespace gpuccl

@@ -44,12 +44,7 @@ void OrderedReduction::cut_slices() {
 
 void OrderedReduction::gather() {
   if (own_.count > 0) {
-    const ptrdiff_t to_last = static_cast<ptrdiff_t>(peers_ * own_.count - 1) * type_.extent;
-    // Aligned as a program's own buffer would be, for its operation.
-    const ptrdiff_t low = (type_.lowest + std::min<ptrdiff_t>(to_last, 0)) & ~ptrdiff_t{15};
-    const ptrdiff_t high = type_.lowest + std::max(type_.span, type_.extent) + std::abs(to_last);
-    memory_ = std::make_unique_for_overwrite<char[]>(high - low);
-    first_slot_ = memory_.get() - low;
+    slots_ = {type_, peers_ * own_.count};
   }
   void *input = collective_.in_place ? call_.recv.base : call_.send.base;
   for (int peer = 0; peer < peers_; ++peer) {

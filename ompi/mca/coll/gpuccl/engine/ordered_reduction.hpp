@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/collective.hpp"
+#include "engine/element_buffer.hpp"
 #include "engine/messages.hpp"
 
 namespace gpuccl {
@@ -31,7 +32,7 @@ private:
   [[nodiscard]] char *element(void *base, size_t index) const {
     return static_cast<char *>(base) + static_cast<ptrdiff_t>(index) * type_.extent;
   }
-  [[nodiscard]] char *slot(int rank) const { return element(first_slot_, rank * own_.count); }
+  [[nodiscard]] char *slot(int rank) const { return element(slots_.origin(), rank * own_.count); }
   /// The last rank whose operand counts in the result of `rank`, or -1 if that gets none.
   [[nodiscard]] int last_operand_for(int rank) const;
 
@@ -43,8 +44,7 @@ private:
   /// What each peer reduces.
   std::vector<Slice> slices_;
   Slice own_{};
-  std::unique_ptr<char[]> memory_;
-  char *first_slot_ = nullptr;
+  ElementBuffer slots_;
   Messages messages_;
   bool reduced_ = false;
 };

@@ -8,6 +8,22 @@ Outline::Outline(const gpuccl_host &host, gpuccl_communicator &communicator,
   set_buffers();
 }
 
+bool Outline::is_empty() const {
+  switch (call.kind) {
+  case gpuccl_alltoallv:
+  case gpuccl_alltoallw:
+  case gpuccl_neighbor_allgatherv:
+  case gpuccl_neighbor_alltoallv:
+  case gpuccl_neighbor_alltoallw: return false;
+  case gpuccl_gatherv:
+  case gpuccl_scatterv: return send.blocks() + recv.blocks() == 0;
+  case gpuccl_allgatherv: return communicator.remote_size == 0 && bytes() == 0;
+  case gpuccl_neighbor_allgather:
+  case gpuccl_neighbor_alltoall: return call.form == gpuccl_blocking && bytes() == 0;
+  default: return bytes() == 0;
+  }
+}
+
 void Outline::set(int send_blocks, int recv_blocks) {
   in_place = send_blocks > 0 && call.send.base == host.in_place;
   if (call.recv.base != host.in_place) {
@@ -38,12 +54,12 @@ void Outline::set_buffers() {
   const int peers = communicator.remote_size > 0 ? communicator.remote_size : communicator.size;
   switch (call.kind) {
   case gpuccl_allreduce:
+  case gpuccl_reduce_local:
   case gpuccl_scan: return set(1, 1);
   case gpuccl_exscan:
     set(1, 1);
     recv = communicator.rank > 0 ? recv : Buffer();
     return;
-  case gpuccl_reduce_local: keeps_recv = true; return set(1, 1);
   case gpuccl_allgather:
   case gpuccl_allgatherv: return set(1, peers);
   case gpuccl_alltoall:
@@ -72,7 +88,6 @@ void Outline::set_buffers() {
     neighbors.targets.resize(targets);
     neighbors.on_grid =
         host.list_neighbors(&communicator, neighbors.sources.data(), neighbors.targets.data());
-    keeps_recv = true; // Blocks from MPI_PROC_NULL.
     return set(gathers() ? std::min(targets, 1) : targets, sources);
   }
   }

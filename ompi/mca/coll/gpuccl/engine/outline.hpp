@@ -18,6 +18,9 @@ struct Outline {
   Outline(const gpuccl_host &host, gpuccl_communicator &communicator, const gpuccl_call &call);
 
   [[nodiscard]] size_t bytes() const { return std::max(send.bytes(), recv.bytes()); }
+  /// Whether no rank has anything to do with this one. Open MPI drops such calls before gpuccl sees
+  /// them, but only on ranks that say so by a count of zero.
+  [[nodiscard]] bool is_empty() const;
   /// Whether equal arguments always mean an equal call.
   [[nodiscard]] bool lasts() const {
     return send.lasts() && recv.lasts() && call.send.counts.values == nullptr &&
@@ -40,8 +43,6 @@ struct Outline {
   Buffer recv;
   Neighbors neighbors;
   bool in_place = false;
-  /// The call may leave some of `recv` as it is, or read it.
-  bool keeps_recv = false;
 
 private:
   void set_buffers();

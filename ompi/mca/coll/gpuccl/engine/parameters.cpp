@@ -73,9 +73,13 @@ auto table = std::to_array<gpuccl_parameter>({
     row("protocol", "auto", 5, "For schedules: auto, simple, ll or ll128"),
     row("channels", "auto", 5,
         "The thread blocks of schedules and of calls on streams: auto, or 1 to 64"),
-    row("copy_engine", "0", 5, "1 makes the GPU's copy engines carry the messages of schedules"),
-    row("zero_copy", "1", 5,
-        "0 keeps peers from mapping the program's buffers, and uses the arena"),
+    row("copy_engine", "0", 5,
+        "1 makes the GPU's copy engines carry the messages of schedules, and short buffers that "
+        "are not mapped"),
+    row("zero_copy", "auto", 5,
+        "Whether peers map ordinary buffers that come often. auto: on one GPU. 1: between GPUs "
+        "too. "
+        "eager: there too, and from their first call. 0: no memory of the program's is mapped"),
     row("layout", "", 8,
         "For tests. NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs "
         "per node, joined by an NVSwitch unless a topology file says otherwise"),
@@ -173,6 +177,16 @@ std::optional<Protocol> read_protocol() {
   return index + 1 < names.size() ? std::optional(static_cast<Protocol>(index)) : std::nullopt;
 }
 
+ZeroCopy read_zero_copy() {
+  constexpr std::array<std::string_view, 8> words{"auto",  "eager", "0",  "1",
+                                                  "false", "true",  "no", "yes"};
+  const size_t index = Value("zero_copy").choice(words);
+  return index == 0       ? ZeroCopy::on_one_gpu
+         : index == 1     ? ZeroCopy::anywhere_at_once
+         : index % 2 == 0 ? ZeroCopy::nowhere
+                          : ZeroCopy::anywhere;
+}
+
 int read_channels() {
   const Value value("channels");
   return value.is_auto()
@@ -256,7 +270,7 @@ Settings Settings::read() {
                     .channels = read_channels(),
                     .copy_engine = Value("copy_engine").boolean(),
                     .net = transport_named(Value("net").text(), "coll_gpuccl_net"),
-                    .zero_copy = Value("zero_copy").boolean(),
+                    .zero_copy = read_zero_copy(),
                     .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
   const std::vector<Algorithm> selectable = selectable_algorithms();

@@ -58,6 +58,9 @@ struct Layout {
   }
 };
 
+/// Where ordinary device buffers may be mapped.
+enum class ZeroCopy : uint8_t { on_one_gpu, nowhere, anywhere, anywhere_at_once };
+
 /// Read at a communicator's first use, so that a tool may change them through MPI_T.
 struct Settings {
   Layout layout;
@@ -70,7 +73,7 @@ struct Settings {
   /// Of what the MSCCL schedules and the tuning file say.
   uint64_t schedules_digest = 0;
   uint64_t tuning_digest = 0;
-  bool zero_copy = true;
+  ZeroCopy zero_copy = ZeroCopy::on_one_gpu;
   bool reproducible = false;
   /// Host buffers go through the kernels too.
   bool cpu_device = false;

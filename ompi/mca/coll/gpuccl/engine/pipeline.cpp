@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cfenv>
 
 namespace gpuccl {
 namespace {
@@ -13,6 +14,22 @@ constexpr size_t slots = 4;
 size_t slot_bytes(bool in_arena) {
   return (in_arena ? Gpu::arena_data_bytes : Peer::window_bytes) / slots;
 }
+
+/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the
+/// program has set.
+class GpuArithmetic {
+public:
+  GpuArithmetic() {
+    std::fegetenv(&before_);
+    std::fesetenv(FE_DFL_ENV);
+  }
+  GpuArithmetic(const GpuArithmetic &) = delete;
+  GpuArithmetic &operator=(const GpuArithmetic &) = delete;
+  ~GpuArithmetic() { std::fesetenv(&before_); }
+
+private:
+  std::fenv_t before_{};
+};
 
 } // namespace
 
@@ -58,12 +75,6 @@ bool Pipeline::advance() {
   if (!watch_.finished(binding_.gpu(), last_ticket_)) {
     return false;
   }
-  if (closing_) {
-    // An owner may free its buffer as soon as it hears, and must then get the memory back.
-    binding_.close_mappings();
-    node_.board->promise(Counter::served, earlier_rounds_ + rounds_ - 1, last_ticket_);
-    closing_ = false;
-  }
   return passed_ == passing_steps_ && all_done(Counter::served, servers_, rounds_ - 1);
 }
 
@@ -72,7 +83,13 @@ void Pipeline::advance_passing() {
   for (; passed_ < passing_steps_ &&
          (passed_ < depth || all_done(Counter::served, servers_, passed_ - depth));
        ++passed_) {
-    last_ticket_ = std::max(last_ticket_, drain_and_fill(passed_));
+    if (!engine_is_copying_) {
+      last_ticket_ = std::max(last_ticket_, drain_and_fill(passed_));
+    }
+    if (engine_is_copying_ && !binding_.gpu()->device().copy_engine().idle()) {
+      return;
+    }
+    engine_is_copying_ = false;
     if (passed_ < rounds_) {
       node_.board->promise(Counter::ready, earlier_rounds_ + passed_, last_ticket_);
     }
@@ -82,10 +99,7 @@ void Pipeline::advance_passing() {
 void Pipeline::advance_serving() {
   for (; served_ < serving_steps_ && all_done(Counter::ready, passers_, served_); ++served_) {
     last_ticket_ = std::max(last_ticket_, serve_round(served_));
-    closing_ = served_ + 1 == rounds_ && binding_.has_mappings_to_close();
-    if (!closing_) {
-      node_.board->promise(Counter::served, earlier_rounds_ + served_, last_ticket_);
-    }
+    node_.board->promise(Counter::served, earlier_rounds_ + served_, last_ticket_);
   }
 }
 
@@ -109,7 +123,7 @@ View Pipeline::view(const Agreed &agreed, char *base, Access access, const Buffe
           std::min(round_bytes_, agreed.route.longest_bytes), 0, &shape};
 }
 
-void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer) const {
+void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer) {
   const OwnOffer &own = agreed.own();
   const Access access = agreed.route.access[node_.rank][side];
   if (access < Access::arena) {
@@ -121,13 +135,25 @@ void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter
   const BufferShape shape = description.shape(side);
   const View slot = view(agreed, agreed.own_passages[side], access, shape, side, round);
   const Round range{{}, {}, round * round_bytes_, round_bytes_};
-  for (int block = 0; block < shape.blocks; ++block) {
+  const bool by_engine = agreed.route.by_copy_engines && own.on_device(side);
+  // Even blocks are the rows of one copy.
+  const int rows = by_engine && shape.table == nullptr ? shape.blocks : 1;
+  for (int block = 0; block < shape.blocks; block += rows) {
     Strides on_host;
     const Spot mine = description.spot(side, block, round * round_bytes_,
                                        own.on_device(side) ? nullptr : &on_host);
     const size_t bytes = range.bytes_of(shape.bytes_of(block));
-    writer.copy(side == send_side ? mine : slot.spot(block),
-                side == send_side ? slot.spot(block) : mine, bytes);
+    const Spot from = side == send_side ? mine : slot.spot(block);
+    const Spot to = side == send_side ? slot.spot(block) : mine;
+    if (!by_engine) {
+      writer.copy(from, to, bytes);
+    } else if (bytes > 0) {
+      binding_.gpu()->device().copy_engine().copy(
+          {from.address, to.address, bytes, static_cast<size_t>(rows),
+           side == send_side ? shape.block_bytes : slot.stride,
+           side == send_side ? slot.stride : shape.block_bytes});
+      engine_is_copying_ = true;
+    }
   }
 }
 
@@ -155,6 +181,10 @@ uint64_t Pipeline::serve_round(uint64_t round) {
       ticket = binding_.gpu()->launch(queue_, reduction, batch, replay_.writes_locally);
     }
     return ticket;
+  }
+  std::optional<GpuArithmetic> as_on_gpu;
+  if (job_.front()->route.by_copy_engines) {
+    as_on_gpu.emplace();
   }
   std::array<std::array<View, max_node_ranks>, 2> views;
   Launcher launcher(job_.front()->route.on_gpu ? binding_.gpu() : nullptr, {}, queue_);

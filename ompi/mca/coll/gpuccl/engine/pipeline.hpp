@@ -27,7 +27,7 @@ private:
   void advance_passing();
   void advance_serving();
   [[nodiscard]] bool all_done(Board::Counter counter, uint64_t ranks, uint64_t round) const;
-  void pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer) const;
+  void pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer);
   uint64_t drain_and_fill(uint64_t step);
   uint64_t serve_round(uint64_t round);
   [[nodiscard]] View view(const Agreed &agreed, char *base, Access access, const BufferShape &shape,
@@ -50,7 +50,7 @@ private:
   uint64_t served_ = 0;
   uint64_t serving_steps_;
   uint64_t last_ticket_ = 0;
-  bool closing_ = false;
+  bool engine_is_copying_ = false;
   TicketWatch watch_;
 };
 

@@ -1,6 +1,7 @@
 #include "engine/probe.hpp"
 
 #include <bit>
+#include <set>
 
 namespace gpuccl {
 
@@ -11,17 +12,9 @@ Probe::Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers) : node_(
   recall();
 }
 
-Probe::~Probe() {
-  close_targets();
-  if (exported_) {
-    gpu_->with_exports([&](Exports &exports) { exports.release(ballot_.target); });
-  }
-}
-
 bool Probe::advance() {
   while (watch_.finished(gpu_, ticket_)) {
     if (!posted_) {
-      close_targets();
       node_.board->post(ballot_);
       posted_ = true;
     }
@@ -74,22 +67,10 @@ bool Probe::is_other_gpu(int rank) const {
   return gpu_ != nullptr && rank != node_.rank && offers_[rank].generation != 0;
 }
 
-bool Probe::first_on_gpu() const {
-  for (int rank = 0; rank < node_.rank; ++rank) {
-    if (is_other_gpu(rank) && offers_[rank].gpu == offers_[node_.rank].gpu) {
-      return false;
-    }
-  }
-  return gpu_ != nullptr;
-}
-
 void Probe::recall() {
-  if (first_on_gpu()) {
-    ballot_.wants_probe = !gpu_->release_probed();
-    if (gpu_->release_probed() && !gpu_->releases_exports()) {
-      ballot_.lost |= zero_copy;
-      cause_ = "this GPU runtime does not give back memory that was exported";
-    }
+  if (gpu_ != nullptr && !gpu_->releases_exports()) {
+    ballot_.lost |= zero_copy;
+    cause_ = "this GPU runtime does not give back memory that was exported";
   }
   uint64_t reached = 0;
   for (int rank = 0; rank < node_.ranks(); ++rank) {
@@ -119,55 +100,37 @@ std::string Probe::why_unreached() const {
 void Probe::offer_target() {
   std::array<uint64_t, max_node_ranks> words{};
   words.at(node_.rank) = signature_of(node_.rank);
-  fault_point(Fault::allocate);
-  target_.emplace(gpu_->device(), sizeof words);
-  target_->copy(words.data(), target_->get(), sizeof words);
-  const auto slot = gpu_->acquire_export(target_->location(), Exports::Term::one_call);
-  if (!slot) {
-    throw DeviceError("this GPU's memory cannot be exported");
-  }
-  ballot_.target = *slot;
-  exported_ = true;
+  target_ = gpu_->take_probe_target(sizeof words);
+  target_.page->memory.copy(words.data(), own_words(), sizeof words);
+  ballot_.target = target_.page->slot;
+  ballot_.offset = target_.offset;
 }
 
 void Probe::write() {
-  gpu_->prepare({});
+  gpu_->require_kernels();
   Launcher launcher(gpu_, {}, Queue::aside);
   const size_t offset = node_.rank * sizeof(uint64_t);
   for (int rank = 0; rank < node_.ranks(); ++rank) {
-    const ExportSlot slot = node_.board->ballot<Ballot>(rank).target;
+    const auto theirs = node_.board->ballot<Ballot>(rank);
     char *target = nullptr;
     try {
-      target = is_other_gpu(rank) ? gpu_->acquire_import(node_.peer(rank), slot) : nullptr;
+      target = is_other_gpu(rank) ? gpu_->acquire_import(node_.peer(rank), theirs.target).get()
+                                  : nullptr;
     } catch (const DeviceError &error) {
       refusal_ = error.what();
     }
-    if (target != nullptr) {
-      mapped_.emplace_back(rank, slot);
-      if (!fault_strikes(Fault::peer_write)) {
-        launcher.copy(target_->get() + offset, target + offset, sizeof(uint64_t));
-      }
+    if (target != nullptr && !fault_strikes(Fault::peer_write)) {
+      launcher.copy(own_words() + offset, target + theirs.offset + offset, sizeof(uint64_t));
     }
   }
   ticket_ = launcher.finish();
 }
 
-void Probe::close_targets() {
-  for (const auto &[rank, slot] : mapped_) {
-    gpu_->release_import(node_.peer(rank), slot);
-  }
-  mapped_.clear();
-}
-
 void Probe::inspect() {
   std::array<uint64_t, max_node_ranks> words{};
-  target_->copy(target_->get(), words.data(), sizeof words);
+  target_.page->memory.copy(own_words(), words.data(), sizeof words);
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     ballot_.writers |= uint64_t{words.at(rank) == signature_of(rank)} << rank;
-  }
-  // One rank on each GPU, now that no other allocates: this watches the GPU's free memory.
-  if (first_on_gpu()) {
-    gpu_->releases_exports();
   }
 }
 
@@ -186,10 +149,18 @@ void Probe::note_probed() {
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     if (const uint16_t generation = offers_[rank].generation; generation != 0) {
       present |= uint64_t{1} << rank;
+      node_.members[rank].gpu = offers_[rank].gpu;
       renewed |= uint64_t{std::exchange(node_.members[rank].probed, generation) != generation}
                  << rank;
     }
   }
+  std::set<uint64_t> gpus;
+  for (const Member &member : node_.members) {
+    if (member.probed != 0) {
+      gpus.insert(node_.settings.layout.nodes > 0 ? member.layout_gpu : member.gpu);
+    }
+  }
+  node_.on_one_gpu = gpus.size() == 1;
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     uint64_t &partners = node_.members[rank].probed_with;
     partners &= (renewed >> rank & 1) != 0 ? 0 : ~renewed;
@@ -206,7 +177,6 @@ void Probe::settle() {
     node_.lose(node_.board->ballot<Ballot>(rank).lost, rank == node_.rank, cause_);
     node_.members[rank].unreached |= node_.board->ballot<Ballot>(rank).unreached;
     node_.meshed &= node_.members[rank].unreached == 0;
-    node_.members[rank].imports = nullptr; // A reset of this GPU has closed them.
   }
   note_probed();
 }

@@ -14,9 +14,6 @@ class Probe {
 public:
   /// `gpu` is null on a rank whose buffers are on the host, which only votes.
   Probe(Node &node, Gpu *gpu, std::span<const PostedOffer> offers);
-  Probe(const Probe &) = delete;
-  Probe &operator=(const Probe &) = delete;
-  ~Probe();
 
   /// True once the node's transports are settled.
   bool advance();
@@ -29,6 +26,8 @@ private:
     uint64_t writers = 0;
     /// Those whose GPUs do not take this rank's.
     uint64_t unreached = 0;
+    /// Where its target is.
+    uint32_t offset = 0;
     ExportSlot target = 0;
     uint8_t lost = 0;
     bool wants_probe = false;
@@ -38,14 +37,13 @@ private:
   template <class Step> void attempt(Step step);
   [[nodiscard]] bool anyone(bool Ballot::*flag) const;
   [[nodiscard]] bool is_other_gpu(int rank) const;
-  [[nodiscard]] bool first_on_gpu() const;
+  [[nodiscard]] char *own_words() const { return target_.page->memory.get() + target_.offset; }
   [[nodiscard]] uint64_t signature_of(int rank) const { return (node_.id + rank) | 1; }
 
   [[nodiscard]] std::string why_unreached() const;
   void recall();
   void offer_target();
   void write();
-  void close_targets();
   void inspect();
   void remember();
   void note_probed();
@@ -62,9 +60,7 @@ private:
   std::string refusal_;
   /// It has written to every peer just now, so any that it does not reach dropped the write.
   bool all_mapped_ = false;
-  std::optional<Allocation> target_;
-  bool exported_ = false;
-  std::vector<std::pair<int, ExportSlot>> mapped_;
+  Gpu::ProbeTarget target_{};
   uint64_t ticket_ = 0;
   TicketWatch watch_;
 };

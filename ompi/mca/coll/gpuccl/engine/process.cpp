@@ -27,10 +27,7 @@ uint64_t host_id() {
 Process::Process(const gpuccl_host &services, const ProcessSettings &settings, Report &report,
                  bool host_only)
     : host(services), cpu_device(settings.device == Backend::cpu), host_only(host_only),
-      report(report), runtimes([this](const std::string &cause) {
-        warn("This program's GPU buffers cannot be used in collectives", cause);
-      }),
-      atlas(settings), network(*this, settings.network) {
+      report(report), atlas(settings), network(*this, settings.network) {
   if (host_only) {
     return;
   }

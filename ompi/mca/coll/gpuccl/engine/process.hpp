@@ -28,9 +28,9 @@ public:
   /// The CPU back end's, if that is the only device that this process can come to have.
   Gpu *cpu_as_gpu();
 
-  /// For a call with no device buffer to show it.
-  Location current_gpu() {
-    return cpu_device ? load_runtime(Backend::cpu).current() : runtimes.current();
+  /// For a call with no device buffer to show it. The stream may be null.
+  Location current_gpu(Stream stream) {
+    return cpu_device ? load_runtime(Backend::cpu).current(stream) : runtimes.current(stream);
   }
 
   /// Empty if the machine cannot be made out.
@@ -41,6 +41,8 @@ public:
   const bool host_only;
   Report &report;
   Runtimes runtimes;
+  /// For messages, and for packed copies of buffers.
+  Pool host_pool;
   Station station;
   Atlas atlas;
   Network network;

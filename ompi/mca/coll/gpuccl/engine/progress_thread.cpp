@@ -42,9 +42,6 @@ void ProgressThread::run(const std::stop_token &stop) {
     if (std::exchange(placed_with_gpu, device != nullptr) != (device != nullptr)) {
       move_near_nic();
     }
-    if (device != nullptr) {
-      device->runtime().allow_all_calls();
-    }
     while (pending_ > 0 && !stop.stop_requested()) {
       process_.host.progress();
       std::this_thread::yield();

@@ -52,7 +52,7 @@ void Route::choose_anew(const Node &node) {
   bool in_place = false;
   int odd_rank = 0;
   uint64_t gpu_ranks = 0;
-  on_gpu = false;
+  on_gpu = by_copy_engines = false;
   within_one_gpu = node.meshed && (node.transports & zero_copy) != 0;
   path = {Algorithm::with_vote, Backend::cpu, shm};
   for (int rank = 0; rank < node.ranks(); ++rank) {
@@ -94,9 +94,15 @@ void Route::choose_anew(const Node &node) {
   } else {
     assign_servers(node);
     way = assign_access(node);
-    if (way != Way::stock && may_schedule(node)) {
+    // A schedule may sum in another order, so the choice of one must not hang on what has been
+    // mapped so far. All the other ways keep rank order.
+    if (!all_mappable()) {
+      weigh_copy_engines(node);
+    }
+    if (way != Way::stock && !by_copy_engines && may_schedule(node)) {
       weigh_schedules(node);
     }
+    weigh_copy_engines(node);
   }
 }
 
@@ -141,9 +147,60 @@ unsigned Route::sharers_of(int rank) const {
 }
 
 bool Route::may_share() const {
-  const bool small = scheduled.predicted && !cost::sharing_out_pays(longest_bytes);
+  // Whether calls meet is chance, so sharing must not change their bits.
+  const bool small = scheduled.predicted && !facts_of(offer(0).signature.reduction()).rounds &&
+                     !cost::sharing_out_pays(longest_bytes);
   return on_gpu && !offer(0).blocking &&
          (way == Way::pipeline || way == Way::relay || (way == Way::schedule && small));
+}
+
+bool Route::all_mappable() const {
+  return std::ranges::all_of(offers, [](const PostedOffer &posted) {
+    return std::ranges::all_of(posted.offer.buffers, [](const BufferOffer &buffer) {
+      return buffer.placement == Placement::empty || buffer.placement >= Placement::mappable;
+    });
+  });
+}
+
+void Route::weigh_copy_engines(const Node &node) {
+  if ((way != Way::pipeline && way != Way::relay) || !on_gpu || (path.transports & arena) == 0 ||
+      (node.transports & shm) == 0 || facts_of(offer(0).signature.reduction()).has_holes ||
+      node.settings.algorithms[kind_of(offer(0))] != Algorithm::automatic) {
+    return;
+  }
+  unsigned sharers = node.settings.copy_engine ? 2 : 1;
+  bool in_pieces = false;
+  size_t most_blocks = 0;
+  const bool pretended = node.settings.layout.nodes > 0 && servers.linked;
+  for (int rank = 0; rank < node.ranks(); ++rank) {
+    if (offer(rank).time_sliced && !pretended) {
+      sharers = std::max(sharers, sharers_of(rank));
+    }
+    for (const BufferShape &shape : shapes[rank]) {
+      most_blocks = std::max<size_t>(most_blocks, shape.blocks);
+      for (const BlockEntry &block :
+           std::span(shape.table, shape.table != nullptr ? shape.blocks : 0)) {
+        in_pieces |= block.layout != BlockEntry::contiguous;
+      }
+    }
+  }
+  if (sharers == 1 || in_pieces || !cost::host_pays(longest_bytes * most_blocks, sharers)) {
+    return;
+  }
+  std::array<uint64_t, max_node_ranks> cores;
+  for (int rank = 0; rank < node.ranks(); ++rank) {
+    cores[rank] = rank;
+    std::ranges::replace_if(
+        access[rank], [](Access one) { return one != Access::none; }, Access::window);
+  }
+  servers = choose_servers(Algorithm::automatic, std::span(cores).first(offers.size()));
+  sum_up_access();
+  exposed_ranks = passing_ranks;
+  way = Way::pipeline;
+  on_gpu = false;
+  by_copy_engines = true;
+  path.algorithm = servers.algorithm;
+  path.transports = shm | copy_engine;
 }
 
 void Route::sum_up_access() {

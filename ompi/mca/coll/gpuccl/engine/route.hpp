@@ -71,13 +71,16 @@ struct Route {
   Way way = Way::stock;
   Path path;
   bool on_gpu = false;
+  /// Copy engines pass device buffers through the window, and the CPUs serve.
+  bool by_copy_engines = false;
   /// Every result is in plain memory of one real GPU.
   bool within_one_gpu = false;
   Servers servers;
   /// Of the longest transfer, and the most room that one buffer needs to pass in a single round.
   size_t longest_bytes = 0;
   size_t passage_bytes = 0;
-  /// As bits: those whose own buffers other processes' servers touch, and those that pass them.
+  /// As bits: those whose own buffers are touched outside their default stream, and those that pass
+  /// them.
   uint64_t exposed_ranks = 0;
   uint64_t passing_ranks = 0;
   std::array<std::array<Access, 2>, max_node_ranks> access;
@@ -95,6 +98,8 @@ private:
   void assign_servers(const Node &node);
   Way assign_access(const Node &node);
   void sum_up_access();
+  [[nodiscard]] bool all_mappable() const;
+  void weigh_copy_engines(const Node &node);
   [[nodiscard]] bool may_schedule(const Node &node) const;
   [[nodiscard]] std::optional<bool> schedule_in_place() const;
   void weigh_schedules(const Node &node);

@@ -47,7 +47,8 @@ void Route::weigh_schedules(const Node &node) {
   const auto in_place = schedule_in_place();
   const auto found =
       in_place ? node.planning->choose({kind, signature.reduction(), signature.block_bytes,
-                                        static_cast<int>(signature.root), *in_place, all_mapped()},
+                                        static_cast<int>(signature.root), *in_place,
+                                        node.meshed && all_mappable()},
                                        node.settings)
                : std::nullopt;
   const bool in_arenas = found && found->program->reaches_peers && (node.transports & arena) != 0;

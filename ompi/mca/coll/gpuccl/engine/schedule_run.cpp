@@ -90,7 +90,7 @@ ScheduleRun::ScheduleRun(Gpu &gpu, const ScheduleProgram &program, Carriage carr
   if (lane_positions(execution_) == 0) {
     return;
   }
-  gpu.prepare_executor(carriage.protocol);
+  gpu.require_kernels();
   table_ = gpu.table(program.id, program.table.data(), program.table.size() * sizeof(Instruction));
   execution_.table = reinterpret_cast<const Instruction *>(table_->data());
   open_memory(carriage);

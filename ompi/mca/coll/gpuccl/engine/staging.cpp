@@ -1,66 +1,75 @@
 #include "engine/staging.hpp"
 
 namespace gpuccl {
-namespace {
 
-using Direction = Shadow::Direction;
-
-void add(Shadow &shadow, Direction direction, const Buffer &buffer) {
-  buffer.visit_pieces([&](char *piece, size_t bytes) { shadow.add(direction, piece, bytes); });
+Packer &Staging::packer() {
+  return packer_
+             ? *packer_
+             : packer_.emplace(collective_, description_.emplace(collective_), gpu_, Queue::aside);
 }
 
-/// In place, libnbc's uneven exchanges overwrite blocks that they have not yet sent.
-bool needs_separate_input(const Collective &collective) {
-  const gpuccl_call &call = collective.call;
-  return collective.in_place && call.form != gpuccl_blocking &&
-         (call.kind == gpuccl_alltoallv || call.kind == gpuccl_alltoallw) &&
-         collective.send.bytes() > 0;
+void Staging::allocate(Side side) {
+  const BufferShape shape = packer().shape(side);
+  Room &room = rooms_[side];
+  room.starts.assign(1, 0);
+  for (int index = 0; index < shape.blocks; ++index) {
+    room.starts.push_back(room.starts.back() + shape.bytes_of(index));
+  }
+  room.packed = packer().take(room.starts.back());
 }
 
-} // namespace
-
-bool Staging::needed(const Collective &collective) {
-  return collective.on_device() || needs_separate_input(collective);
+net::Span Staging::block(Side side, int index) const {
+  const Room &room = rooms_[side];
+  return room.packed.part(room.starts[index], room.starts[index + 1] - room.starts[index]);
 }
 
-Staging::Staging(const Collective &collective)
-    : send_shadow_(collective.process.runtimes), recv_shadow_(collective.process.runtimes),
-      call_(collective.call) {
-  const Location &send = collective.send_location;
-  const Location &recv = collective.recv_location;
-  const Runtime *runtime = send.on_device() ? send.runtime : recv.runtime;
-  path_ = {Algorithm::stock, runtime != nullptr ? runtime->backend() : Backend::cpu, staged};
+char *Staging::stage_operand(Side side) {
+  allocate(side);
+  for (int index = 0; is_read(side) && index < buffer(side).blocks(); ++index) {
+    copy_in(side, index, block(side, index));
+  }
+  Room &room = rooms_[side];
+  const gpuccl_type type = buffer(side).block(0).type;
+  if (collective_.reduction ||
+      (type.solid && type.lowest == 0 && type.extent == static_cast<ptrdiff_t>(type.size))) {
+    return room.packed.data;
+  }
+  room.elements = {type, room.packed.bytes / type.size};
+  return room.elements.origin();
+}
 
-  const bool separates = needs_separate_input(collective);
-  const bool shares = collective.in_place && !separates;
-  if (separates) {
-    call_.send = call_.recv;
+gpuccl_call Staging::stage_reduction() {
+  gpuccl_call call = collective_.call;
+  if (collective_.send_location.on_device()) {
+    (collective_.in_place ? call.recv : call.send).base = stage_operand(send_side);
   }
-  if (!shares && (send.on_device() || separates)) {
-    add(send_shadow_, Direction::in, collective.send);
-    call_.send.base = send_shadow_.allocate(static_cast<char *>(call_.send.base));
+  if (collective_.recv_location.on_device() && !collective_.in_place) {
+    call.recv.base = stage_operand(recv_side);
   }
-  if (shares) {
-    add(recv_shadow_, Direction::in, collective.send);
-  }
-  if (shares || recv.on_device()) {
-    if (collective.keeps_recv) {
-      add(recv_shadow_, Direction::in, collective.recv);
+  return call;
+}
+
+void Staging::lay_out_operands() {
+  for (const Side side : {send_side, recv_side}) {
+    if (const Room &room = rooms_[side]; room.elements && is_read(side)) {
+      const Block first = buffer(side).block(0);
+      collective_.host.unpack(room.elements.origin(), room.packed.bytes / first.type.size,
+                              first.handle, room.packed.data, room.packed.bytes);
     }
-    add(recv_shadow_, Direction::out, collective.recv);
-    call_.recv.base = recv_shadow_.allocate(static_cast<char *>(call_.recv.base));
-  }
-  // Bcast has one buffer argument, which the root sends from.
-  if (call_.kind == gpuccl_bcast && send.on_device()) {
-    call_.recv.base = call_.send.base;
   }
 }
 
-void Staging::copy_in() const {
-  send_shadow_.copy(Direction::in);
-  recv_shadow_.copy(Direction::in);
+void Staging::return_result() {
+  if (!collective_.recv_location.on_device()) {
+    return;
+  }
+  const Room &room = rooms_[collective_.in_place ? send_side : recv_side];
+  const net::Span result = room.packed.part(0, packer().shape(recv_side).bytes_of(0));
+  if (const Block given = collective_.recv.block(0); room.elements) {
+    collective_.host.pack(room.elements.origin(), given.count, given.handle, result.data,
+                          result.bytes);
+  }
+  copy_out(0, result);
 }
-
-void Staging::copy_out() const { recv_shadow_.copy(Direction::out); }
 
 } // namespace gpuccl

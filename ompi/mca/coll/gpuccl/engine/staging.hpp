@@ -1,29 +1,58 @@
-// Lets the stock component do a call on device buffers, by giving it host copies. Ranks need not
-// agree on this: those with host buffers call it as they are.
+// A call's buffers as Open MPI can take them: on the host, and where that matters, packed. Ranks
+// need not agree on this.
 #pragma once
 
-#include "engine/collective.hpp"
-#include "memory/shadow.hpp"
+#include "engine/element_buffer.hpp"
+#include "engine/packer.hpp"
 
 namespace gpuccl {
 
+/// The default stream's work must be done. Nothing waits.
 class Staging {
 public:
-  static bool needed(const Collective &collective);
+  /// `gpu` is as for a Packer.
+  Staging(const Collective &collective, Gpu *gpu) : collective_(collective), gpu_(gpu) {}
 
-  explicit Staging(const Collective &collective);
+  /// Gives that buffer's blocks room in host memory, one after another.
+  void allocate(Side side);
+  [[nodiscard]] bool has(Side side) const { return !rooms_[side].starts.empty(); }
+  [[nodiscard]] net::Span block(Side side, int index) const;
+  /// Copies a block of either buffer to that room, and a block of the receive buffer from it.
+  void copy_in(Side side, int index, const net::Span &room) { packer().read(side, index, room); }
+  void copy_out(int index, const net::Span &room) { packer().copy(recv_side, index, 0, room); }
+  /// Launches the copies so far, and says whether they are done.
+  bool copied() { return !packer_ || packer_->finished(packer_->launch()); }
 
-  [[nodiscard]] Path path() const { return path_; }
-  void copy_in() const;
-  /// The call, on the host copies.
-  [[nodiscard]] const gpuccl_call &call() const { return call_; }
-  void copy_out() const;
+  /// For a reduction, whose operation needs the datatype's own layout: starts the copies in, and
+  /// returns the call on the host. Follow with copied() and lay_out_operands().
+  gpuccl_call stage_reduction();
+  void lay_out_operands();
+  /// Follow with copied().
+  void return_result();
 
 private:
-  Shadow send_shadow_;
-  Shadow recv_shadow_;
-  gpuccl_call call_;
-  Path path_;
+  struct Room {
+    net::Span packed;
+    /// Of each block, and then the end.
+    std::vector<size_t> starts;
+    /// The same as elements, if packed ones would not lie as the datatype says.
+    ElementBuffer elements;
+  };
+
+  Packer &packer();
+  [[nodiscard]] const Buffer &buffer(Side side) const {
+    return side == send_side ? collective_.send : collective_.recv;
+  }
+  [[nodiscard]] bool is_read(Side side) const {
+    return side == send_side || collective_.call.kind == gpuccl_reduce_local;
+  }
+  char *stage_operand(Side side);
+
+  const Collective &collective_;
+  Gpu *gpu_;
+  std::optional<Description> description_;
+  std::optional<Packer> packer_;
+  std::array<Room, 2> rooms_;
 };
 
 } // namespace gpuccl

@@ -2,42 +2,19 @@
 
 namespace gpuccl {
 
-StreamMark &StreamOrder::mark(Device &device) {
-  if (failure_) {
-    std::rethrow_exception(failure_);
+bool StreamOrder::passed() {
+  if (passed_) {
+    return true;
   }
-  if (mark_ == nullptr) {
-    mark_ = device.mark_default_stream();
-  }
-  return *mark_;
-}
-
-void StreamOrder::fix(Device &device) noexcept {
   const std::lock_guard lock(mutex_);
-  try {
-    if (!passed_) {
-      mark(device);
-    }
-  } catch (...) {
-    failure_ = std::current_exception();
+  if (mark_ == nullptr && !passed_ && !place.runtime->default_stream_idle(place)) {
+    mark_ = place.runtime->mark_default_stream(place);
   }
-}
-
-bool StreamOrder::passed(Device &device) {
-  if (!passed_) {
-    const std::lock_guard lock(mutex_);
-    const bool found_idle = mark_ == nullptr && !failure_ && device.default_stream_idle();
-    passed_ = passed_ || found_idle || mark(device).passed();
+  passed_ = mark_ == nullptr || mark_->passed();
+  if (passed_) {
+    mark_.reset();
   }
   return passed_;
-}
-
-void StreamOrder::hold_aside_queue(Device &device) {
-  if (!passed_ && !holds_) {
-    const std::lock_guard lock(mutex_);
-    mark(device).hold_aside_queue();
-    holds_ = true;
-  }
 }
 
 } // namespace gpuccl

@@ -42,6 +42,43 @@ void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type) 
   ompi_datatype_copy_content_same_ddt(type, count, to, (char *)from);
 }
 
+static void convert(bool packs, const void *elements, size_t count, void *type, struct iovec row) {
+  const opal_datatype_t *layout = &((ompi_datatype_t *)type)->super;
+  opal_convertor_t convertor;
+  uint32_t rows = 1;
+  size_t bytes = row.iov_len;
+  OBJ_CONSTRUCT(&convertor, opal_convertor_t);
+  if (packs) {
+    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, layout, count, elements, 0,
+                                             &convertor);
+    opal_convertor_pack(&convertor, &row, &rows, &bytes);
+  } else {
+    opal_convertor_copy_and_prepare_for_recv(ompi_mpi_local_convertor, layout, count, elements, 0,
+                                             &convertor);
+    opal_convertor_unpack(&convertor, &row, &rows, &bytes);
+  }
+  OBJ_DESTRUCT(&convertor);
+}
+
+void gpuccl_pack(const void *elements, size_t count, void *type, void *packed, size_t bytes) {
+  convert(true, elements, count, type, (struct iovec){packed, bytes});
+}
+
+void gpuccl_unpack(void *elements, size_t count, void *type, const void *packed, size_t bytes) {
+  convert(false, elements, count, type, (struct iovec){(void *)packed, bytes});
+}
+
+bool gpuccl_is_number(void *type) {
+  const ompi_datatype_t *datatype = type;
+  if (!ompi_datatype_is_predefined(datatype)) {
+    return true;
+  }
+  const int sort = ompi_op_ddt_map[datatype->id];
+  return sort != OMPI_OP_BASE_TYPE_BOOL && sort != OMPI_OP_BASE_TYPE_LOGICAL && type != MPI_BYTE &&
+         type != MPI_PACKED && type != MPI_CHAR && type != MPI_WCHAR && type != MPI_CHARACTER &&
+         type != MPI_C_BOOL && type != MPI_CXX_BOOL;
+}
+
 /* The engine lets one thread at a time use this. */
 static int note_key = MPI_KEYVAL_INVALID;
 

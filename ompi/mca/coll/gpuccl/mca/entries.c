@@ -4,6 +4,11 @@
 
 typedef ompi_datatype_t *Type;
 
+/* The stock components build collectives from others, through the same table. */
+static int run(struct gpuccl_communicator *shared, const struct gpuccl_call *call) {
+  return gpuccl_is_in_stock() ? gpuccl_call_stock(shared, call, NULL) : gpuccl_run(shared, call);
+}
+
 #define UNWRAP(...) __VA_ARGS__
 #define CALL(name, call_form, fields)                                                              \
   { .kind = gpuccl_##name, .form = (call_form), UNWRAP fields }
@@ -11,12 +16,12 @@ typedef ompi_datatype_t *Type;
 #define DEFINE_FORMS(name, parameters, fields)                                                     \
   static int name(UNWRAP parameters, ompi_communicator_t *comm, mca_coll_base_module_t *module) {  \
     const struct gpuccl_call call = CALL(name, gpuccl_blocking, fields);                           \
-    return gpuccl_run(&((gpuccl_module_t *)module)->shared, &call);                                \
+    return run(&((gpuccl_module_t *)module)->shared, &call);                                       \
   }                                                                                                \
   static int i##name(UNWRAP parameters, ompi_communicator_t *comm, ompi_request_t **request,       \
                      mca_coll_base_module_t *module) {                                             \
     struct gpuccl_call call = CALL(name, gpuccl_nonblocking, fields);                              \
-    call.caller = __builtin_return_address(0);                                                     \
+    call.internal = gpuccl_is_internal(&call, __builtin_return_address(0));                        \
     return gpuccl_submit((gpuccl_module_t *)module, &call, request);                               \
   }                                                                                                \
   static int name##_init(UNWRAP parameters, ompi_communicator_t *comm, struct ompi_info_t *info,   \

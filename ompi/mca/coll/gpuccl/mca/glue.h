@@ -16,6 +16,20 @@
 /* gpuccl gives out the nonblocking tags, and keeps the first for its own messages. */
 enum { gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_own_tags };
 
+/* Each sort of call has tags of its own, as only calls of one sort come in one order everywhere. */
+enum gpuccl_sequence {
+  gpuccl_nonblocking_calls,
+  gpuccl_persistent_calls,
+  gpuccl_enqueued_calls,
+  gpuccl_internal_allreduces,
+  gpuccl_internal_bcasts,
+  gpuccl_other_internal_calls,
+  /* On an intercommunicator, each root has these two. Others in its group may skip its calls. */
+  gpuccl_calls_from_root,
+  gpuccl_calls_to_root,
+  gpuccl_sequences
+};
+
 typedef struct {
   mca_coll_base_module_t super;
   ompi_communicator_t *comm;
@@ -23,7 +37,9 @@ typedef struct {
   /* Most calls pass it by, and the stock components count the tags. */
   bool guest;
   atomic_bool uses_streams;
-  atomic_int next_tag;
+  /* So far, by sequence. The last is allocated, with a pair for each remote root and this rank. */
+  atomic_uint calls[gpuccl_calls_from_root];
+  atomic_uint *rooted_calls;
   /* Held while the communicator's own tag counter is set for one call. */
   opal_recursive_mutex_t tag_lock;
   /* The functions and modules below this one. */
@@ -68,12 +84,19 @@ extern const mca_coll_base_module_t gpuccl_entries;
 /* stock.c */
 int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
                       void **request);
-
-int gpuccl_take_tag(gpuccl_module_t *module);
+/* Whether this thread is in there. */
+bool gpuccl_is_in_stock(void);
+/* Whether a nonblocking call that returns to that address is Open MPI's own. */
+bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller);
 int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
                     mca_coll_base_module_t *base);
 int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
                         ompi_request_t **request, mca_coll_base_module_t *base);
+
+/* tags.c */
+int gpuccl_take_tag(gpuccl_module_t *module, enum gpuccl_sequence sequence);
+void gpuccl_number_call(struct gpuccl_communicator *shared, struct gpuccl_call *call,
+                        bool is_empty);
 
 /* request.c */
 int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request);
@@ -98,6 +121,9 @@ void gpuccl_describe_type(void *type, struct gpuccl_type *description);
 void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
                          void *context);
 void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type);
+void gpuccl_pack(const void *elements, size_t count, void *type, void *packed, size_t bytes);
+void gpuccl_unpack(void *elements, size_t count, void *type, const void *packed, size_t bytes);
+bool gpuccl_is_number(void *type);
 void *gpuccl_type_note(void *type);
 void gpuccl_set_type_note(void *type, void *note);
 /* Keys end with the last Session, and another may follow. */

@@ -24,6 +24,8 @@ int mca_coll_gpuccl_abort(MPI_Comm comm);
 int mca_coll_gpuccl_async_error(MPI_Comm comm, int *error);
 int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory);
 int mca_coll_gpuccl_free_mem(void *memory);
+int mca_coll_gpuccl_register(void *memory, MPI_Aint size, MPI_Comm comm);
+int mca_coll_gpuccl_deregister(void *memory);
 
 #pragma GCC visibility pop
 

@@ -7,7 +7,6 @@
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/runtime/opal_progress.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -121,12 +120,6 @@ static void release(void *handle) {
 
 static bool is_own_op(void *op) { return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE; }
 
-static bool is_in_iallreduce(void *address) {
-  Dl_info place;
-  return dladdr(address, &place) != 0 && place.dli_sname != NULL &&
-         strstr(place.dli_sname, "MPI_Iallreduce") != NULL;
-}
-
 static int tag_of(const struct gpuccl_message *message) {
   return message->tag >= gpuccl_set_up_tag     ? gpuccl_first_call_tag + message->tag
          : message->tag == gpuccl_blocking_tag ? MCA_COLL_BASE_TAG_ALLREDUCE
@@ -180,6 +173,8 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .threads = ompi_mpi_thread_multiple,
       .guest = guest,
       .in_place = MPI_IN_PLACE,
+      .byte_type = MPI_BYTE,
+      .word_type = MPI_UINT64_T,
       .own_root = MPI_ROOT,
       .error_code = error_code,
       .stop_job = gpuccl_stop_job,
@@ -188,6 +183,8 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .describe_type = gpuccl_describe_type,
       .visit_pieces = gpuccl_visit_pieces,
       .copy_elements = gpuccl_copy_elements,
+      .pack = gpuccl_pack,
+      .unpack = gpuccl_unpack,
       .type_note = gpuccl_type_note,
       .set_type_note = gpuccl_set_type_note,
       .retain = retain,
@@ -195,7 +192,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .element_of = gpuccl_element_of,
       .operator_of = gpuccl_operator_of,
       .is_own_op = is_own_op,
-      .is_in_iallreduce = is_in_iallreduce,
+      .is_number = gpuccl_is_number,
       .on_one_node = on_one_node,
       .in_one_job = in_one_job,
       .errors_are_fatal = errors_are_fatal,
@@ -203,6 +200,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .info_of = info_of,
       .count_neighbors = count_neighbors,
       .list_neighbors = list_neighbors,
+      .number_call = gpuccl_number_call,
       .call_stock = gpuccl_call_stock,
       .send = send_message,
       .receive = receive_message,

@@ -3,6 +3,7 @@
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 /* Above coll/cuda's 78. */
@@ -12,6 +13,8 @@ static void construct(gpuccl_module_t *module) {
   module->comm = NULL;
   module->guest = false;
   atomic_init(&module->uses_streams, false);
+  memset(module->calls, 0, sizeof module->calls);
+  module->rooted_calls = NULL;
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
   OBJ_CONSTRUCT(&module->tag_lock, opal_recursive_mutex_t);
@@ -33,6 +36,7 @@ static void destruct(gpuccl_module_t *module) {
   RELEASE_SLOT(reduce_local)
   RELEASE_SLOT(ibarrier)
   RELEASE_SLOT(barrier_init)
+  free(module->rooted_calls);
   OBJ_DESTRUCT(&module->tag_lock);
 }
 
@@ -71,7 +75,6 @@ void gpuccl_attach(gpuccl_module_t *module, ompi_communicator_t *comm) {
   module->shared.rank = ompi_comm_rank(comm);
   module->shared.size = ompi_comm_size(comm);
   module->shared.remote_size = OMPI_COMM_IS_INTER(comm) ? ompi_comm_remote_size(comm) : 0;
-  atomic_init(&module->next_tag, gpuccl_first_call_tag);
   module->stock = *comm->c_coll;
 }
 
@@ -80,6 +83,12 @@ gpuccl_module_t *gpuccl_make_module(void) { return OBJ_NEW(gpuccl_module_t); }
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   gpuccl_module_t *module = (gpuccl_module_t *)base;
   gpuccl_attach(module, comm);
+  if (module->shared.remote_size > 0) {
+    module->rooted_calls = calloc(module->shared.remote_size + 1, 2 * sizeof(atomic_uint));
+    if (module->rooted_calls == NULL) {
+      return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+  }
   hand_nonblocking_calls_to_libnbc(module);
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)

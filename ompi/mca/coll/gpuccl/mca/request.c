@@ -43,7 +43,6 @@ static int refuse_to_cancel(ompi_request_t *request, int complete) { return MPI_
 
 int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_request_t **request) {
   struct gpuccl_operation *operation = NULL;
-  call->tag = gpuccl_take_tag(module);
   const int result = gpuccl_prepare(&module->shared, call, &operation);
   if (result != OMPI_SUCCESS) {
     return result;

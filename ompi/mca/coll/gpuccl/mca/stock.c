@@ -1,8 +1,9 @@
-/* Turns a gpuccl_call back into a call of the component below. */
+/* Turns a gpuccl_call back into a call of the component below, and knows that one's own calls. */
 #include "mca/glue.h"
 #include "mca/handles.h"
 
-#include "ompi/mca/coll/base/coll_base_util.h"
+#include <dlfcn.h>
+#include <string.h>
 
 #define FORWARD(name, ...)                                                                         \
   case gpuccl_##name:                                                                              \
@@ -71,21 +72,6 @@ static int forward(struct gpuccl_communicator *shared, const struct gpuccl_call 
   }
 }
 
-/* gpuccl gives out the communicator's tags, in the order of the program's calls. libnbc would take
- * one when it is called, which may be later on some ranks, and takes none where it has nothing to
- * do. */
-int gpuccl_take_tag(gpuccl_module_t *module) {
-  if (module->guest) {
-    return ompi_coll_base_nbc_reserve_tags(module->comm, 1);
-  }
-  int tag = atomic_load(&module->next_tag);
-  int next = 0;
-  do {
-    next = tag - 2 > MCA_COLL_BASE_TAG_NONBLOCKING_END ? tag - 1 : gpuccl_first_call_tag;
-  } while (!atomic_compare_exchange_weak(&module->next_tag, &tag, next));
-  return tag;
-}
-
 static void lend_tag(gpuccl_module_t *module, int tag) {
   OPAL_THREAD_LOCK(&module->tag_lock);
   module->comm->c_nbc_tag = tag;
@@ -99,7 +85,7 @@ static int end_loan(gpuccl_module_t *module, int result) {
 int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
                     mca_coll_base_module_t *base) {
   gpuccl_module_t *module = (gpuccl_module_t *)base;
-  lend_tag(module, gpuccl_take_tag(module));
+  lend_tag(module, gpuccl_take_tag(module, gpuccl_nonblocking_calls));
   return end_loan(module,
                   module->stock.coll_ibarrier(comm, request, module->stock.coll_ibarrier_module));
 }
@@ -107,17 +93,39 @@ int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
 int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
                         ompi_request_t **request, mca_coll_base_module_t *base) {
   gpuccl_module_t *module = (gpuccl_module_t *)base;
-  lend_tag(module, gpuccl_take_tag(module));
+  lend_tag(module, gpuccl_take_tag(module, gpuccl_persistent_calls));
   return end_loan(module, module->stock.coll_barrier_init(comm, info, request,
                                                           module->stock.coll_barrier_init_module));
 }
 
-/* coll/inter wrongly takes one rank's counts to be in another rank's datatype. libnbc does not. */
-static bool blocking_form_is_faulty(const struct gpuccl_communicator *shared,
-                                    const struct gpuccl_call *call) {
-  return shared->remote_size > 0 &&
-         (call->kind == gpuccl_gatherv || call->kind == gpuccl_scatterv ||
-          call->kind == gpuccl_allgatherv);
+static _Thread_local int stock_depth;
+
+bool gpuccl_is_in_stock(void) { return stock_depth > 0; }
+
+static bool is_within_open_mpi(const void *address) {
+  Dl_info caller;
+  Dl_info library;
+  return dladdr(address, &caller) != 0 && dladdr((void *)&ompi_comm_dup, &library) != 0 &&
+         caller.dli_fbase == library.dli_fbase &&
+         (caller.dli_sname == NULL || strstr(caller.dli_sname, "MPI_I") == NULL);
+}
+
+/* Open MPI makes a communicator with such calls, from within its progress. The program's come from
+ * a binding. Asking the loader takes microseconds, so the answers are kept. */
+bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller) {
+  static _Atomic(uintptr_t) answers[61];
+  if (stock_depth > 0 || call->recv.type != MPI_INT ||
+      (call->kind != gpuccl_allreduce && call->kind != gpuccl_reduce &&
+       call->kind != gpuccl_bcast)) {
+    return stock_depth > 0;
+  }
+  const uintptr_t address = (uintptr_t)caller;
+  _Atomic(uintptr_t) *kept = &answers[address % (sizeof answers / sizeof answers[0])];
+  uintptr_t answer = *kept;
+  if (answer / 2 != address) {
+    *kept = answer = 2 * address + is_within_open_mpi(caller);
+  }
+  return answer % 2 == 1;
 }
 
 int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
@@ -127,11 +135,8 @@ int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_ca
     lend_tag(module, call->tag);
     return end_loan(module, forward(shared, call, request));
   }
-  if (!blocking_form_is_faulty(shared, call)) {
-    return forward(shared, call, NULL);
-  }
-  ompi_request_t *own = NULL;
-  lend_tag(module, gpuccl_take_tag(module));
-  const int result = end_loan(module, forward(shared, call, (void **)&own));
-  return result != OMPI_SUCCESS ? result : ompi_request_wait(&own, MPI_STATUS_IGNORE);
+  ++stock_depth;
+  const int result = forward(shared, call, NULL);
+  --stock_depth;
+  return result;
 }

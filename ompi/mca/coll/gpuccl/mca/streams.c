@@ -69,7 +69,7 @@ static int enqueue(gpuccl_module_t *module, const struct gpuccl_call *given, voi
                                       .op = MPI_BOR};
   struct gpuccl_call call = given != NULL ? *given : barrier;
   call.form = gpuccl_enqueued;
-  call.tag = gpuccl_take_tag(module);
+  gpuccl_number_call(&module->shared, &call, false);
   return handled(module->comm,
                  gpuccl_enqueue_call(for_streams(module), &call, given == NULL, stream));
 }
@@ -113,7 +113,7 @@ int mca_coll_gpuccl_enqueue_letter(MPI_Comm comm, struct gpuccl_letter *letter, 
 }
 
 int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream) {
-  /* The barrier of a single rank. */
+  /* The barrier of a single rank, or a call with no data. */
   if (request != NULL && request->req_persistent && request->req_type == OMPI_REQUEST_NOOP) {
     return MPI_SUCCESS;
   }
@@ -123,9 +123,12 @@ int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream) {
                   "only an inactive persistent collective can start on a stream");
   }
   gpuccl_module_t *module = module_of(request->req_mpi_object.comm);
+  if (module == NULL) {
+    return refuse_communicator(request->req_mpi_object.comm);
+  }
   /* The only one that is not gpuccl's own is a barrier. */
-  return module != NULL ? enqueue(module, gpuccl_call_of_request(request), stream)
-                        : refuse_communicator(request->req_mpi_object.comm);
+  const struct gpuccl_call *call = gpuccl_call_of_request(request);
+  return call != NULL && call->key == 0 ? MPI_SUCCESS : enqueue(module, call, stream);
 }
 
 int mca_coll_gpuccl_group_start(void) {
@@ -170,19 +173,40 @@ int mca_coll_gpuccl_async_error(MPI_Comm comm, int *error) {
   return MPI_SUCCESS;
 }
 
-int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory) {
-  gpuccl_module_t *module = module_of(comm);
-  if (module == NULL) {
+/* For the calls that map memory. Returns MPI's code. */
+static int check_mapping(MPI_Comm comm, MPI_Aint size, const char *function) {
+  char reason[gpuccl_reason_capacity];
+  if (module_of(comm) == NULL) {
     return refuse_communicator(comm);
   }
   if (OMPI_COMM_IS_INTER(comm)) {
-    return refuse(comm, MPI_ERR_COMM, "gpuccl_alloc_mem does not take an intercommunicator");
+    snprintf(reason, sizeof reason, "%s does not take an intercommunicator", function);
+    return refuse(comm, MPI_ERR_COMM, reason);
   }
-  return size < 0 ? refuse(comm, MPI_ERR_ARG, "the size for gpuccl_alloc_mem is negative")
-                  : handled(comm, gpuccl_allocate_shown(&module->shared, size, memory));
+  snprintf(reason, sizeof reason, "the size for %s is negative", function);
+  return size < 0 ? refuse(comm, MPI_ERR_ARG, reason) : MPI_SUCCESS;
+}
+
+int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory) {
+  const int code = check_mapping(comm, size, "gpuccl_alloc_mem");
+  return code != MPI_SUCCESS
+             ? code
+             : handled(comm, gpuccl_allocate_shown(&module_of(comm)->shared, size, memory));
+}
+
+int mca_coll_gpuccl_register(void *memory, MPI_Aint size, MPI_Comm comm) {
+  const int code = check_mapping(comm, size, "gpuccl_register");
+  return code != MPI_SUCCESS
+             ? code
+             : handled(comm, gpuccl_register_shown(&module_of(comm)->shared, memory, size));
 }
 
 int mca_coll_gpuccl_free_mem(void *memory) {
   return module_of(MPI_COMM_WORLD) == NULL ? refuse_communicator(MPI_COMM_WORLD)
                                            : handled(NULL, gpuccl_free_shown(memory));
+}
+
+int mca_coll_gpuccl_deregister(void *memory) {
+  return module_of(MPI_COMM_WORLD) == NULL ? refuse_communicator(MPI_COMM_WORLD)
+                                           : handled(NULL, gpuccl_deregister_shown(memory));
 }

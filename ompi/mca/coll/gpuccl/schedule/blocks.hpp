@@ -8,7 +8,7 @@
 namespace gpuccl {
 
 struct BlockEntry {
-  static constexpr int16_t contiguous = -1;
+  static constexpr int32_t contiguous = -1;
 
   /// From the buffer's first address.
   int64_t offset;
@@ -16,9 +16,9 @@ struct BlockEntry {
   /// Bytes of the blocks before it. Exact only while the buffer is small enough to go with a vote.
   uint32_t packed_offset;
   /// An index into the rank's Strides.
-  int16_t layout;
+  int32_t layout;
   /// For neighbours: the rank at the other end, or -1, and which of the edges to it this is.
-  int16_t peer;
+  int32_t peer;
   uint32_t edge;
 };
 

@@ -1,7 +1,6 @@
 #include "schedule/cost_model.hpp"
 
 #include "kernels/stream/program.hpp"
-#include "schedule/price.hpp"
 
 #include <algorithm>
 #include <bit>
@@ -40,13 +39,17 @@ bool rounding_once_pays(double in_order_us, double quickest_us) {
   return in_order_us <= 2 * quickest_us;
 }
 
-bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced) {
-  constexpr double mib = kib * kib;
-  const double mapping_us = 200 + static_cast<double>(allocation_bytes) / mib * 0.05;
-  const double round_us = time_sliced ? 250 : planner::arena_round_us;
-  const double arena_us =
-      round_us * (2 + static_cast<double>(moved_bytes) / planner::arena_round_bytes);
-  return mapping_us < arena_us;
+double mapping_us(size_t allocation_bytes) {
+  return 200 + std::min(static_cast<double>(allocation_bytes) * 14e-6, 1300.0);
+}
+
+double saved_by_mapping_us(size_t moved_bytes, bool takes_turns) {
+  const auto bytes = static_cast<double>(moved_bytes);
+  return takes_turns ? std::min(15 + bytes * 1e-4, 350 + bytes * 15e-6) : 5 + bytes * 1.2e-6;
+}
+
+bool host_pays(size_t buffer_bytes, unsigned sharers) {
+  return buffer_bytes <= std::min<size_t>(sharers, 4) * 256 * kib;
 }
 
 bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks) {

@@ -25,8 +25,14 @@ bool sharing_out_pays(size_t bytes_per_rank);
 /// quicker.
 bool rounding_once_pays(double in_order_us, double quickest_us);
 
-/// For an allocation that may not stay mapped: whether mapping it beats the arena.
-bool one_call_mapping_pays(size_t allocation_bytes, size_t moved_bytes, bool time_sliced);
+/// What it takes to map an allocation and to close it again, and what that saves a call which moves
+/// so much of it. Ranks that take turns on a GPU save the most.
+double mapping_us(size_t allocation_bytes);
+double saved_by_mapping_us(size_t moved_bytes, bool takes_turns);
+
+/// For ranks that take turns on a GPU: whether a buffer that is not mapped should go through the
+/// host, by copy engines, where their kernels would each need a turn.
+bool host_pays(size_t buffer_bytes, unsigned sharers);
 
 /// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
 /// component if all buffers are on the host.

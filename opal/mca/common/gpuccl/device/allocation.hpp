@@ -13,9 +13,10 @@ public:
   [[nodiscard]] char *get() const { return memory_.get(); }
   [[nodiscard]] Location location() const { return runtime().locate(get()); }
 
-  /// Copies between this memory and the host.
+  /// Copies between this memory and the host, without regard to any stream.
   void copy(const void *from, void *to, size_t bytes) const {
-    runtime().copy(location(), {static_cast<const char *>(from), static_cast<char *>(to), bytes});
+    memory_.get_deleter().device->copy_engine().copy_and_wait(
+        {static_cast<const char *>(from), static_cast<char *>(to), bytes});
   }
 
 private:
@@ -24,6 +25,9 @@ private:
     size_t bytes;
     MemoryKind kind;
     void operator()(char *memory) const {
+      if (kind == MemoryKind::pool) {
+        return device->deallocate(memory, kind);
+      }
       device->disposal.add(bytes, [*this, memory] { device->deallocate(memory, kind); });
     }
   };

@@ -34,7 +34,7 @@ constexpr std::string_view name_of(Backend backend) {
   return names.at(static_cast<size_t>(backend));
 }
 
-/// What a pointer points into. The default value is host memory.
+/// What a pointer points into. The default value is host memory that no runtime knows.
 struct Location {
   Runtime *runtime = nullptr;
   int ordinal = 0;
@@ -44,11 +44,15 @@ struct Location {
   uint64_t allocation = 0;
   char *base = nullptr;
   size_t bytes = 0;
+  /// Host memory that the program's kernels and copies may be using.
+  bool pinned = false;
+  /// It belongs to no one GPU, as managed memory does not, so `ordinal` is only a guess.
+  bool on_any_gpu = false;
 
   [[nodiscard]] bool same_allocation(const Location &other) const {
     return runtime == other.runtime && allocation == other.allocation;
   }
-  [[nodiscard]] bool on_device() const { return runtime != nullptr; }
+  [[nodiscard]] bool on_device() const { return runtime != nullptr && !pinned; }
   [[nodiscard]] bool covers(const char *first, size_t length) const {
     return first >= base && first + length <= base + bytes;
   }
@@ -63,21 +67,28 @@ struct DeviceFacts {
   unsigned multiprocessors = 0;
   /// Kernels of different processes take turns, as they do on NVIDIA without MPS.
   bool time_sliced = false;
+  /// A running kernel can make its writes visible to NICs, copy engines and other GPUs.
+  bool coherent = true;
 
   /// Blocks of the relay kernel that can run at once.
   [[nodiscard]] unsigned relay_blocks() const { return relay_blocks_per_unit * multiprocessors; }
 };
 
-/// `rows` runs of `bytes` each. Source and target have the same stride.
+/// `rows` runs of `bytes` each.
 struct StridedCopy {
   const char *from;
   char *to;
   size_t bytes;
   size_t rows = 1;
-  size_t stride = 0;
+  size_t from_stride = 0;
+  size_t to_stride = 0;
 };
 
-using IpcHandle = std::array<char, 64>;
+struct IpcHandle {
+  std::array<char, 64> bytes;
+  /// On AMD: the xGMI hive of the memory's GPU, which an importer may not be shown. Otherwise zero.
+  uint64_t hive;
+};
 
 /// How a NIC's driver may get at device memory.
 struct NicView {
@@ -102,15 +113,20 @@ class StreamMark {
 public:
   virtual ~StreamMark() = default;
   virtual bool passed() = 0;
-  /// Makes what is launched aside from now on wait for it.
-  virtual void hold_aside_queue() = 0;
 };
 
-/// Runs copies in order, beside the kernels of both queues.
+/// Runs copies in order, beside the kernels of both queues and the program's work. Thread-safe.
 class CopyEngine {
 public:
   virtual ~CopyEngine() = default;
-  virtual void copy(const char *from, char *to, size_t bytes) = 0;
+  virtual void copy(const StridedCopy &copy) = 0;
+  /// Whether the copies so far are done.
+  virtual bool idle() = 0;
+  void copy_and_wait(const StridedCopy &one) {
+    copy(one);
+    while (!idle()) {
+    }
+  }
   /// Releases a word of pinned memory once the copies so far are done.
   virtual void write_after(uint64_t *word, uint64_t value) = 0;
 };
@@ -122,15 +138,21 @@ public:
 
   [[nodiscard]] virtual Runtime &runtime() const = 0;
   [[nodiscard]] virtual const DeviceFacts &facts() const = 0;
+  /// A Location of no memory.
+  [[nodiscard]] virtual Location place() const = 0;
   /// Whether kernels of this Device work on that memory.
   [[nodiscard]] virtual bool holds(const Location &location) const = 0;
   /// False once the program has reset the device. Giving things back then does nothing.
   [[nodiscard]] virtual bool alive() const = 0;
 
   virtual char *allocate(size_t bytes, MemoryKind kind) = 0;
+  /// Unless the memory is a pool's, this waits for all the process's kernels, and holds up all its
+  /// launches meanwhile. So do close_import() and unpin().
   virtual void deallocate(char *memory, MemoryKind kind) noexcept = 0;
   virtual int64_t free_bytes() = 0;
 
+  /// Whether some versions of this runtime keep exported memory after it has been freed.
+  [[nodiscard]] virtual bool may_leak_exports() const = 0;
   /// True only for memory that is positively known to be a plain allocation.
   virtual bool exportable(const Location &location) = 0;
   virtual IpcHandle export_memory(char *base) = 0;
@@ -142,38 +164,28 @@ public:
   /// For a whole allocation, which must be a multiple of the host's page.
   virtual NicView show_to_nic(char *base, size_t bytes) = 0;
 
-  /// This takes 1.4 µs once any kernel has run. Making a mark takes 0.4.
-  virtual bool default_stream_idle() = 0;
-  virtual std::unique_ptr<StreamMark> mark_default_stream() = 0;
-
-  /// Loads the kernels, which may need memory, so that a launch has nothing left to fail on.
-  virtual void prepare(Reduction reduction) = 0;
+  /// Loads all kernels but those of streams. That may wait for running ones, and may need memory.
+  virtual void load_kernels() = 0;
   /// The completion's tickets must be pinned.
   virtual void launch(Reduction reduction, const Batch &batch, Completion completion) = 0;
   virtual void launch(Reduction reduction, const Relay &relay, Completion completion) = 0;
   /// The executor has one kernel for each protocol, and finds its reduction in the Execution.
-  virtual void prepare_executor(Protocol protocol) = 0;
   virtual void launch(Reduction reduction, const Execution &execution, Completion completion) = 0;
-  /// Made at the first call. Not thread-safe.
   virtual CopyEngine &copy_engine() = 0;
   virtual Streams &streams() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.
   virtual void check_health() = 0;
 
-  /// Whether what is put off holds so much that no more should be. Eight processes on one GPU then
-  /// hold as much as the exports' budget.
+  /// Whether what is put off holds so much that no more should be.
   [[nodiscard]] bool backlog_is_full() const {
     return disposal.backlog_bytes() > facts().memory_bytes / 128;
-  }
-  /// Closes it once that cannot deadlock. `bytes` is what it may keep alive.
-  void dispose_of_import(char *mapping, size_t bytes = device_page_bytes) {
-    disposal.add(bytes, [this, mapping] { close_import(mapping); });
   }
 
   Disposal disposal;
 };
 
-/// A vendor's runtime. Only open() may create a context.
+/// A vendor's runtime. Only open() may create a context. No call spoils a graph that the program is
+/// capturing.
 class Runtime {
 public:
   virtual ~Runtime() = default;
@@ -182,19 +194,25 @@ public:
   virtual int device_count() = 0;
   virtual Wiring wiring(int ordinal) = 0;
   virtual Location locate(const void *address) = 0;
-  /// The GPU that this thread works on, as a Location of no memory.
-  virtual Location current() = 0;
+  /// The GPU of that stream, or else the one that this thread works on, as a Location of no memory.
+  virtual Location current(Stream stream) = 0;
   /// For gpuccl's tools, which are programs. The component never chooses a GPU.
   virtual void make_current(int ordinal) = 0;
   virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
   /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.
   virtual void copy(const Location &location, const StridedCopy &copy) = 0;
-  /// Keeps this thread's calls from breaking a graph capture. Pass the result to the second.
+  /// These two are for the GPU of that Location. The first takes 1.4 µs once any kernel has run.
+  virtual bool default_stream_idle(const Location &place) = 0;
+  virtual std::unique_ptr<StreamMark> mark_default_stream(const Location &place) = 0;
+  /// Keeps this thread's calls from spoiling a graph capture. Pass the result to the second.
   virtual int allow_all_calls() = 0;
   virtual void restore_calls(int before) = 0;
   /// For the vendor's profiler. Any thread may end a range, in any order.
   virtual uint64_t begin_range(const char *name) = 0;
   virtual void end_range(uint64_t range) = 0;
+
+  /// The process is running its exit handlers, which may have taken the runtime down.
+  std::atomic<bool> ending = false;
 };
 
 class ProfilerRange {
@@ -210,6 +228,7 @@ private:
   uint64_t range_;
 };
 
+/// For calls into a library that itself calls the runtime.
 class BesideCaptures {
 public:
   explicit BesideCaptures(Runtime &runtime)

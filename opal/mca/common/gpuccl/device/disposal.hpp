@@ -39,10 +39,6 @@ public:
     backlog_.push_back(std::move(give_back));
     backlog_bytes_ += bytes;
   }
-  [[nodiscard]] bool is_put_off() {
-    const std::lock_guard lock(mutex_);
-    return !claims_.empty();
-  }
   [[nodiscard]] size_t backlog_bytes() const { return backlog_bytes_; }
 
   /// Clears the backlog if no kernel can be waiting.
@@ -52,7 +48,7 @@ public:
     const std::unique_lock no_launch(launches_, std::try_to_lock);
     const std::lock_guard lock(mutex_);
     const Clock::time_point end = Clock::now() + time_to_ask_the_gpu;
-    while (no_launch && !backlog_.empty() && Clock::now() < end) {
+    while (no_launch && *graphs == 0 && !backlog_.empty() && Clock::now() < end) {
       if (std::all_of(claims_.begin(), claims_.end(),
                       [](const auto &at_rest) { return at_rest(); })) {
         clear_backlog();
@@ -64,6 +60,10 @@ public:
     const std::lock_guard lock(mutex_);
     clear_backlog();
   }
+
+  /// Those with kernels that may wait. Nothing tells of a replay, so no moment is safe while there
+  /// is one. The runtime may count down after the device is gone.
+  const std::shared_ptr<std::atomic<int>> graphs = std::make_shared<std::atomic<int>>(0);
 
 private:
   void clear_backlog() {

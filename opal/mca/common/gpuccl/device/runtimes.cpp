@@ -5,6 +5,8 @@
 #include <dlfcn.h>
 #include <filesystem>
 #include <link.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 namespace gpuccl {
 namespace {
@@ -28,6 +30,13 @@ bool is_loaded(std::string_view library) {
                return static_cast<int>(file.starts_with(*static_cast<std::string_view *>(wanted)));
              },
              &library) != 0;
+}
+
+bool host_can_read(const void *address) {
+  char byte = 0;
+  const iovec to{&byte, 1};
+  const iovec from{const_cast<void *>(address), 1};
+  return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
 }
 
 } // namespace
@@ -84,7 +93,8 @@ bool Runtimes::refresh(uint64_t seen) {
       try {
         vendor.runtime = &load_runtime(vendor.backend);
       } catch (const DeviceError &error) {
-        complain_(error.what());
+        vendor.failure = error.what();
+        vendor.failed = true;
       }
     }
   }
@@ -95,22 +105,25 @@ bool Runtimes::refresh(uint64_t seen) {
 Location Runtimes::locate(const void *address) const {
   for (const Vendor &vendor : vendors_) {
     if (Runtime *runtime = vendor.runtime.load(std::memory_order_acquire)) {
-      if (const Location location = runtime->locate(address); location.on_device()) {
+      if (const Location location = runtime->locate(address); location.runtime != nullptr) {
         return location;
       }
+    } else if (vendor.failed && cpu::runtime().locate(address).runtime == nullptr &&
+               !host_can_read(address)) {
+      throw DeviceError("a buffer is not in host memory, and " + vendor.failure);
     }
   }
   return cpu::runtime().locate(address);
 }
 
-Location Runtimes::current() {
+Location Runtimes::current(Stream stream) {
   refresh(seen());
   for (const Vendor &vendor : vendors_) {
     if (Runtime *runtime = vendor.runtime; runtime != nullptr && runtime->device_count() > 0) {
-      return runtime->current();
+      return runtime->current(stream);
     }
   }
-  return cpu::runtime().current();
+  return cpu::runtime().current(stream);
 }
 
 } // namespace gpuccl

@@ -5,7 +5,6 @@
 #include "device/device.hpp"
 
 #include <atomic>
-#include <functional>
 #include <mutex>
 
 namespace gpuccl {
@@ -24,17 +23,13 @@ Runtime &best_runtime();
 
 class Runtimes {
 public:
-  using Complaint = std::function<void(const std::string &)>;
-
-  /// `complain` hears of a runtime that the program uses and gpuccl cannot.
-  explicit Runtimes(Complaint complain) : complain_(std::move(complain)) {}
-
   /// Looks for runtimes that were loaded since `seen` was taken. True if there may be new ones.
   bool refresh(uint64_t seen);
   [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
+  /// Throws for memory that is not the host's, if the program uses a runtime that gpuccl cannot.
   [[nodiscard]] Location locate(const void *address) const;
-  /// This thread's GPU, or the CPU back end's if the program has none.
-  Location current();
+  /// As a runtime's, or the CPU back end's if the program has no GPU.
+  Location current(Stream stream);
 
 private:
   struct Vendor {
@@ -42,9 +37,11 @@ private:
     std::string_view library;
     std::atomic<Runtime *> runtime = nullptr;
     bool seen = false;
+    /// Why its back end does not load. It is set before the flag.
+    std::string failure{};
+    std::atomic<bool> failed = false;
   };
 
-  Complaint complain_;
   std::array<Vendor, 2> vendors_{{{Backend::cuda, "libcuda.so"}, {Backend::hip, "libamdhip64"}}};
   std::atomic<uint64_t> libraries_seen_ = 0;
   std::mutex mutex_;
@@ -61,12 +58,22 @@ public:
         return known;
       }
     }
-    return recent_[++lookups_ % recent_.size()] = runtimes_.locate(address);
+    // Host memory has no known ends, but a page is all of one kind.
+    const uintptr_t page = reinterpret_cast<uintptr_t>(address) / page_bytes;
+    const Location found = page != host_page_ ? runtimes_.locate(address) : Location{};
+    if (found.runtime == nullptr) {
+      host_page_ = page;
+      return found;
+    }
+    return recent_[++lookups_ % recent_.size()] = found;
   }
+  /// For when there may be a new runtime.
+  void forget() { host_page_ = UINTPTR_MAX; }
 
 private:
   const Runtimes &runtimes_;
   std::array<Location, 2> recent_{};
+  uintptr_t host_page_ = UINTPTR_MAX;
   unsigned lookups_ = 0;
 };
 

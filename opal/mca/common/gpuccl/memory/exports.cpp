@@ -2,158 +2,198 @@
 
 #include "device/faults.hpp"
 
+#include <algorithm>
+#include <vector>
+
 namespace gpuccl {
 namespace {
 
-/// Younger exports are not pushed out, or a working set just over the budget would remap all.
-constexpr unsigned evictable_age = 2;
+using Entry = ExportTable::Entry;
 
-std::atomic<uint64_t> last_serial = 0;
+/// Each is looked at in every sweep.
+constexpr size_t most_kept_exports = 512;
 
-bool is_small(const Location &location) { return location.bytes < device_page_bytes; }
-
-uintptr_t page_of(const Location &location) {
-  return reinterpret_cast<uintptr_t>(location.base) / device_page_bytes;
+std::pair<uintptr_t, uintptr_t> pages_of(const Location &location) {
+  const auto base = reinterpret_cast<uintptr_t>(location.base);
+  return {base / device_page_bytes, divide_up(base + location.bytes, device_page_bytes)};
 }
 
 } // namespace
 
 Exports::~Exports() {
-  while (!slot_of_allocation_.empty()) {
-    withdraw(slot_of_allocation_.begin()->second);
+  while (!records_.empty()) {
+    withdraw(records_.begin());
   }
 }
 
-size_t Exports::budget() const { return device_.facts().memory_bytes / 16 / sharers_; }
+std::array<std::span<Entry>, 2> Exports::used_entries() const {
+  const std::span all(table_.entries);
+  return {all.first(table_.used[0]), all.subspan(ExportTable::program_slots, table_.used[1])};
+}
 
-bool Exports::acquire_again(ExportSlot slot, const Location &location) {
-  Record &record = records_[slot];
-  const bool same = record.location.same_allocation(location);
-  if (same) {
-    ++record.users;
-    record.age = 0;
+size_t Exports::budget() const {
+  return std::min(device_.facts().memory_bytes / 16, free_bytes_ / 4) / sharers_;
+}
+
+// Small allocations share pages.
+size_t Exports::count_kept_bytes(bool with_stale, const Location &another) const {
+  std::vector<std::pair<uintptr_t, uintptr_t>> ranges{pages_of(another)};
+  for (const Entry &entry : used_entries()[0]) {
+    if (entry.kept && (entry.offered || (with_stale && entry.mappers > 0))) {
+      ranges.emplace_back(entry.first_page, entry.end_page);
+    }
   }
-  return same;
+  std::ranges::sort(ranges);
+  size_t pages = 0;
+  uintptr_t counted = 0;
+  for (const auto &[first, end] : ranges) {
+    pages += end - std::min(end, std::max(first, counted));
+    counted = std::max(counted, end);
+  }
+  return pages * device_page_bytes;
+}
+
+bool Exports::is_stale(const Location &location) const {
+  const auto pages = pages_of(location);
+  const auto overlaps = [&](const Entry &entry) {
+    return !entry.offered && entry.mappers > 0 && entry.first_page < pages.second &&
+           pages.first < entry.end_page;
+  };
+  return std::ranges::any_of(used_entries(),
+                             [&](auto part) { return std::ranges::any_of(part, overlaps); });
+}
+
+bool Exports::is_blocked(const Location &location) {
+  if (records_.contains(location.allocation)) {
+    return false;
+  }
+  if (!is_stale(location)) {
+    withdraw_freed();
+  }
+  return is_stale(location);
+}
+
+bool Exports::repays(const Location &location, bool comes_again, double saved_us, double cost_us) {
+  uint64_t &seen = seen_.at(location.allocation % seen_.size());
+  if (std::exchange(seen, location.allocation) != location.allocation && !comes_again) {
+    return false;
+  }
+  if (kept_bytes_ + location.bytes > budget()) {
+    wants_room_ |= location.bytes <= device_.facts().memory_bytes / 16;
+    return false;
+  }
+  const Clock::time_point now = Clock::now();
+  const std::chrono::duration<double, std::micro> since = now - std::exchange(last_earning_, now);
+  credit_us_ = std::min(credit_us_ + saved_us + since.count() / 100, most_credit_us);
+  const bool affords = credit_us_ >= cost_us && !is_blocked(location);
+  credit_us_ -= affords ? cost_us : 0;
+  return affords;
+}
+
+std::optional<ExportSlot> Exports::acquire_again(const Location &location, Term least) {
+  const auto known = records_.find(location.allocation);
+  if (known == records_.end() || known->second.term < least) {
+    return {};
+  }
+  ++known->second.users;
+  return known->second.slot;
 }
 
 std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) {
-  if (const auto known = slot_of_allocation_.find(location.allocation);
-      known != slot_of_allocation_.end()) {
-    acquire_again(known->second, location);
-    return known->second;
+  if (const auto slot = acquire_again(location, Term::kept)) {
+    Term &held = records_.at(location.allocation).term;
+    held = std::max(held, term);
+    table_.entries.at(*slot).kept = held == Term::kept;
+    return slot;
   }
   if (!device_.exportable(location)) {
     return {};
   }
   withdraw_freed();
-  const bool lasts = term == Term::own || term == Term::region;
-  const bool fits = lasts || (term != Term::one_call && make_room(location));
-  if (!fits && term == Term::kept) {
-    return {};
-  }
-  // However many calls are pending, some slots stay for the arena and for probes.
-  const bool for_program = term != Term::own && term != Term::one_call;
-  auto slot = for_program && slot_of_allocation_.size() + 16 >= ExportTable::slots ? std::nullopt
-                                                                                   : empty_slot();
-  if (!slot) {
-    slot = oldest_idle(0);
-    if (!slot) {
+  if (term == Term::kept) {
+    free_bytes_ = device_.free_bytes();
+    // While there is a graph, no mapping can be closed.
+    if (count_kept_bytes(true, location) > budget() || *device_.disposal.graphs > 0) {
       return {};
     }
-    withdraw(*slot);
   }
-
-  fault_point(Fault::export_memory);
-  ExportTable::Entry &entry = table_.entries.at(*slot);
-  entry.handle = device_.export_memory(location.base);
-  entry.for_one_call = !fits;
-  entry.bytes = round_up(location.bytes, device_page_bytes);
-  entry.serial.store(++last_serial, std::memory_order_release);
-  records_.at(*slot) = {location, fits && !lasts, 1, !fits || lasts};
-  if (records_.at(*slot).kept) {
-    kept_bytes_ += charge_for(location);
-    if (is_small(location)) {
-      ++small_in_page_[page_of(location)];
-    }
+  const std::optional<ExportSlot> slot = is_stale(location) ? std::nullopt : take_slot(term);
+  if (slot) {
+    fault_point(Fault::export_memory);
+    Entry &entry = table_.entries.at(*slot);
+    entry.handle = device_.export_memory(location.base);
+    std::tie(entry.first_page, entry.end_page) = pages_of(location);
+    entry.kept = term == Term::kept;
+    entry.offered = true;
+    records_.emplace(location.allocation, Record{location, *slot, term, 1});
+    allocation_of_slot_[*slot] = location.allocation;
+    kept_bytes_ = count_kept_bytes(true);
   }
-  slot_of_allocation_.emplace(location.allocation, *slot);
   return slot;
 }
 
+std::optional<ExportSlot> Exports::take_slot(Term term) {
+  const bool own = term == Term::own;
+  const std::span part = used_entries().at(own ? 1 : 0);
+  const auto is_empty = [](const Entry &entry) { return !entry.offered && entry.mappers == 0; };
+  const size_t index = std::ranges::find_if(part, is_empty) - part.begin();
+  const size_t first = own ? ExportTable::program_slots : 0;
+  const size_t end = own                  ? ExportTable::slots
+                     : term == Term::kept ? most_kept_exports
+                                          : ExportTable::program_slots;
+  if (first + index >= end) {
+    return {};
+  }
+  table_.used.at(own ? 1 : 0) = std::max(part.size(), index + 1);
+  return first + index;
+}
+
 void Exports::release(ExportSlot slot) {
-  Record &record = records_[slot];
-  if (--record.users == 0 && record.ends_with_last_user) {
-    withdraw(slot);
+  const auto record = records_.find(allocation_of_slot_.at(slot));
+  if (--record->second.users == 0 && record->second.term != Term::kept) {
+    withdraw(record);
   }
 }
 
-void Exports::sweep() {
+Allocation Exports::allocate(size_t bytes, MemoryKind kind) {
   withdraw_freed();
-  for (const auto &[allocation, slot] : slot_of_allocation_) {
-    ++records_[slot].age;
+  // Runtimes carve smaller allocations from one page, which peers would map with its neighbours.
+  const size_t whole = round_up(std::max<size_t>(bytes, 1), device_page_bytes);
+  Allocation memory(device_, whole, kind);
+  while (is_stale(memory.location())) {
+    unfit_.push_back(std::exchange(memory, Allocation(device_, whole, kind)));
   }
-  // The budget shrinks when more processes turn out to share the GPU.
-  make_room({});
+  return memory;
 }
 
-size_t Exports::charge_for(const Location &location) const {
-  const bool paid = is_small(location) && small_in_page_.contains(page_of(location));
-  return paid ? 0 : round_up(location.bytes, device_page_bytes);
-}
-
-bool Exports::make_room(const Location &location) {
-  while (charge_for(location) <= budget() && kept_bytes_ + charge_for(location) > budget()) {
-    const auto victim = oldest_idle(evictable_age);
-    if (!victim) {
-      return false;
-    }
-    withdraw(*victim);
+void Exports::sweep(std::optional<size_t> free_bytes) {
+  withdraw_freed();
+  if (free_bytes) {
+    free_bytes_ = *free_bytes;
+    wants_room_ = false;
   }
-  return charge_for(location) <= budget();
-}
-
-std::optional<ExportSlot> Exports::oldest_idle(unsigned min_age) const {
-  std::optional<ExportSlot> oldest;
-  for (const auto &[allocation, slot] : slot_of_allocation_) {
-    if (records_[slot].users == 0 && records_[slot].age >= min_age) {
-      oldest = slot;
-      min_age = records_[slot].age;
-    }
+  for (auto next = records_.begin();
+       next != records_.end() && count_kept_bytes(false) > budget();) {
+    next = next->second.users == 0 ? withdraw(next) : std::next(next);
   }
-  return oldest;
-}
-
-std::optional<ExportSlot> Exports::empty_slot() const {
-  for (ExportSlot slot = 0; slot < ExportTable::slots; ++slot) {
-    if (!records_[slot].location.on_device()) {
-      return slot;
-    }
-  }
-  return {};
+  kept_bytes_ = count_kept_bytes(true);
 }
 
 void Exports::withdraw_freed() {
-  for (auto next = slot_of_allocation_.begin(); next != slot_of_allocation_.end();) {
-    const ExportSlot slot = next++->second;
-    const Record &record = records_[slot];
-    if (record.users == 0 &&
-        device_.runtime().locate(record.location.base).allocation != record.location.allocation) {
-      withdraw(slot);
-    }
+  for (auto next = records_.begin(); next != records_.end();) {
+    const Record &record = next->second;
+    const bool freed =
+        record.users == 0 &&
+        !device_.runtime().locate(record.location.base).same_allocation(record.location);
+    next = freed ? withdraw(next) : std::next(next);
   }
 }
 
-void Exports::withdraw(ExportSlot slot) {
-  table_.entries[slot].serial.store(0, std::memory_order_release);
+Exports::Records::iterator Exports::withdraw(Records::iterator record) {
+  table_.entries.at(record->second.slot).offered = false;
   ++table_.withdrawals;
-  slot_of_allocation_.erase(records_[slot].location.allocation);
-  if (const Location &location = records_[slot].location; records_[slot].kept) {
-    if (is_small(location) && --small_in_page_[page_of(location)] == 0) {
-      small_in_page_.erase(page_of(location));
-    }
-    kept_bytes_ -= charge_for(location);
-  }
-  records_[slot] = {};
+  allocation_of_slot_.erase(record->second.slot);
+  return records_.erase(record);
 }
 
 } // namespace gpuccl

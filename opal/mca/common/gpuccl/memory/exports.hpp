@@ -1,47 +1,55 @@
 // The allocations that this process lets its peers map. A peer's mapping keeps freed memory alive,
 // so the owner limits what may stay mapped, and withdraws what the program has freed.
+//
+// No address is exported while a peer still maps an earlier allocation there. CUDA would refuse the
+// new mapping, and HIP would hand back the old one.
 #pragma once
 
-#include "device/device.hpp"
+#include "device/allocation.hpp"
 
 #include <atomic>
+#include <chrono>
 #include <optional>
+#include <span>
 #include <unordered_map>
 
 namespace gpuccl {
 
-/// The owner's list, in memory that its peers read.
+using ExportSlot = uint16_t;
+
+/// The owner's list, in memory that its peers share.
 struct ExportTable {
-  static constexpr unsigned slots = 256;
+  static constexpr unsigned slots = 8192;
+  /// The program's memory is in the first ones, which a vote can name.
+  static constexpr unsigned program_slots = 2048;
 
   struct Entry {
-    /// Zero for an empty slot, and never the same twice. A mapping of another serial is stale.
-    std::atomic<uint64_t> serial;
-    /// Peers must close their mappings before the call ends.
-    bool for_one_call;
-    /// What a mapping keeps alive.
-    size_t bytes;
+    std::atomic<bool> offered;
+    /// Peers count their mappings here. The entry stays as it is until the last is closed.
+    std::atomic<uint32_t> mappers;
+    /// The device pages that a mapping keeps alive, by their numbers in the owner's addresses.
+    uintptr_t first_page;
+    uintptr_t end_page;
+    /// Whether they count against the budget.
+    bool kept;
     IpcHandle handle;
   };
-  std::array<Entry, slots> entries;
   /// While it stays the same, so does every mapping.
   std::atomic<uint64_t> withdrawals;
+  /// Entries beyond these, in the two parts of the table, have never been used.
+  std::array<unsigned, 2> used;
+  std::array<Entry, slots> entries;
 };
-
-using ExportSlot = uint16_t;
 
 class Exports {
 public:
   enum class Term : uint8_t {
-    /// Stays mapped between calls if the budget allows, and is not exported otherwise.
+    /// The program may free it at any time. It stays mapped between calls, within the budget.
     kept,
-    /// Stays mapped if the budget allows, and is mapped for one call otherwise.
-    kept_or_one_call,
-    one_call,
-    /// gpuccl's own memory, which is outside the budget.
+    /// The program has promised that it lives until the last release().
+    registered,
+    /// gpuccl's own memory, likewise.
     own,
-    /// Of gpuccl_alloc_mem, which is outside it too.
-    region,
   };
 
   Exports(Device &device, ExportTable &table) : device_(device), table_(table) {}
@@ -49,47 +57,72 @@ public:
   Exports &operator=(const Exports &) = delete;
   ~Exports();
 
-  /// The processes on a GPU share a budget of 1/16 of its memory.
+  /// The processes on a GPU share the budget: 1/16 of its memory, and a quarter of what is free.
   void set_sharers(size_t processes) { sharers_ = processes; }
 
-  /// Holds an export until release(). Empty if the memory is not plain, or does not fit.
+  /// Holds an export until release(). Empty if the memory is not plain, does not fit, or has the
+  /// address of a mapping that is yet to be closed.
   std::optional<ExportSlot> acquire(const Location &location, Term term);
-  /// The same, without a search, if that slot still has that allocation.
-  bool acquire_again(ExportSlot slot, const Location &location);
+  /// The same, but only if it is exported already, on that term or a firmer one.
+  std::optional<ExportSlot> acquire_again(const Location &location, Term least);
   void release(ExportSlot slot);
+  /// Whole pages, at an address that can be exported.
+  Allocation allocate(size_t bytes, MemoryKind kind);
+  /// What that has passed over. Dropping it may wait for the GPU.
+  std::vector<Allocation> take_unfit() { return std::exchange(unfit_, {}); }
 
-  /// Withdraws what the program has freed, and makes the rest older.
-  void sweep();
+  /// Counts a call on memory that is not exported, and says whether to export it now. Memory that
+  /// comes again earns what a mapping would have saved, and a mapping is paid from those earnings
+  /// and from 1% of the time that passes.
+  /// `comes_again` vouches for memory that has not been seen before.
+  bool repays(const Location &location, bool comes_again, double saved_us, double cost_us);
+
+  /// Whether sweep() has use for the GPU's free memory, which takes 100 µs to ask.
+  [[nodiscard]] bool watches_memory() const { return wants_room_ || kept_bytes_ > 0; }
+  /// Withdraws what the program has freed, and what no longer fits.
+  void sweep(std::optional<size_t> free_bytes);
+  /// What peers' mappings of ordinary memory may be keeping alive.
   [[nodiscard]] size_t kept_bytes() const { return kept_bytes_; }
+  /// Whether peers still map anything on those pages that has been freed or withdrawn, unless that
+  /// memory is exported itself.
+  bool is_blocked(const Location &location);
 
 private:
   struct Record {
     Location location;
-    /// It counts against the budget.
-    bool kept = false;
-    unsigned users = 0;
-    bool ends_with_last_user = false;
-    /// Sweeps since its last use.
-    unsigned age = 0;
+    ExportSlot slot;
+    Term term;
+    unsigned users;
   };
+  using Clock = std::chrono::steady_clock;
+  using Records = std::unordered_map<uint64_t, Record>;
 
+  [[nodiscard]] std::array<std::span<ExportTable::Entry>, 2> used_entries() const;
+  [[nodiscard]] bool is_stale(const Location &location) const;
   [[nodiscard]] size_t budget() const;
-  [[nodiscard]] std::optional<ExportSlot> oldest_idle(unsigned min_age) const;
-  [[nodiscard]] std::optional<ExportSlot> empty_slot() const;
-  /// What keeping it would add.
-  [[nodiscard]] size_t charge_for(const Location &location) const;
-  bool make_room(const Location &location);
+  [[nodiscard]] size_t count_kept_bytes(bool with_stale, const Location &another = {}) const;
+  [[nodiscard]] std::optional<ExportSlot> take_slot(Term term);
   void withdraw_freed();
-  void withdraw(ExportSlot slot);
+  Records::iterator withdraw(Records::iterator record);
+
+  /// Enough for a program's main buffers to be mapped at their second call.
+  static constexpr double most_credit_us = 10000;
 
   Device &device_;
   ExportTable &table_;
-  std::array<Record, ExportTable::slots> records_;
-  std::unordered_map<uint64_t, ExportSlot> slot_of_allocation_;
-  /// Kept allocations of less than a page, by the page that they begin in.
-  std::unordered_map<uintptr_t, unsigned> small_in_page_;
+  /// By allocation.
+  Records records_;
+  std::unordered_map<ExportSlot, uint64_t> allocation_of_slot_;
+  std::vector<Allocation> unfit_;
+  /// Recent allocations that came in a call. Their ids are serial numbers.
+  std::array<uint64_t, 1024> seen_{};
+  double credit_us_ = most_credit_us;
+  Clock::time_point last_earning_ = Clock::now();
   size_t sharers_ = 1;
+  /// As last seen.
+  size_t free_bytes_ = SIZE_MAX;
   size_t kept_bytes_ = 0;
+  bool wants_room_ = false;
 };
 
 } // namespace gpuccl

@@ -2,64 +2,33 @@
 
 #include "device/faults.hpp"
 
-#include <utility>
-
 namespace gpuccl {
 
-Imports::~Imports() {
-  for (Mapping &mapping : mappings_) {
-    close(mapping);
+const Mapping &Imports::acquire(ExportSlot slot) {
+  if (const auto known = mappings_.find(slot); known != mappings_.end()) {
+    return known->second;
   }
+  fault_point(Fault::import_memory);
+  ExportTable::Entry &entry = table_->entries.at(slot);
+  ++entry.mappers;
+  const std::shared_ptr<void> counted(nullptr,
+                                      [table = table_, &entry](void *) { --entry.mappers; });
+  const auto close = [device = device_, counted](char *base) {
+    device->disposal.add(device_page_bytes,
+                         [&device = *device, counted, base] { device.close_import(base); });
+  };
+  return mappings_.emplace(slot, Mapping(device_->import_memory(entry.handle), close))
+      .first->second;
 }
 
-char *Imports::acquire(ExportSlot slot) {
-  Mapping &mapping = mappings_[slot];
-  const ExportTable::Entry &entry = table_.entries[slot];
-  if (const uint64_t serial = entry.serial.load(std::memory_order_acquire);
-      mapping.serial != serial) {
-    // First, so that a loop of allocate, communicate and free holds no more than one round's
-    // memory.
-    sweep();
-    fault_point(Fault::import_memory);
-    mapping.base = device_.import_memory(entry.handle);
-    mapping.bytes = entry.bytes;
-    mapping.serial.store(serial, std::memory_order_release);
-  }
-  mapping.users += entry.for_one_call ? 1 : 0;
-  return mapping.base;
-}
-
-char *Imports::try_acquire(ExportSlot slot) {
-  if (find(slot) == nullptr && device_.disposal.is_put_off()) {
-    sweep();
-    if (table_.entries[slot].for_one_call || device_.backlog_is_full()) {
-      return nullptr;
+void Imports::take_withdrawn(std::vector<Mapping> &withdrawn) {
+  for (auto next = mappings_.begin(); next != mappings_.end();) {
+    if (table_->entries.at(next->first).offered) {
+      ++next;
+    } else {
+      withdrawn.push_back(std::move(next->second));
+      next = mappings_.erase(next);
     }
-  }
-  return acquire(slot);
-}
-
-void Imports::release(ExportSlot slot) {
-  Mapping &mapping = mappings_[slot];
-  if (--mapping.users == 0) {
-    close(mapping);
-  }
-}
-
-void Imports::sweep() {
-  for (size_t slot = 0; slot < mappings_.size(); ++slot) {
-    Mapping &mapping = mappings_[slot];
-    if (mapping.base != nullptr && mapping.users == 0 &&
-        mapping.serial != table_.entries[slot].serial) {
-      close(mapping);
-    }
-  }
-}
-
-void Imports::close(Mapping &mapping) {
-  if (mapping.base != nullptr) {
-    mapping.serial = 0;
-    device_.dispose_of_import(std::exchange(mapping.base, nullptr), mapping.bytes);
   }
 }
 

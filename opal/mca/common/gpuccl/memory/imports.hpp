@@ -5,42 +5,23 @@
 
 namespace gpuccl {
 
+/// An allocation's base. It is closed when the last owner drops it, which may wait for the GPU.
+using Mapping = std::shared_ptr<char>;
+
 class Imports {
 public:
-  Imports(Device &device, const ExportTable &table) : device_(device), table_(table) {}
-  Imports(const Imports &) = delete;
-  Imports &operator=(const Imports &) = delete;
-  ~Imports();
+  Imports(std::shared_ptr<Device> device, std::shared_ptr<ExportTable> table)
+      : device_(std::move(device)), table_(std::move(table)) {}
 
-  /// Maps the allocation's base, for as long as the owner holds the export.
-  char *acquire(ExportSlot slot);
-  /// The same, or null while closing is put off and would then keep too much freed memory alive.
-  char *try_acquire(ExportSlot slot);
-  /// That mapping if it is open, or else null. Needs no lock while the owner holds the export.
-  [[nodiscard]] char *find(ExportSlot slot) const {
-    const Mapping &mapping = mappings_[slot];
-    const uint64_t serial = table_.entries[slot].serial.load(std::memory_order_relaxed);
-    return mapping.serial.load(std::memory_order_acquire) == serial ? mapping.base : nullptr;
-  }
-  /// Only for an export that lasts one call.
-  void release(ExportSlot slot);
-
-  /// Closes the mappings that the owner has withdrawn.
-  void sweep();
+  /// The owner must be holding the export. The mapping stays at least until that is withdrawn.
+  const Mapping &acquire(ExportSlot slot);
+  /// Hands over those that the owner has withdrawn.
+  void take_withdrawn(std::vector<Mapping> &withdrawn);
 
 private:
-  struct Mapping {
-    char *base = nullptr;
-    std::atomic<uint64_t> serial = 0;
-    size_t bytes = 0;
-    unsigned users = 0;
-  };
-
-  void close(Mapping &mapping);
-
-  Device &device_;
-  const ExportTable &table_;
-  std::array<Mapping, ExportTable::slots> mappings_;
+  std::shared_ptr<Device> device_;
+  std::shared_ptr<ExportTable> table_;
+  std::unordered_map<ExportSlot, Mapping> mappings_;
 };
 
 } // namespace gpuccl

@@ -8,6 +8,8 @@ namespace {
 
 bool is_free(const std::shared_ptr<PoolBlock> &block) { return block.use_count() == 1; }
 
+size_t size_for(size_t bytes) { return std::bit_ceil(std::max(bytes, page_bytes)); }
+
 } // namespace
 
 PoolBlock::PoolBlock(std::shared_ptr<Device> device, MemoryKind kind, size_t bytes)
@@ -23,32 +25,58 @@ PoolBlock::PoolBlock(std::shared_ptr<Device> device, MemoryKind kind, size_t byt
   }
 }
 
+std::shared_ptr<PoolBlock> Pool::find_free(size_t size) {
+  constexpr size_t most_looks = 32;
+  auto &[blocks, next] = classes_.at(std::countr_zero(size));
+  for (size_t looks = std::min(blocks.size(), most_looks); looks > 0; --looks, ++next) {
+    next = next < blocks.size() ? next : 0;
+    if (is_free(blocks[next])) {
+      return blocks[next];
+    }
+  }
+  return nullptr;
+}
+
+std::shared_ptr<PoolBlock> Pool::add(size_t size, size_t most_bytes) {
+  if (size > most_bytes - std::min(kept_bytes_, most_bytes)) {
+    return nullptr;
+  }
+  auto block = std::make_shared<PoolBlock>(device_, kind_, size);
+  classes_.at(std::countr_zero(size)).blocks.push_back(block);
+  kept_bytes_ += size;
+  return block;
+}
+
+std::shared_ptr<PoolBlock> Pool::take_kept(size_t bytes) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<PoolBlock> block = find_free(size_for(bytes));
+  return block != nullptr ? block : add(size_for(bytes), most_bytes_);
+}
+
 std::shared_ptr<PoolBlock> Pool::take(size_t bytes) {
-  const size_t size = std::bit_ceil(std::max(bytes, page_bytes));
+  const std::lock_guard lock(mutex_);
+  const size_t size = size_for(bytes);
   // While freed blocks pile up, they are better used again.
   const size_t most = device_ != nullptr && device_->disposal.backlog_bytes() > most_bytes_
                           ? SIZE_MAX
                           : most_bytes_;
-  shrink_to(most);
-  auto &alike = blocks_[std::countr_zero(size)];
-  if (const auto found = std::ranges::find_if(alike, is_free); found != alike.end()) {
-    return *found;
+  shrink_to(most, size);
+  std::shared_ptr<PoolBlock> block = find_free(size);
+  if (block == nullptr && size <= most) {
+    shrink_to(most - size, size);
+    block = add(size, most);
   }
-  if (size > most) {
-    return std::make_shared<PoolBlock>(device_, kind_, bytes);
-  }
-  shrink_to(most - size);
-  auto block = std::make_shared<PoolBlock>(device_, kind_, size);
-  if (kept_bytes_ + size <= most) {
-    kept_bytes_ += size;
-    alike.push_back(block);
-  }
-  return block;
+  return block != nullptr ? block : std::make_shared<PoolBlock>(device_, kind_, bytes);
 }
 
-void Pool::shrink_to(size_t bytes) {
-  for (size_t power = blocks_.size(); power-- > 0 && kept_bytes_ > bytes;) {
-    kept_bytes_ -= std::erase_if(blocks_[power], is_free) << power;
+// While thousands of blocks are in use, a search for each new one would take quadratic time.
+void Pool::shrink_to(size_t bytes, size_t wanted) {
+  if (kept_bytes_ <= bytes || (unsearched_bytes_ += wanted) < most_bytes_ / 64) {
+    return;
+  }
+  unsearched_bytes_ = 0;
+  for (size_t power = classes_.size(); power-- > 0 && kept_bytes_ > bytes;) {
+    kept_bytes_ -= std::erase_if(classes_.at(power).blocks, is_free) << power;
   }
 }
 

@@ -35,9 +35,9 @@ void CopyProxy::copy_new_messages(Served &lane) {
   const size_t messages = route.message_chunks.size();
   for (; lane.copied < posted; ++lane.copied) {
     const unsigned slot = slot_offset(execution_, lane.copied);
-    engine_.copy(outbox + slot, route.inbox + slot,
-                 size_t{route.message_chunks[lane.copied % messages]} *
-                     slice_length(execution_, lane.copied / messages));
+    engine_.copy({outbox + slot, route.inbox + slot,
+                  size_t{route.message_chunks[lane.copied % messages]} *
+                      slice_length(execution_, lane.copied / messages)});
   }
   engine_.write_after(&execution_.proxy_room->stand_ins[route.lane].moved,
                       execution_.epoch + posted);

@@ -1,33 +1,42 @@
 #include "transport/gpu.hpp"
 
-#include "kernels/reductions.hpp"
-
 #include <algorithm>
+#include <thread>
+#include <unistd.h>
 #include <vector>
 
 namespace gpuccl {
 namespace {
 
-/// Other programs may allocate at the same moment, so one success is enough, and a try in which
-/// free memory shrank says nothing.
-bool probe_release(Device &device, int most_failures = 3) {
-  constexpr int64_t bytes = 4 << 20;
-  for (int attempt = 0, failures = 0; attempt < 4 * most_failures && failures < most_failures;
-       ++attempt) {
+/// Others may allocate and free at the same moment, so only exact amounts are evidence. Processes
+/// take different sizes, since those on one GPU may all be doing this.
+bool leaks_exports(Device &device) {
+  constexpr int most_tries = 24;
+  constexpr int sure_after = 8;
+  const auto bytes = static_cast<int64_t>((2 + getpid() % 7) * device_page_bytes);
+  int unchanged = 0;
+  for (int tries = 0; tries < most_tries && unchanged < sure_after; ++tries) {
     int64_t before = 0;
     {
       const Allocation probe(device, bytes);
-      fault_point(Fault::export_memory);
       device.export_memory(probe.get());
       before = device.free_bytes();
     }
     const int64_t gained = device.free_bytes() - before;
-    if (gained >= bytes / 2 && !fault_strikes(Fault::release)) {
-      return true;
+    if (gained == bytes) {
+      return false;
     }
-    failures += gained >= 0 ? 1 : 0;
+    unchanged += gained == 0 ? 1 : 0;
   }
-  return false;
+  return unchanged == sure_after;
+}
+
+bool probe_release(Device &device) {
+  try {
+    return !fault_strikes(Fault::release) && !(device.may_leak_exports() && leaks_exports(device));
+  } catch (const DeviceError &) {
+    return true; // Whatever next tries to export steps down, and says why.
+  }
 }
 
 } // namespace
@@ -38,7 +47,13 @@ Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
       exports_(*device_, self.page().exports),
       tickets_(reinterpret_cast<Tickets *>(device_->pin(
           reinterpret_cast<char *>(self.page().tickets.data()), sizeof(Peer::Page::tickets)))),
-      launches_(launches) {}
+      launches_(launches), releases_exports_(probe_release(*device_)) {
+  try {
+    device_->load_kernels();
+  } catch (const DeviceError &error) {
+    load_failure_ = error;
+  }
+}
 
 Gpu::~Gpu() {
   self_.page().arena = 0;
@@ -50,35 +65,79 @@ Gpu::~Gpu() {
   }
 }
 
-Gpu::Link &Gpu::link(const Peer &peer) {
-  return links_.try_emplace(&peer, *device_, peer).first->second;
+Gpu::Announcement::~Announcement() {
+  if (gpu.self_.page().exports.withdrawals != withdrawals) {
+    for (const auto &[peer, link] : gpu.links_) {
+      sem_post(&peer->page().doorbell);
+    }
+  }
 }
 
-char *Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
+Gpu::Link &Gpu::link(const Peer &peer) {
+  if (const auto known = links_.find(&peer); known != links_.end()) {
+    return known->second;
+  }
+  const std::shared_ptr<const Peer> kept = peer.shared_from_this();
+  return links_.emplace(&peer, Link{kept, {device_, {kept, &peer.page().exports}}}).first->second;
+}
+
+std::shared_ptr<const Gpu::Shared> Gpu::allocate_shared(size_t bytes, MemoryKind kind) {
+  fault_point(Fault::allocate);
+  std::optional<Allocation> memory;
+  const auto slot = with_exports([&](Exports &exports) {
+    return exports.acquire(memory.emplace(exports.allocate(bytes, kind)).location(),
+                           Exports::Term::own);
+  });
+  if (!slot) {
+    throw DeviceError("this GPU's memory cannot be exported");
+  }
+  const auto withdraw = [weak = weak_from_this(), device = device_](const Shared *shared) {
+    if (const std::shared_ptr<Gpu> gpu = weak.lock()) {
+      gpu->with_exports([&](Exports &exports) { exports.release(shared->slot); });
+    }
+    delete shared;
+  };
+  return {new Shared{std::move(*memory), *slot}, withdraw};
+}
+
+void Gpu::await_unmapping(const Location &location) {
+  using namespace std::chrono_literals;
+  // It takes a millisecond, unless the peer has kernels that may be waiting.
+  const auto end = std::chrono::steady_clock::now() + 50ms;
+  while (with_exports([&](Exports &exports) { return exports.is_blocked(location); }) &&
+         std::chrono::steady_clock::now() < end) {
+    std::this_thread::sleep_for(100us);
+  }
+}
+
+Mapping Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
   const std::lock_guard lock(mutex_);
   return link(peer).imports.acquire(slot);
 }
 
-char *Gpu::try_acquire_import(const Peer &peer, ExportSlot slot) {
-  const std::lock_guard lock(mutex_);
-  return link(peer).imports.try_acquire(slot);
-}
-
-const Imports &Gpu::imports_of(const Peer &peer) {
-  const std::lock_guard lock(mutex_);
-  return link(peer).imports;
-}
-
-void Gpu::release_import(const Peer &peer, ExportSlot slot) {
-  const std::lock_guard lock(mutex_);
-  link(peer).imports.release(slot);
-}
-
 void Gpu::sweep() {
-  const std::lock_guard lock(mutex_);
-  exports_.sweep();
-  for (auto &[peer, link] : links_) {
-    link.imports.sweep();
+  const bool asks = with_exports([](Exports &exports) { return exports.watches_memory(); });
+  const auto free_bytes = asks ? std::optional<size_t>(device_->free_bytes()) : std::nullopt;
+  std::vector<Mapping> withdrawn;
+  const std::vector<Allocation> unfit = with_exports([&](Exports &exports) {
+    exports.sweep(free_bytes);
+    for (auto &[peer, link] : links_) {
+      link.imports.take_withdrawn(withdrawn);
+    }
+    return exports.take_unfit();
+  });
+}
+
+void Gpu::forget(const Peer &peer) {
+  std::unique_lock lock(mutex_);
+  const auto link = links_.extract(&peer);
+  sharers_.erase(&peer);
+  exports_.set_sharers(sharers_.size());
+  lock.unlock();
+  if (link && link.mapped().window != nullptr) {
+    device_->disposal.add(Peer::pinned_bytes, [&device = *device_, kept = link.mapped().peer] {
+      device.unpin(kept->window());
+    });
   }
 }
 
@@ -91,7 +150,8 @@ void Gpu::note_sharer(const Peer &peer) {
 char *Gpu::unexported_arena() {
   if (!arena_) {
     fault_point(Fault::allocate);
-    Allocation arena(*device_, arena_bytes, MemoryKind::coherent);
+    Allocation arena = with_exports(
+        [](Exports &exports) { return exports.allocate(arena_bytes, MemoryKind::coherent); });
     const std::vector<char> zeros(sizeof(ArenaControl));
     arena.copy(zeros.data(), arena.get(), zeros.size());
     arena_ = std::move(arena);
@@ -128,10 +188,11 @@ std::shared_ptr<const PoolBlock> Gpu::table(uint64_t id, const void *data, size_
     tables_.splice(tables_.begin(), tables_, known);
     return known->memory;
   }
-  std::shared_ptr<const PoolBlock> memory = table_pool_.take(bytes);
-  Runtime &runtime = device_->runtime();
-  runtime.copy(runtime.locate(memory->data()),
-               {static_cast<const char *>(data), memory->data(), bytes});
+  std::shared_ptr<const PoolBlock> memory = table_pool_.take_kept(bytes);
+  if (memory == nullptr) { // Only a pool's memory can be freed without waiting for the GPU.
+    memory = std::make_shared<PoolBlock>(device_, MemoryKind::pool, bytes);
+  }
+  device_->copy_engine().copy_and_wait({static_cast<const char *>(data), memory->data(), bytes});
   if (bytes <= most_table_bytes) {
     tables_.push_front({id, std::max(memory->bytes(), least_charge), memory});
     size_t total = 0;
@@ -141,40 +202,10 @@ std::shared_ptr<const PoolBlock> Gpu::table(uint64_t id, const void *data, size_
   return memory;
 }
 
-void Gpu::prepare(Reduction reduction) {
-  const std::lock_guard lock(mutex_);
+void Gpu::require_kernels() const {
   fault_point(Fault::load);
-  device_->prepare(reduction);
-}
-
-void Gpu::prepare_executor(Protocol protocol) {
-  const std::lock_guard lock(mutex_);
-  fault_point(Fault::load);
-  device_->prepare_executor(protocol);
-}
-
-void Gpu::prepare_for_streams() {
-  const std::lock_guard lock(mutex_);
-  fault_point(Fault::load);
-  device_->streams().prepare();
-  for (int element = 0; element < GPUCCL_ELEMENT_COUNT; ++element) {
-    for (int op = 0; op < GPUCCL_OPERATOR_COUNT; ++op) {
-      const Reduction reduction{static_cast<gpuccl_element>(element),
-                                static_cast<gpuccl_operator>(op)};
-      if (facts_of(reduction).exists) {
-        device_->prepare(reduction);
-      }
-    }
-  }
-  for (const Protocol protocol : {Protocol::simple, Protocol::ll, Protocol::ll128}) {
-    device_->prepare_executor(protocol);
-  }
-  try {
-    // The other ranks on this GPU may be allocating now, so it takes more failures to be sure.
-    releases_exports_ = release_probed_ ? releases_exports_ : probe_release(*device_, 10);
-    release_probed_ = true;
-  } catch (const DeviceError &) {
-    return; // Whatever next tries to export steps down, and says why.
+  if (load_failure_) {
+    throw DeviceError(*load_failure_);
   }
 }
 
@@ -190,13 +221,14 @@ void Gpu::set_reaches(const Peer &peer, uint16_t generation, bool reaches) {
   link(peer).reached = reaches;
 }
 
-bool Gpu::releases_exports() {
-  const std::lock_guard lock(mutex_);
-  if (!release_probed_) {
-    releases_exports_ = probe_release(*device_);
-    release_probed_ = true;
+// The page stays, as do peers' mappings of it, since giving them back would wait for the GPU.
+Gpu::ProbeTarget Gpu::take_probe_target(size_t bytes) {
+  const std::lock_guard lock(probe_mutex_);
+  if (probe_page_ == nullptr) {
+    probe_page_ = allocate_shared(device_page_bytes, MemoryKind::plain);
   }
-  return releases_exports_;
+  probe_offset_ = probe_offset_ + bytes <= device_page_bytes ? probe_offset_ : 0;
+  return {probe_page_, std::exchange(probe_offset_, probe_offset_ + bytes)};
 }
 
 } // namespace gpuccl

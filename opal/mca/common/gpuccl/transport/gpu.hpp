@@ -14,7 +14,7 @@
 
 namespace gpuccl {
 
-class Gpu {
+class Gpu : public std::enable_shared_from_this<Gpu> {
 public:
   /// Follows the ArenaControl.
   static constexpr size_t arena_data_bytes = size_t{48} << 20;
@@ -36,17 +36,26 @@ public:
   /// Calls `use` with the exports, under the lock.
   template <class Use> auto with_exports(Use use) {
     const std::lock_guard lock(mutex_);
+    const Announcement announcement{*this};
     return use(exports_);
   }
   std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term) {
     return with_exports([&](Exports &exports) { return exports.acquire(location, term); });
   }
-  char *acquire_import(const Peer &peer, ExportSlot slot);
-  char *try_acquire_import(const Peer &peer, ExportSlot slot);
-  const Imports &imports_of(const Peer &peer);
-  void release_import(const Peer &peer, ExportSlot slot);
-  /// Closes what peers have withdrawn, and withdraws what the program has freed.
+  /// gpuccl's own memory, which peers may map until the result is dropped.
+  struct Shared {
+    Allocation memory;
+    ExportSlot slot;
+  };
+  std::shared_ptr<const Shared> allocate_shared(size_t bytes, MemoryKind kind);
+  /// Gives peers a moment to close their mappings of what has been freed or withdrawn there.
+  void await_unmapping(const Location &location);
+  Mapping acquire_import(const Peer &peer, ExportSlot slot);
+  /// Withdraws what the program has freed, and closes what peers have withdrawn. This and the next
+  /// may wait for the GPU, but hold no lock meanwhile.
   void sweep();
+  /// For a peer that has ended.
+  void forget(const Peer &peer);
   void note_sharer(const Peer &peer);
 
   /// Allocated and exported at first use. Needs the lease.
@@ -61,17 +70,16 @@ public:
   /// Where kernels reach the peer's host window.
   char *pinned_window(const Peer &peer);
 
-  /// For messages between nodes. They need the network's lock.
+  /// For host copies of device buffers.
   Pool &pinned_pool() { return pinned_pool_; }
-  Pool &device_pool() { return device_pool_; }
+  /// For the slots that data passes through, pinned or on the device. These never free any.
+  Pool &slot_pool(bool on_device) { return on_device ? device_slots_ : pinned_slots_; }
 
   /// A copy on the device of a table that never changes. Recent ones are kept.
   std::shared_ptr<const PoolBlock> table(uint64_t id, const void *data, size_t bytes);
 
-  void prepare(Reduction reduction);
-  void prepare_executor(Protocol protocol);
-  /// Does now what calls do at first need and what would wait for the kernels on streams.
-  void prepare_for_streams();
+  /// Throws if they did not load. They are loaded with the Gpu, as that waits for running ones.
+  void require_kernels() const;
   /// Returns a ticket for Peer::finished().
   template <class Work>
   uint64_t launch(Queue queue, Reduction reduction, const Work &work, bool writes_locally = false) {
@@ -87,25 +95,37 @@ public:
   /// What probes have found: whether that generation of the peer's GPU takes this one's writes.
   std::optional<bool> reaches(const Peer &peer, uint16_t generation);
   void set_reaches(const Peer &peer, uint16_t generation, bool reaches);
-  /// Whether freeing exported memory gives it back. Probes at the first call.
-  bool releases_exports();
-  [[nodiscard]] bool release_probed() const { return release_probed_; }
+  /// Where peers write in a probe: a word for each, apart from those of other probes.
+  struct ProbeTarget {
+    std::shared_ptr<const Shared> page;
+    uint32_t offset;
+  };
+  ProbeTarget take_probe_target(size_t bytes);
+  /// Whether freeing exported memory gives it back.
+  [[nodiscard]] bool releases_exports() const { return releases_exports_; }
 
 private:
   struct Link {
-    Link(Device &device, const Peer &peer) : imports(device, peer.page().exports) {}
-
+    std::shared_ptr<const Peer> peer;
     Imports imports;
     char *window = nullptr;
     uint16_t probed_generation = 0;
     bool reached = false;
   };
 
+  /// At its end, wakes the peers' sweepers if any export has been withdrawn meanwhile.
+  struct Announcement {
+    Gpu &gpu;
+    uint64_t withdrawals = gpu.self_.page().exports.withdrawals;
+    ~Announcement();
+  };
+
   Link &link(const Peer &peer);
 
   std::shared_ptr<Device> device_;
   Pool pinned_pool_{device_};
-  Pool device_pool_{device_, MemoryKind::coherent, size_t{32} << 20};
+  Pool pinned_slots_{device_, MemoryKind::pinned, SIZE_MAX};
+  Pool device_slots_{device_, MemoryKind::coherent, SIZE_MAX};
   static constexpr size_t most_table_bytes = size_t{4} << 20;
   Pool table_pool_{device_, MemoryKind::plain, most_table_bytes};
   Peer &self_;
@@ -126,8 +146,11 @@ private:
   std::atomic<uint64_t> &launches_;
   std::unordered_map<const Peer *, Link> links_;
   std::unordered_set<const Peer *> sharers_{&self_};
-  std::atomic<bool> release_probed_ = false;
-  bool releases_exports_ = false;
+  std::mutex probe_mutex_;
+  std::shared_ptr<const Shared> probe_page_;
+  uint32_t probe_offset_ = 0;
+  std::optional<DeviceError> load_failure_;
+  bool releases_exports_;
 };
 
 } // namespace gpuccl

@@ -4,40 +4,39 @@
 
 namespace gpuccl {
 
-Inbox::Inbox(Device &device, Stream own, size_t bytes, bool on_device) : device_(device) {
-  fault_point(on_device ? Fault::allocate : Fault::pin);
+Inbox::Inbox(Station &station, Device &device, Stream own, size_t bytes, bool on_device)
+    : station_(station), device_(device) {
   if (on_device) {
-    // Runtimes carve smaller allocations from one page, which a peer would then map twice.
-    allocation_.emplace(device, round_up(bytes, device_page_bytes), MemoryKind::coherent);
-    device.streams().clear(own, allocation_->get(), bytes);
+    shared_ = gpu().allocate_shared(bytes, MemoryKind::coherent);
+    device.streams().clear(own, data(), bytes);
     device.streams().wait(own);
   } else {
+    fault_point(Fault::pin);
     segments_.push_back(
         std::make_unique<PinnedSegment>(device, "gpuccl-inbox", round_up(bytes, page_bytes)));
   }
 }
 
-Inbox::~Inbox() {
-  for (char *mapping : imports_) {
-    device_.dispose_of_import(mapping);
+Gpu &Inbox::gpu() const {
+  Gpu *const gpu = station_.gpu_for(device_.place());
+  if (gpu == nullptr || &gpu->device() != &device_) {
+    throw DeviceError("the GPU has been reset");
   }
+  return *gpu;
 }
 
-Inbox::Address Inbox::offer() {
-  if (!allocation_) {
-    return {{}, segments_.front()->segment().address()};
-  }
-  fault_point(Fault::export_memory);
-  return {device_.export_memory(allocation_->get()), {}};
+Inbox::Address Inbox::address() const {
+  return shared_ ? Address{gpu().self().address(), shared_->slot}
+                 : Address{segments_.front()->segment().address(), 0};
 }
 
 char *Inbox::map(const Address &other) {
-  if (!allocation_) {
+  if (!shared_) {
     return segments_.emplace_back(std::make_unique<PinnedSegment>(device_, other.segment))
         ->for_kernels();
   }
-  fault_point(Fault::import_memory);
-  return imports_.emplace_back(device_.import_memory(other.handle));
+  return mappings_.emplace_back(gpu().acquire_import(*station_.connect(other.segment), other.slot))
+      .get();
 }
 
 } // namespace gpuccl

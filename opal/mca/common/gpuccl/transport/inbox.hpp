@@ -1,10 +1,8 @@
 // Memory that other processes' stream kernels write to, and this process's mappings of theirs.
 #pragma once
 
-#include "device/allocation.hpp"
-#include "device/shared_segment.hpp"
+#include "transport/station.hpp"
 
-#include <optional>
 #include <vector>
 
 namespace gpuccl {
@@ -19,7 +17,7 @@ public:
   PinnedSegment(const PinnedSegment &) = delete;
   PinnedSegment &operator=(const PinnedSegment &) = delete;
   ~PinnedSegment() {
-    // Counted as a page at least, which bounds the descriptors that wait.
+    // Counted as a page at least, which bounds the mappings that wait.
     device_.disposal.add(
         std::max<size_t>(segment_->address().bytes, device_page_bytes),
         [&device = device_, segment = segment_] { device.unpin(segment->data()); });
@@ -37,28 +35,29 @@ private:
 class Inbox {
 public:
   struct Address {
-    IpcHandle handle;
+    /// Its owner's page if it is on the device, and otherwise itself.
     SegmentAddress segment;
+    ExportSlot slot;
   };
 
   /// Of zeros. `own` is a stream that none of the program's work is in.
-  Inbox(Device &device, Stream own, size_t bytes, bool on_device);
-  Inbox(const Inbox &) = delete;
-  Inbox &operator=(const Inbox &) = delete;
-  ~Inbox();
+  Inbox(Station &station, Device &device, Stream own, size_t bytes, bool on_device);
 
   /// These addresses are for kernels.
   [[nodiscard]] char *data() const {
-    return allocation_ ? allocation_->get() : segments_.front()->for_kernels();
+    return shared_ ? shared_->memory.get() : segments_.front()->for_kernels();
   }
   /// Another process's, of the same kind.
   char *map(const Address &other);
-  Address offer();
+  [[nodiscard]] Address address() const;
 
 private:
+  [[nodiscard]] Gpu &gpu() const;
+
+  Station &station_;
   Device &device_;
-  std::optional<Allocation> allocation_;
-  std::vector<char *> imports_;
+  std::shared_ptr<const Gpu::Shared> shared_;
+  std::vector<Mapping> mappings_;
   /// Its own is first.
   std::vector<std::unique_ptr<PinnedSegment>> segments_;
 };

@@ -21,8 +21,7 @@ void clear(Gpu &gpu, Medium medium, char *data) {
     return;
   }
   const std::vector<char> zeros(bytes);
-  Runtime &runtime = gpu.device().runtime();
-  runtime.copy(runtime.locate(data), {zeros.data(), data + data_bytes(medium), bytes});
+  gpu.device().copy_engine().copy_and_wait({zeros.data(), data + data_bytes(medium), bytes});
 }
 
 } // namespace

@@ -5,10 +5,12 @@
 #include "kernels/signal.hpp"
 #include "memory/exports.hpp"
 
+#include <semaphore.h>
+
 namespace gpuccl {
 
 /// A process on this node, which may be this one.
-class Peer {
+class Peer : public std::enable_shared_from_this<Peer> {
 public:
   /// Host memory that buffers pass through when no GPU can map them.
   static constexpr size_t window_bytes = size_t{8} << 20;
@@ -21,10 +23,14 @@ public:
     std::array<Tickets, queues> tickets;
     /// One more than the arena's export slot, or zero while there is no arena.
     alignas(4096) std::atomic<uint32_t> arena;
+    /// Wakes its sweeper.
+    sem_t doorbell;
     ExportTable exports;
   };
 
-  Peer() : segment_("gpuccl-process", pinned_bytes + sizeof(Page)) {}
+  Peer() : segment_("gpuccl-process", pinned_bytes + sizeof(Page)) {
+    sem_init(&page().doorbell, 1, 0);
+  }
   explicit Peer(const SegmentAddress &address) : segment_(address) {}
 
   [[nodiscard]] const SegmentAddress &address() const { return segment_.address(); }

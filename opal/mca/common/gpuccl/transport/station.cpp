@@ -3,24 +3,80 @@
 #include "device/faults.hpp"
 #include "device/helper_thread.hpp"
 
-#include <condition_variable>
+#include <cstdlib>
 
 namespace gpuccl {
 namespace {
 
-/// A freed buffer is gone within two sweeps: the owner's, then the peer's.
-constexpr std::chrono::milliseconds sweep_period{200};
+using namespace std::chrono_literals;
+
+constexpr std::chrono::nanoseconds sweep_period = 200ms;
+
+/// The runtime takes itself down in an exit handler, and no sweep may be in it then or later.
+struct ExitGuard {
+  std::atomic<Runtime *> runtime = nullptr;
+  std::atomic<int> sweeps = 0;
+
+  /// For a runtime that has started. Handlers run from the newest on, so this one is before its.
+  void watch(Runtime &started);
+};
+
+constinit ExitGuard exit_guard;
+
+void ExitGuard::watch(Runtime &started) {
+  runtime = &started;
+  std::atexit([] {
+    exit_guard.runtime.load()->ending = true;
+    // A sweep may be behind a kernel that never ends, and a child of fork() has lost its thread.
+    for (int naps = 0; exit_guard.sweeps > 0 && naps < 1000; ++naps) {
+      std::this_thread::sleep_for(1ms);
+    }
+  });
+}
 
 } // namespace
 
-Peer &Station::self() {
-  const std::lock_guard lock(mutex_);
-  return self_ ? *self_ : self_.emplace();
+Station::~Station() {
+  if (sweeper_.request_stop()) {
+    sem_post(&self_->page().doorbell);
+  }
 }
 
-const Peer &Station::connect(const SegmentAddress &address) {
+Peer &Station::own_page() { return *(self_ != nullptr ? self_ : self_ = std::make_shared<Peer>()); }
+
+std::shared_ptr<const Peer> Station::self() {
   const std::lock_guard lock(mutex_);
-  return peers_.try_emplace({address.pid, address.inode}, address).first->second;
+  return own_page().shared_from_this();
+}
+
+std::shared_ptr<const Peer> Station::connect(const SegmentAddress &address) {
+  const std::lock_guard lock(mutex_);
+  const std::array key{static_cast<uint64_t>(address.pid), address.inode, address.offset};
+  if (!peers_.contains(key)) {
+    if (gpu_ == nullptr) { // Otherwise the sweeper does it.
+      take_ended_peers();
+    }
+    peers_.emplace(key, Connected{std::make_shared<Peer>(address), {}});
+  }
+  Connected &known = peers_.at(key);
+  std::shared_ptr<const Peer> in_use = known.in_use.lock();
+  if (in_use == nullptr) {
+    known.in_use = in_use = {known.peer.get(), [kept = known.peer](const Peer *) {}};
+  }
+  return in_use;
+}
+
+std::vector<std::shared_ptr<const Peer>> Station::take_ended_peers() {
+  std::vector<std::shared_ptr<const Peer>> ended;
+  std::erase_if(peers_, [&](const auto &entry) {
+    const Connected &known = entry.second;
+    const bool has_ended = known.in_use.expired() && !known.peer->address().on_offer();
+    if (has_ended) {
+      ended.push_back(known.peer);
+    }
+    return has_ended;
+  });
+  return ended;
 }
 
 Gpu *Station::gpu_for(const Location &location) {
@@ -36,9 +92,11 @@ Gpu *Station::gpu_for(const Location &location) {
     gpu_.reset();
     fault_point(Fault::device);
     generations_ = generations_ % UINT16_MAX + 1;
-    gpu_ = std::make_unique<Gpu>(location.runtime->open(location.ordinal, location.context),
-                                 self_ ? *self_ : self_.emplace(), generations_, launches_);
+    const Location place = location.on_any_gpu ? location.runtime->current(nullptr) : location;
+    gpu_ = std::make_shared<Gpu>(place.runtime->open(place.ordinal, place.context), own_page(),
+                                 generations_, launches_);
     if (!sweeper_.joinable()) {
+      exit_guard.watch(*place.runtime);
       sweeper_ = std::jthread([this](const std::stop_token &stop) { sweep_until(stop); });
     }
   }
@@ -50,16 +108,36 @@ std::shared_ptr<Device> Station::device() {
   return gpu_ != nullptr ? gpu_->shared_device() : nullptr;
 }
 
+void Station::sweep() {
+  std::unique_lock lock(mutex_);
+  const std::lock_guard no_replacement(sweep_mutex_);
+  if (gpu_ == nullptr || gpu_->device().runtime().ending || !gpu_->device().alive()) {
+    return;
+  }
+  const auto ended = take_ended_peers();
+  lock.unlock();
+  for (const std::shared_ptr<const Peer> &peer : ended) {
+    gpu_->forget(*peer);
+  }
+  try {
+    gpu_->sweep();
+    gpu_->device().disposal.catch_up();
+  } catch (const DeviceError &) {
+    return; // The GPU is being reset, or has faulted, which the program's next call finds.
+  }
+}
+
 void Station::sweep_until(const std::stop_token &stop) {
   become_helper_thread("gpuccl-sweeper");
-
-  std::condition_variable_any timer;
-  std::unique_lock lock(sweep_mutex_);
-  while (!timer.wait_for(lock, stop, sweep_period, [&] { return stop.stop_requested(); })) {
-    if (gpu_ != nullptr && gpu_->device().alive()) {
-      gpu_->device().runtime().allow_all_calls();
-      gpu_->sweep();
-      gpu_->device().disposal.catch_up();
+  sem_t &doorbell = self_->page().doorbell;
+  while (!stop.stop_requested()) {
+    ++exit_guard.sweeps;
+    sweep();
+    --exit_guard.sweeps;
+    const auto next = std::chrono::steady_clock::now().time_since_epoch() + sweep_period;
+    const timespec time{next / 1s, (next % 1s) / 1ns};
+    sem_clockwait(&doorbell, CLOCK_MONOTONIC, &time);
+    while (!stop.stop_requested() && sem_trywait(&doorbell) == 0) {
     }
   }
 }

@@ -11,10 +11,15 @@ namespace gpuccl {
 
 class Station {
 public:
+  Station() = default;
+  Station(const Station &) = delete;
+  Station &operator=(const Station &) = delete;
+  ~Station();
+
   /// Creates this process's page at the first call.
-  Peer &self();
-  /// Peers stay mapped until the station goes.
-  const Peer &connect(const SegmentAddress &address);
+  std::shared_ptr<const Peer> self();
+  /// A peer stays mapped until it has ended, and the result has been dropped.
+  std::shared_ptr<const Peer> connect(const SegmentAddress &address);
 
   /// The process works on the GPU of the first device buffer that it is given. Null for memory
   /// that is elsewhere.
@@ -26,16 +31,27 @@ public:
   Lease &lease() { return lease_; }
 
 private:
+  struct Connected {
+    std::shared_ptr<const Peer> peer;
+    /// What connect() has given out.
+    std::weak_ptr<const Peer> in_use;
+  };
+
+  /// These two need the lock.
+  Peer &own_page();
+  std::vector<std::shared_ptr<const Peer>> take_ended_peers();
+  void sweep();
   void sweep_until(const std::stop_token &stop);
 
   std::mutex mutex_;
-  std::optional<Peer> self_;
-  std::map<std::pair<int32_t, uint64_t>, Peer> peers_;
+  std::shared_ptr<Peer> self_;
+  /// By process, file and place in it.
+  std::map<std::array<uint64_t, 3>, Connected> peers_;
   Lease lease_;
   std::atomic<uint64_t> launches_ = first_generation;
   /// Held while the GPU is swept or replaced.
   std::mutex sweep_mutex_;
-  std::unique_ptr<Gpu> gpu_;
+  std::shared_ptr<Gpu> gpu_;
   uint64_t last_allocation_ = 0;
   uint16_t generations_ = 0;
   /// Frees peers' memory even if the program makes no further MPI call. Last, to stop first.

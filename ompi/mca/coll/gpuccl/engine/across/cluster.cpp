@@ -12,6 +12,17 @@ net::FlightHandle Cluster::notify(int other, Envelope envelope, net::Bytes body)
   return way_to(other).notify(world_rank_of(other), net::bytes_of(envelope), body);
 }
 
+// A rank that only sends could otherwise run ahead without bound.
+bool Cluster::reserve_room(int other, size_t bytes) {
+  constexpr size_t kib = 1024;
+  constexpr size_t most_notes = 256;
+  const size_t room = std::clamp(4096 * kib / members_.size(), 64 * kib, 512 * kib);
+  uint32_t &unread = members_[other].unread_bytes;
+  const size_t after = unread + std::max(bytes, room / most_notes);
+  unread = after <= room ? after : unread;
+  return after <= room;
+}
+
 void Cluster::count(int other, size_t bytes) {
   members_[other].told = true;
   if (!is_mate(other)) {
@@ -44,11 +55,12 @@ void Cluster::hear(const Envelope &envelope, net::Bytes body) {
   }
   if (const auto found = conversations_.find(envelope.call); found != conversations_.end()) {
     if (agrees(found->second->envelope(), envelope) && !failure_) {
+      members_[envelope.source].unread_bytes = 0;
       found->second->hear(envelope, body);
     }
   } else if (last_ && last_->call == envelope.call) {
     agrees(*last_, envelope);
-  } else if (envelope.purpose == Purpose::data && !failure_) {
+  } else if (envelope.purpose <= Purpose::knock && !failure_) {
     early_.emplace(envelope.call, std::pair(envelope, std::vector(body.begin(), body.end())));
   }
   if (envelope.purpose != Purpose::question) {

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "engine/across/envelope.hpp"
-#include "engine/across/habits.hpp"
 #include "engine/process.hpp"
 
 namespace gpuccl {
@@ -16,6 +15,8 @@ public:
     int world_rank;
     /// This rank has sent it something.
     bool told = false;
+    /// What notes may be taking of its memory, since it was last heard in a call.
+    uint32_t unread_bytes = 0;
   };
 
   Cluster(Process &process, uint64_t id, int rank, std::vector<Member> members,
@@ -35,15 +36,12 @@ public:
     return transport->kind() == net::Kind::pml ||
            placement.on_node(placement.seat(rank).node).size() > 1;
   }
-  /// Whether this host has more ranks than GPUs, which run one process at a time. A rank that is
-  /// shown only its own GPU cannot tell, so this must not cost much where it is wrong.
-  [[nodiscard]] bool takes_turns_on(Device &device) const {
-    return device.facts().time_sliced && std::ssize(in_sight) >= device.runtime().device_count();
-  }
   [[nodiscard]] int world_rank_of(int other) const { return members_[other].world_rank; }
 
   /// Fills in who it is from.
   net::FlightHandle notify(int other, Envelope envelope, net::Bytes body);
+  /// Counts a note that the other rank may not have come to yet. False if it has no room for it.
+  bool reserve_room(int other, size_t bytes);
   /// For a message that goes to way_to() itself.
   void count(int other, size_t bytes);
 
@@ -70,9 +68,8 @@ public:
   net::Transport *transport = nullptr;
   /// The ranks whose processes this one can see, and their pages.
   std::vector<std::pair<int, SegmentAddress>> in_sight;
-  /// Only the thread in a blocking call changes these two, and needs no lock.
+  /// Only the thread in a blocking call changes this, and needs no lock.
   std::atomic<uint32_t> blocking_calls = 0;
-  Habits habits;
 
 private:
   void lose(int other, std::string_view transport_name, const std::string &status);

@@ -59,7 +59,29 @@ net::FlightHandle Conversation::send_note(int rank, uint32_t stream, uint32_t in
   envelope.stream = stream_in_phase(stream);
   envelope.index = index;
   envelope.announced = announced;
-  return watch(rank, cluster_.notify(rank, envelope, body));
+  if (cluster_.reserve_room(rank, body.size())) {
+    return watch(rank, cluster_.notify(rank, envelope, body));
+  }
+  auto flight = std::make_shared<net::Flight>(net::Flight{cluster_.world_rank_of(rank)});
+  std::vector<Held> &held = held_[rank];
+  held.push_back({envelope, {body.begin(), body.end()}, flight});
+  if (held.size() == 1) {
+    notify(rank, Envelope::Purpose::knock);
+  }
+  return watch(rank, flight);
+}
+
+void Conversation::notify(int rank, Envelope::Purpose purpose) {
+  Envelope envelope = envelope_;
+  envelope.purpose = purpose;
+  watch(rank, cluster_.notify(rank, envelope, {}));
+}
+
+void Conversation::send_held(int rank) {
+  for (const Held &note : std::exchange(held_[rank], {})) {
+    watch(rank, cluster_.notify(rank, note.envelope, note.body));
+    note.flight->done = true;
+  }
 }
 
 net::FlightHandle Conversation::receive_note(int rank, uint32_t stream, uint32_t index,
@@ -109,7 +131,11 @@ net::FlightHandle Conversation::expect(int rank, uint32_t stream, net::Span room
 void Conversation::hear(const Envelope &envelope, net::Bytes body) {
   using Purpose = Envelope::Purpose;
   const Key key{envelope.source, envelope.stream, envelope.index};
-  if (envelope.purpose == Purpose::question) {
+  if (envelope.purpose == Purpose::knock) {
+    notify(envelope.source, Purpose::welcome);
+  } else if (envelope.purpose == Purpose::welcome) {
+    send_held(envelope.source);
+  } else if (envelope.purpose == Purpose::question) {
     Envelope answer = envelope_;
     answer.purpose = Purpose::answer;
     const std::vector<int> ranks = culprits();
@@ -165,6 +191,11 @@ std::vector<int> Conversation::culprits() const {
 void Conversation::abandon() {
   for (const auto &[key, flight] : std::exchange(expected_, {})) {
     flight->done = true;
+  }
+  for (const auto &[rank, notes] : std::exchange(held_, {})) {
+    for (const Held &note : notes) {
+      note.flight->done = true;
+    }
   }
   for (const auto &[rank, flight] : flights_) {
     if (!flight->done) {

@@ -52,6 +52,11 @@ private:
     /// Questions since its last answer.
     int unanswered = 0;
   };
+  struct Held {
+    Envelope envelope;
+    std::vector<char> body;
+    net::FlightHandle flight;
+  };
 
   [[nodiscard]] uint32_t stream_in_phase(uint32_t stream) const { return phase_ << 20 | stream; }
   [[nodiscard]] bool goes_as_note(int rank, size_t bytes) const {
@@ -61,6 +66,8 @@ private:
   net::FlightHandle watch(int rank, net::FlightHandle flight);
   net::FlightHandle send_note(int rank, uint32_t stream, uint32_t index, size_t announced,
                               net::Bytes body);
+  void notify(int rank, Envelope::Purpose purpose);
+  void send_held(int rank);
   net::FlightHandle receive_note(int rank, uint32_t stream, uint32_t index, net::Span room);
 
   Cluster &cluster_;
@@ -74,6 +81,8 @@ private:
   size_t flights_before_pruning_ = 16;
   uint64_t activity_ = 0;
   std::map<int, Asked> asked_;
+  /// By rank: the notes that wait for its welcome.
+  std::map<int, std::vector<Held>> held_;
 };
 
 } // namespace gpuccl

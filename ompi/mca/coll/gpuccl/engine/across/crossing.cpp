@@ -18,19 +18,13 @@ enum SecondVote : uint64_t { gave_way = 1, lacks_something = 2 };
 
 } // namespace
 
-Crossing::Shadowed::Shadowed(const Collective &original)
-    : staging(original), collective(original.process, original.communicator, staging.call()),
-      description(collective) {
-  staging.copy_in();
-}
-
-Outcome Crossing::advance() {
+Outcome Crossing::advance(bool polls_network) {
   const Network::Turn turn(cluster_.process.network);
   if (!turn) {
     return Outcome::pending;
   }
   try {
-    if (stage_ != Stage::begin) {
+    if (polls_network) {
       cluster_.process.network.poll();
     }
     cluster_.check_transports();
@@ -49,7 +43,7 @@ Outcome Crossing::advance() {
   }
   if (cluster_.has_failed() && outcome_ == Outcome::pending && drained()) {
     call_.error = in_call(call_.collective.call.kind, cluster_.failure());
-    outcome_ = call_.may_be_open_mpis_own() ? Outcome::for_stock : Outcome::failed;
+    outcome_ = Outcome::failed;
   }
   if (outcome_ != Outcome::pending) {
     clear();
@@ -60,9 +54,14 @@ Outcome Crossing::advance() {
 Crossing::Stage Crossing::step() {
   switch (stage_) {
   case Stage::begin: return begin();
+  case Stage::order:
+    if (packer_->bypasses_queue() && !call_.ordered()) {
+      return stage_;
+    }
+    return itinerary_.large ? Stage::arrive : start_on_host();
   case Stage::arrive:
     // While another call has the lease, a vote would only have to be repeated.
-    if (itinerary_.large && suits_device_run() && !cluster_.process.station.lease().is_free()) {
+    if (suits_device_run() && !cluster_.process.station.lease().is_free()) {
       return stage_;
     }
     vote_.emplace(*conversation_, ballot());
@@ -78,22 +77,9 @@ Crossing::Stage Crossing::step() {
 }
 
 Crossing::Stage Crossing::begin() {
-  const Collective &collective = call_.collective;
   conversation_.emplace(cluster_, id_, itinerary_.signature, itinerary_.root);
-  auto tables = Packer::prepare(collective, call_.description, call_.gpu);
-  if (tables) {
-    tables_ = std::move(*tables);
-    if (queue() == Queue::aside) {
-      call_.order->hold_aside_queue(call_.gpu->device());
-    }
-  } else if (collective.on_device()) {
-    shadowed_ = std::make_unique<Shadowed>(collective);
-  }
-  packer_.emplace(shadowed_ ? shadowed_->collective : collective,
-                  shadowed_ ? shadowed_->description : call_.description,
-                  tables ? call_.gpu : nullptr, queue(),
-                  tables && cluster_.takes_turns_on(call_.gpu->device()));
-  return itinerary_.large || meets_ ? Stage::arrive : start_on_host();
+  packer_.emplace(call_.collective, call_.description, call_.gpu, queue());
+  return Stage::order;
 }
 
 bool Crossing::suits_device_run() const {
@@ -107,13 +93,6 @@ bool Crossing::suits_device_run() const {
 }
 
 uint64_t Crossing::ballot() const {
-  // With a timeout, a call must be able to return an error, which in the stock component it cannot.
-  const uint64_t habits = !settles_habits()              ? 0
-                          : Patience::read().timeout > 0 ? ~uint64_t{0} << Habits::first_bit
-                                                         : cluster_.habits.ballot();
-  if (!itinerary_.large) {
-    return habits;
-  }
   const Collective &collective = call_.collective;
   const bool rooted = planner::has_root(itinerary_.kind);
   const bool in_place = collective.in_place || (rooted && collective.recv.blocks() == 0);
@@ -121,16 +100,10 @@ uint64_t Crossing::ballot() const {
                            : in_place                                 ? uint64_t{is_in_place}
                                                                       : uint64_t{is_apart};
   return (collective.on_device() ? uint64_t{has_device} : 0) |
-         (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing | habits;
+         (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
 }
 
 Crossing::Stage Crossing::decide(uint64_t votes) {
-  if (settles_habits()) {
-    cluster_.habits.settle(votes);
-  }
-  if (!itinerary_.large) {
-    return start_on_host();
-  }
   if ((votes & has_device) == 0 && !node_.runs_host_in_kernels(call_.collective.call.kind)) {
     outcome_ = Outcome::for_stock;
     return stage_;
@@ -180,13 +153,12 @@ Crossing::Stage Crossing::confirm(uint64_t votes) {
 }
 
 Crossing::Stage Crossing::start_on_host() {
-  const Collective &collective = shadowed_ ? shadowed_->collective : call_.collective;
+  const Collective &collective = call_.collective;
   if (itinerary_.on_host) {
     packed_run_.emplace(*conversation_, *packer_, collective, *itinerary_.on_host->program,
                         itinerary_.signature.block_bytes);
   } else {
-    exchange_.emplace(*conversation_, *packer_, collective,
-                      shadowed_ ? shadowed_->description : call_.description);
+    exchange_.emplace(*conversation_, *packer_, collective);
   }
   return Stage::run;
 }
@@ -198,16 +170,12 @@ bool Crossing::advance_run() {
   if (!moved || !conversation_->quiet()) {
     return false;
   }
-  if (shadowed_) {
-    shadowed_->staging.copy_out();
-  }
   if (device_run_) {
     set_path(on_device_, true, device_run_->transports());
   } else {
-    set_path(itinerary_.on_host, false,
-             shadowed_                      ? unsigned{staged}
-             : call_.collective.on_device() ? unsigned{packed}
-                                            : 0);
+    const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
+    const unsigned from_device = by_pieces ? staged : packed;
+    set_path(itinerary_.on_host, false, call_.collective.on_device() ? from_device : 0);
   }
   return true;
 }

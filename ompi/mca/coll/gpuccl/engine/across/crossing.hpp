@@ -8,7 +8,6 @@
 #include "engine/across/itinerary.hpp"
 #include "engine/across/packed_run.hpp"
 #include "engine/call.hpp"
-#include "engine/staging.hpp"
 
 #include <chrono>
 
@@ -17,21 +16,14 @@ namespace gpuccl {
 /// One run of a call. Any thread may call, and nothing waits.
 class Crossing {
 public:
-  /// Whether the ranks vote in that call whatever its size. A root could otherwise run ahead
-  /// without bound, and fill the memory of the others with its notes.
-  static bool has_regular_vote(CallId id) { return (id.key + id.round) % 256 == 0; }
-
-  /// If it `meets`, the ranks vote even in a small call, and in a blocking one on their habits too.
-  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id,
-           bool meets)
-      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id), meets_(meets) {
-  }
+  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id)
+      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id) {}
   Crossing(const Crossing &) = delete;
   Crossing &operator=(const Crossing &) = delete;
 
   /// Sets the call's path or error with its outcome. By then it has given back its lease and
   /// messages.
-  Call::Outcome advance();
+  Call::Outcome advance(bool polls_network);
 
   struct Standing {
     uint64_t activity;
@@ -41,7 +33,7 @@ public:
   std::optional<Standing> look_around();
 
 private:
-  enum class Stage : uint8_t { begin, arrive, vote, lease, confirm, run, drain };
+  enum class Stage : uint8_t { begin, order, arrive, vote, lease, confirm, run, drain };
 
   /// Each returns the next stage, or its own while it has to wait.
   Stage step();
@@ -53,7 +45,6 @@ private:
   bool advance_run();
 
   [[nodiscard]] bool suits_device_run() const;
-  [[nodiscard]] bool settles_habits() const { return call_.blocking() && meets_ && attempts_ == 0; }
   [[nodiscard]] uint64_t ballot() const;
   [[nodiscard]] Queue queue() const {
     return call_.blocking() ? Queue::default_stream : Queue::aside;
@@ -68,20 +59,9 @@ private:
   const Itinerary &itinerary_;
   Call &call_;
   CallId id_;
-  bool meets_;
   Stage stage_ = Stage::begin;
   Call::Outcome outcome_ = Call::Outcome::pending;
 
-  /// For device buffers that the kernels cannot work on: the same call on host copies.
-  struct Shadowed {
-    explicit Shadowed(const Collective &original);
-
-    Staging staging;
-    Collective collective;
-    Description description;
-  };
-  std::unique_ptr<Shadowed> shadowed_;
-  std::vector<std::shared_ptr<const PoolBlock>> tables_;
   std::optional<Packer> packer_;
   std::optional<Conversation> conversation_;
   std::optional<Vote> vote_;

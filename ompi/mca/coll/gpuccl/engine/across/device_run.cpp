@@ -17,10 +17,11 @@ void DeviceRun::take_boxes(bool all_linked) {
   net::Transport &transport = *cluster_.transport;
   boxes_ = {};
   std::shared_ptr<PoolBlock> block;
-  if (all_linked && bytes > 0 && cluster_.process.network.wants_gpudirect(transport.kind())) {
+  if (all_linked && bytes > 0 &&
+      cluster_.process.network.wants_gpudirect(transport.kind(), gpu_.device())) {
     std::string why = "injected fault: register";
     try {
-      block = gpu_.device_pool().take(bytes);
+      block = gpu_.slot_pool(true).take(bytes);
     } catch (const DeviceError &error) {
       why = error.what();
     }
@@ -30,7 +31,7 @@ void DeviceRun::take_boxes(bool all_linked) {
       block = nullptr;
     }
   }
-  block = block != nullptr ? block : gpu_.pinned_pool().take(bytes);
+  block = block != nullptr ? block : gpu_.slot_pool(false).take(bytes);
   boxes_ = {block->data(), bytes, block};
 }
 
@@ -84,7 +85,8 @@ DeviceRun::Stage DeviceRun::map_arenas() {
           node_.members[rank].unreached >> node_.rank | node_.members[node_.rank].unreached >> rank;
       if ((unreached & 1) == 0) {
         const Peer &peer = node_.peer(rank);
-        arenas_[rank] = gpu_.acquire_import(peer, peer.page().arena - 1) + sizeof(ArenaControl);
+        arenas_[rank] =
+            gpu_.acquire_import(peer, peer.page().arena - 1).get() + sizeof(ArenaControl);
       }
     }
   });

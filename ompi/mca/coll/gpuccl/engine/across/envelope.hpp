@@ -22,6 +22,9 @@ struct CallId {
 struct Envelope {
   enum class Purpose : uint32_t {
     data,
+    /// The sender is far ahead, and holds its notes until the receiver has come to that call.
+    knock,
+    welcome,
     /// The sender has long waited for the receiver. A dead peer or link makes the send fail.
     question,
     /// The sender is in that call too. The body has the ranks that it is held up by.

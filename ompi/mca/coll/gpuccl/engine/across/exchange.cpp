@@ -16,25 +16,23 @@ constexpr size_t block_alignment = 16;
 
 } // namespace
 
-Exchange::Exchange(Conversation &conversation, Packer &packer, const Collective &collective,
-                   const Description &description)
+Exchange::Exchange(Conversation &conversation, Packer &packer, const Collective &collective)
     : conversation_(conversation), packer_(packer) {
   conversation.next_phase();
-  list(collective, description, send_side);
-  list(collective, description, recv_side);
+  list(collective, send_side);
+  list(collective, recv_side);
   ticket_ = packer.launch();
 }
 
-void Exchange::list(const Collective &collective, const Description &description, Side side) {
-  const std::vector<Leg> legs = legs_of(collective, description, side);
+void Exchange::list(const Collective &collective, Side side) {
+  const std::vector<Leg> legs = legs_of(collective, side);
   size_t total = 0;
   for (const Leg &leg : legs) {
     total += round_up(leg.bytes, block_alignment);
   }
-  const bool overwritten =
-      side == send_side && collective.in_place && description.buffers[side].blocks > 1;
-  whole_[side] =
-      total > 0 && (overwritten || (packer_.on_device(side) && cost::packs_at_once(total)));
+  const bool overwritten = side == send_side && collective.in_place && collective.send.blocks() > 1;
+  whole_[side] = total > 0 && (overwritten || packer_.goes_by_pieces(side) ||
+                               (packer_.on_device(side) && cost::packs_at_once(total)));
   const net::Span packed = whole_[side] ? packer_.take(total) : net::Span{};
   flows_[side].reserve(legs.size());
   size_t at = 0;
@@ -68,7 +66,8 @@ void Exchange::keep_own_blocks() {
     }
     if (from.resident.data != nullptr && to->resident.data != nullptr) {
       std::memcpy(to->resident.data, from.resident.data, from.bytes);
-    } else if (packer_.on_device(send_side) && packer_.on_device(recv_side)) {
+    } else if (packer_.on_device(send_side) && packer_.on_device(recv_side) &&
+               !packer_.goes_by_pieces(send_side) && !packer_.goes_by_pieces(recv_side)) {
       packer_.copy_within(from.block, to->block, from.bytes);
       to->resident = {};
     } else {

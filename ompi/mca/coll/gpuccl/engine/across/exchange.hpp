@@ -4,15 +4,14 @@
 #pragma once
 
 #include "engine/across/conversation.hpp"
-#include "engine/across/legs.hpp"
-#include "engine/across/packer.hpp"
+#include "engine/legs.hpp"
+#include "engine/packer.hpp"
 
 namespace gpuccl {
 
 class Exchange {
 public:
-  Exchange(Conversation &conversation, Packer &packer, const Collective &collective,
-           const Description &description);
+  Exchange(Conversation &conversation, Packer &packer, const Collective &collective);
 
   /// True once all blocks are in place, and all messages have left. Throws if one is too long.
   bool advance();
@@ -39,7 +38,7 @@ private:
     [[nodiscard]] bool over() const { return active && started == bytes && pieces.empty(); }
   };
 
-  void list(const Collective &collective, const Description &description, Side side);
+  void list(const Collective &collective, Side side);
   void keep_own_blocks();
   [[nodiscard]] bool fits_a_note(const Flow &flow) const {
     return flow.bytes <= conversation_.note_bytes(flow.rank);

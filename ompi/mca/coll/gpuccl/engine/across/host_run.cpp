@@ -18,7 +18,7 @@ HostRun::HostRun(Conversation &conversation, const ScheduleProgram &program,
     : execution_(plan_execution(program, network_carriage(facts_of(call.reduction).element_bytes),
                                 {{}, call.input, call.output, call.block_bytes})) {
   conversation.next_phase();
-  Pool &pool = conversation.cluster().process.network.host_pool();
+  Pool &pool = conversation.cluster().process.host_pool;
   const size_t box_bytes = size_t{execution_.lanes} * execution_.slots * execution_.slot_bytes;
   const size_t scratch_bytes =
       size_t{scratch_sets} * execution_.scratch_chunks * execution_.slice_bytes;

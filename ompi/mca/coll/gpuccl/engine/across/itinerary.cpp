@@ -1,6 +1,6 @@
 #include "engine/across/itinerary.hpp"
 
-#include "engine/across/legs.hpp"
+#include "algorithms/patterns.hpp"
 #include "engine/across/packed_run.hpp"
 #include "schedule/cost_model.hpp"
 
@@ -56,7 +56,6 @@ std::optional<Itinerary> Itinerary::of(const Cluster &cluster, const Node &node,
   }
   if (planner::has_schedules(itinerary.kind)) {
     const size_t blocks = planner::has_block_for_each_rank(itinerary.kind) ? cluster.ranks() : 1;
-    itinerary.bytes = blocks * itinerary.signature.block_bytes;
     itinerary.large = cost::vote_pays(itinerary.kind, itinerary.signature.block_bytes, blocks);
     // A large sum of narrow floats rounds at each hop, as it does in a schedule within a node.
     if (needs_order && (!itinerary.large || node.settings.reproducible ||
@@ -65,7 +64,7 @@ std::optional<Itinerary> Itinerary::of(const Cluster &cluster, const Node &node,
     }
     itinerary.on_host = itinerary.schedule(cluster, node, PackedRun::works_in_place(collective));
   }
-  if (!itinerary.on_host && !has_legs(given)) {
+  if (!itinerary.on_host && (reduces(given) || given == gpuccl_bcast)) {
     return {};
   }
   itinerary.large &= itinerary.on_host.has_value();

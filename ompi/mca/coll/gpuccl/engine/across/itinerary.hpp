@@ -25,8 +25,6 @@ struct Itinerary {
   int root;
   /// For the host's executor. Nothing if the blocks go straight to their targets.
   std::optional<Scheduled> on_host{};
-  /// Of the largest buffer, if all ranks know that. Otherwise zero.
-  size_t bytes = 0;
   /// The ranks first vote on where their buffers are.
   bool large = false;
 };

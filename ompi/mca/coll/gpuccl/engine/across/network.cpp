@@ -15,9 +15,10 @@ bool Network::has_rdma_device() {
 }
 
 // Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
-bool Network::wants_gpudirect(net::Kind kind) const {
+bool Network::wants_gpudirect(net::Kind kind, const Device &device) const {
   return !staged_.contains(kind) &&
-         settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device());
+         settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device() &&
+                                      device.facts().coherent);
 }
 
 net::Transport &Network::open(net::Kind kind) {
@@ -39,6 +40,7 @@ net::Transport &Network::open(net::Kind kind) {
     net::Options options = settings_.options;
     options.rank = process_.host.local_rank;
     options.has_rdma_device = has_rdma_device();
+    options.host_only = process_.host_only;
     if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
       options.near_devices = process_.near_nics().names;
     }

@@ -59,12 +59,11 @@ public:
 
   [[nodiscard]] static bool has_rdma_device();
   /// Whether to try to send from and receive into device memory.
-  [[nodiscard]] bool wants_gpudirect(net::Kind kind) const;
+  [[nodiscard]] bool wants_gpudirect(net::Kind kind, const Device &device) const;
   void give_up_gpudirect(net::Kind kind) { staged_.insert(kind); }
   /// Its transport's words, if the peer is lost to it.
   [[nodiscard]] const std::string *loss_of(net::Kind kind, int peer) const;
   [[nodiscard]] size_t losses() const { return losses_.size(); }
-  Pool &host_pool() { return host_pool_; }
 
   /// Counts a message to another node.
   void count(int peer, size_t bytes);
@@ -82,7 +81,6 @@ private:
   bool busy_ = false;
   std::atomic<bool> listening_ = false;
   std::atomic<unsigned> idle_polls_ = 0;
-  Pool host_pool_;
   std::unique_ptr<PmlTransport> pml_;
   /// By kind, but for that one.
   std::array<std::unique_ptr<net::Transport>, net::kind_names.size() - 1> plugins_;

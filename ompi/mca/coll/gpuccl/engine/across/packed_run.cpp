@@ -37,7 +37,12 @@ void PackedRun::copy_all(Side side, const net::Span &packed) {
     packer_.copy(side, 0, 0, packed);
   } else {
     for (int block = 0; block < shape.blocks; ++block) {
-      packer_.copy(side, block, 0, packed.part(block * call_.block_bytes, shape.bytes_of(block)));
+      const net::Span padded = packed.part(block * call_.block_bytes, call_.block_bytes);
+      const size_t bytes = shape.bytes_of(block);
+      packer_.copy(side, block, 0, padded.part(0, bytes));
+      if (side == send_side) { // It is reduced too, and what was there before might trap.
+        std::fill(padded.data + bytes, padded.data + padded.bytes, 0);
+      }
     }
   }
   ticket_ = packer_.launch();

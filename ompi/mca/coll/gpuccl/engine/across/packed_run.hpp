@@ -3,7 +3,7 @@
 #pragma once
 
 #include "engine/across/host_run.hpp"
-#include "engine/across/packer.hpp"
+#include "engine/packer.hpp"
 
 namespace gpuccl {
 

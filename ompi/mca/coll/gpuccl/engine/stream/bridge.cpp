@@ -138,14 +138,28 @@ void gpuccl_leave_streams(gpuccl_communicator *communicator) {
 
 int gpuccl_allocate_shown(gpuccl_communicator *communicator, size_t bytes, void **memory) {
   return guarded(engine->process.host, [&] {
-    *memory = engine->streams.allocate(*communicator, bytes);
+    *memory = engine->streams.show(*communicator, {.allocates = true, .bytes = bytes});
     return 0;
   });
 }
 
 int gpuccl_free_shown(void *memory) {
   return guarded(engine->process.host, [&] {
-    engine->streams.regions.free(static_cast<char *>(memory));
+    engine->streams.regions.remove(static_cast<char *>(memory), true);
+    return 0;
+  });
+}
+
+int gpuccl_register_shown(gpuccl_communicator *communicator, void *memory, size_t bytes) {
+  return guarded(engine->process.host, [&] {
+    engine->streams.show(*communicator, {.memory = static_cast<char *>(memory), .bytes = bytes});
+    return 0;
+  });
+}
+
+int gpuccl_deregister_shown(void *memory) {
+  return guarded(engine->process.host, [&] {
+    engine->streams.regions.remove(static_cast<char *>(memory), false);
     return 0;
   });
 }

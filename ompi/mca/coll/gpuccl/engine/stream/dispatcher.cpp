@@ -12,17 +12,22 @@ Error on_another_gpu() {
       "a call on a stream is on another GPU or context than the one that this process uses in MPI"};
 }
 
-void require_reach(Device &device, const Buffer &buffer, const Location &location) {
-  if (location.on_device() && !device.holds(location)) {
-    throw on_another_gpu();
-  }
-  for (int index = 0; !location.on_device() && index < buffer.blocks(); ++index) {
-    if (const Block block = buffer.block(index);
-        block.bytes() > 0 && !device.streams().reaches(block.first())) {
+void require_reach(Process &process, Device &device, const Buffer &buffer,
+                   const BufferLocation &location) {
+  const auto require = [&](const Location &place, const char *address) {
+    if (place.on_device() && !device.holds(place)) {
+      throw on_another_gpu();
+    }
+    if (!place.on_device() && !device.streams().reaches(address)) {
       throw Error(gpuccl_bad_buffer, "a call on a stream has a buffer that the GPU cannot reach. "
                                      "It must be device, managed or pinned memory");
     }
+  };
+  if (location.on_device() && !location.mixed) {
+    return require(location, nullptr);
   }
+  buffer.visit_samples(
+      [&](const char *address) { require(process.runtimes.locate(address), address); });
 }
 
 // Their tags tell the edges between two ranks apart, and no receive of the program's takes them.
@@ -57,8 +62,10 @@ Error error_after(gpuccl_ending ending, const gpuccl_communicator &communicator)
   const std::string rank = "rank " + std::to_string(communicator.rank);
   return ending == gpuccl_aborted
              ? Error(gpuccl_failure, rank + " has aborted this communicator")
-             : Error(gpuccl_remote,
-                     "a gpuccl_alloc_mem on this communicator did not finish on " + rank);
+             : Error(
+                   gpuccl_remote,
+                   "a gpuccl_alloc_mem or gpuccl_register on this communicator did not finish on " +
+                       rank);
 }
 
 } // namespace
@@ -77,8 +84,8 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
   collective.locate(locator);
   request.endpoint = endpoint_for(communicator, request.stream, collective.place());
   if (!is_barrier) {
-    require_reach(*request.endpoint->device, collective.send, collective.send_location);
-    require_reach(*request.endpoint->device, collective.recv, collective.recv_location);
+    require_reach(process_, *request.endpoint->device, collective.send, collective.send_location);
+    require_reach(process_, *request.endpoint->device, collective.recv, collective.recv_location);
   }
   if (!request.is_for_everyone()) {
     request.posts = posts_to_neighbors(collective);
@@ -91,9 +98,9 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
   const Buffer buffer(process_.host, letter.buffer, letter.peer >= 0 ? 1 : 0);
   process_.runtimes.refresh(process_.runtimes.seen());
   Locator locator(process_.runtimes);
-  const Location location = buffer.locate(locator);
+  const BufferLocation location = buffer.locate(locator);
   request.endpoint = endpoint_for(communicator, request.stream, location);
-  require_reach(*request.endpoint->device, buffer, location);
+  require_reach(process_, *request.endpoint->device, buffer, location);
   if (letter.peer >= 0) {
     request.posts = {{buffer.block(0), letter.peer, letter.tag, letter.sends}};
   }
@@ -115,25 +122,25 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
     throw error_after(communicator.ending, communicator);
   }
   if (!keeper_) {
-    const Location place = buffer.on_device()                ? buffer
-                           : cpu::WorkStream::exists(stream) ? load_runtime(Backend::cpu).current()
-                                                             : process_.current_gpu();
-    const BesideCaptures beside(*place.runtime);
+    const Location place = buffer.on_device() && !buffer.on_any_gpu ? buffer
+                           : cpu::WorkStream::exists(stream)
+                               ? load_runtime(Backend::cpu).current(stream)
+                               : process_.current_gpu(stream);
     Gpu *const gpu = process_.station.gpu_for(place);
     if (gpu == nullptr) {
       throw on_another_gpu();
     }
-    gpu->prepare_for_streams();
+    gpu->require_kernels();
+    gpu->device().streams().prepare();
     keeper_.emplace(gpu->shared_device());
     steward_.emplace(process_);
   }
   if (!keeper_->device->alive()) {
     throw Error(gpuccl_failure, "the GPU was reset after the first call on a stream");
   }
-  const BesideCaptures beside(keeper_->device->runtime());
   const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
-  endpoint->claim = keeper_->device->disposal.put_off(
-      [this, &opened = *endpoint] { return !keeper_->has_graphs() && has_ended(opened); });
+  endpoint->claim =
+      keeper_->device->disposal.put_off([&opened = *endpoint] { return has_ended(opened); });
   steward_->watch(endpoint->sentry);
   return endpoints_[&communicator] = endpoint;
 }
@@ -148,16 +155,16 @@ void Dispatcher::submit(std::span<const Request *> requests) {
   }
 }
 
-char *Dispatcher::allocate(gpuccl_communicator &communicator, size_t bytes) {
+char *Dispatcher::show(gpuccl_communicator &communicator, const Regions::Wanted &wanted) {
   try {
-    return regions.allocate(communicator, bytes, [&] {
+    return regions.add(communicator, wanted, [&] {
       if (const std::optional<Error> error = failure(communicator)) {
         throw Error(*error);
       }
     });
   } catch (const Error &error) {
-    // Only for want of memory do all ranks stop after the same round.
-    if (error.kind() != gpuccl_no_memory) {
+    // Only for these do all ranks stop after the same round.
+    if (error.kind() != gpuccl_no_memory && error.kind() != gpuccl_bad_buffer) {
       end(communicator, gpuccl_allocation_cut_short);
     }
     throw;
@@ -236,7 +243,6 @@ void Dispatcher::leave(gpuccl_communicator &communicator) {
   }
   Endpoint &endpoint = *known->second;
   lock.unlock(); // Until it is drained, another thread may abort it.
-  const BesideCaptures beside(keeper_->device->runtime());
   drain(endpoint);
   lock.lock();
   departed_.push_back(std::move(endpoints_.extract(known).mapped()));

@@ -15,8 +15,8 @@ public:
   void describe(Request &request, gpuccl_communicator &communicator, const gpuccl_letter &letter);
   void submit(std::span<const Request *> requests);
 
-  /// For gpuccl_alloc_mem.
-  char *allocate(gpuccl_communicator &communicator, size_t bytes);
+  /// For gpuccl_alloc_mem and gpuccl_register.
+  char *show(gpuccl_communicator &communicator, const Regions::Wanted &wanted);
 
   /// Fails its calls on streams, and its allocations, for good.
   void end(gpuccl_communicator &communicator, gpuccl_ending ending);

@@ -54,7 +54,6 @@ public:
   uint64_t *guard() {
     const std::lock_guard lock(mutex_);
     if (!guard_) {
-      const BesideCaptures beside(device->runtime());
       Allocation word(*device, sizeof(uint64_t));
       const std::shared_ptr<void> stream = device->streams().make_stream();
       device->streams().clear(stream.get(), word.get(), sizeof(uint64_t));

@@ -2,7 +2,7 @@
 
 namespace gpuccl::stream {
 
-Errand::Errand(Process &aside, std::shared_ptr<Endpoint> endpoint, std::shared_ptr<PoolBlock> gate)
+Errand::Errand(Process &aside, std::shared_ptr<Endpoint> endpoint, GateHandle gate)
     : aside_(aside), endpoint_(std::move(endpoint)), gate_(std::move(gate)) {
   this->gate() = {first_generation, first_generation};
 }
@@ -65,12 +65,12 @@ void Errand::start() {
 }
 
 bool Errand::advance_calls() {
-  const Meeting *advanced = nullptr;
+  Pass pass;
   for (Hosted &call : calls_) {
     if (!std::exchange(call.pending, false)) {
       continue;
     }
-    const std::optional<int> result = call.operation.advance(advanced);
+    const std::optional<int> result = call.operation.advance(pass);
     call.pending = !result;
     if (result) {
       check_message(*result);

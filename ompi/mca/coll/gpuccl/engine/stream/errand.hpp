@@ -4,6 +4,7 @@
 #pragma once
 
 #include "engine/operation.hpp"
+#include "engine/stream/keeper.hpp"
 #include "engine/stream/request.hpp"
 
 #include <list>
@@ -12,11 +13,12 @@ namespace gpuccl::stream {
 
 class Errand {
 public:
-  Errand(Process &aside, std::shared_ptr<Endpoint> endpoint, std::shared_ptr<PoolBlock> gate);
+  Errand(Process &aside, std::shared_ptr<Endpoint> endpoint, GateHandle gate);
 
   void add(const gpuccl_call &call);
   void add(const Post &post);
-  [[nodiscard]] Gate &gate() const { return *reinterpret_cast<Gate *>(gate_->data()); }
+  [[nodiscard]] Gate &gate() const { return *gate_.on_host; }
+  [[nodiscard]] Gate *gate_for_kernels() const { return gate_.for_kernels; }
 
   /// For the thread. Returns whether a stream is waiting for it.
   bool advance();
@@ -64,7 +66,7 @@ private:
   Process &aside_;
   std::shared_ptr<Endpoint> endpoint_;
   Sentry &sentry_ = endpoint_->sentry;
-  std::shared_ptr<PoolBlock> gate_;
+  GateHandle gate_;
   std::list<Hosted> calls_;
   std::map<int, Counterpart> counterparts_;
   std::vector<std::shared_ptr<void>> types_;

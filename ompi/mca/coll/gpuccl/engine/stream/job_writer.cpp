@@ -160,9 +160,9 @@ void JobWriter::add_mail(Endpoint &endpoint, std::span<const Post> posts) {
   close_job(start, endpoint, Job::Type::mail, chutes.size(), blocks);
 }
 
-void JobWriter::add_gate(Endpoint &endpoint, Gate &gate) {
+void JobWriter::add_gate(Endpoint &endpoint, Gate *gate) {
   const size_t start = open_job();
-  const Stay stay{&gate, endpoint.guard()};
+  const Stay stay{gate, endpoint.guard()};
   append(std::span(&stay, 1));
   close_job(start, endpoint, Job::Type::gate, 1, 1);
 }

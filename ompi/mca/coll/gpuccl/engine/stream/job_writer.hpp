@@ -20,7 +20,7 @@ public:
   void add_rounds(Endpoint &endpoint, std::span<const Request *const> requests);
   /// Each rank's sends, and its receives, must be together and in order.
   void add_mail(Endpoint &endpoint, std::span<const Post> posts);
-  void add_gate(Endpoint &endpoint, Gate &gate);
+  void add_gate(Endpoint &endpoint, Gate *gate);
 
   [[nodiscard]] std::span<const char> bytes() const {
     return {reinterpret_cast<const char *>(words_.data()), words_.size() * sizeof(uint64_t)};

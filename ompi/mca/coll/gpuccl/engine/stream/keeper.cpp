@@ -15,10 +15,24 @@ std::shared_ptr<StreamEvent> Keeper::event() {
           }};
 }
 
-std::shared_ptr<PoolBlock> Keeper::pinned(size_t bytes) {
-  const BesideCaptures beside(device->runtime());
-  const std::lock_guard lock(mutex_);
-  return pinned_.take(bytes);
+GateHandle Keeper::gate() {
+  constexpr size_t gates_per_page = 256;
+  const std::lock_guard lock(gates_->mutex);
+  if (gates_->spare.empty()) {
+    const PinnedSegment &page =
+        gates_->pages.emplace_back(*device, "gpuccl-gates", gates_per_page * sizeof(Gate));
+    for (size_t index = 0; index < gates_per_page; ++index) {
+      gates_->spare.emplace_back(reinterpret_cast<Gate *>(page.segment().data()) + index,
+                                 reinterpret_cast<Gate *>(page.for_kernels()) + index);
+    }
+  }
+  const auto both = gates_->spare.back();
+  gates_->spare.pop_back();
+  const auto give_back = [gates = gates_, both](Gate *) {
+    const std::lock_guard held(gates->mutex);
+    gates->spare.push_back(both);
+  };
+  return {{both.first, give_back}, both.second};
 }
 
 void Keeper::keep(Holdings holdings, std::shared_ptr<StreamEvent> end) {
@@ -28,21 +42,21 @@ void Keeper::keep(Holdings holdings, std::shared_ptr<StreamEvent> end) {
 }
 
 void Keeper::keep_in_graph(Holdings holdings, Stream stream) {
-  ++graphs_->live;
-  const std::shared_ptr<void> token(nullptr, [graphs = graphs_](void *) {
-    --graphs->live;
-    graphs->one_gone = true;
-  });
+  ++*device->disposal.graphs;
+  const std::shared_ptr<void> token(nullptr,
+                                    [live = device->disposal.graphs, gone = graph_gone_](void *) {
+                                      --*live;
+                                      *gone = true;
+                                    });
   device->streams().keep_in_graph(stream, token);
   const std::lock_guard lock(mutex_);
   in_graphs_.push_back({std::move(holdings), token});
 }
 
 bool Keeper::tidy(bool thorough) {
-  if (!has_queued_ && !graphs_->one_gone) {
+  if (!has_queued_ && !*graph_gone_) {
     return false;
   }
-  const BesideCaptures beside(device->runtime());
   const std::lock_guard lock(mutex_);
   const size_t before = queued_.size() + in_graphs_.size();
   while (!queued_.empty() && queued_.front().second->passed()) {
@@ -51,7 +65,7 @@ bool Keeper::tidy(bool thorough) {
   if (thorough) {
     queued_.remove_if([](const auto &entry) { return entry.second->passed(); });
   }
-  if (graphs_->one_gone && graphs_->one_gone.exchange(false)) {
+  if (*graph_gone_ && graph_gone_->exchange(false)) {
     in_graphs_.remove_if([](const InGraph &entry) { return entry.token.expired(); });
   }
   has_queued_ = !queued_.empty();

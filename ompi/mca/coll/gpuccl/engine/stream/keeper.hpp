@@ -2,7 +2,8 @@
 // is gone. It lets go only in the program's threads. Thread-safe.
 #pragma once
 
-#include "memory/pool.hpp"
+#include "kernels/stream/program.hpp"
+#include "transport/inbox.hpp"
 
 #include <atomic>
 #include <list>
@@ -12,17 +13,23 @@ namespace gpuccl::stream {
 
 using Holdings = std::vector<std::shared_ptr<void>>;
 
+struct GateHandle {
+  std::shared_ptr<Gate> on_host;
+  Gate *for_kernels;
+};
+
 class Keeper {
 public:
   explicit Keeper(std::shared_ptr<Device> on) : device(std::move(on)), pinned_(device) {}
 
   /// It comes back for another use when it is dropped.
   std::shared_ptr<StreamEvent> event();
-  std::shared_ptr<PoolBlock> pinned(size_t bytes);
+  std::shared_ptr<PoolBlock> pinned(size_t bytes) { return pinned_.take(bytes); }
+  /// A thread polls it, so it is in memory that a reset of the GPU does not take away.
+  GateHandle gate();
 
   void keep(Holdings holdings, std::shared_ptr<StreamEvent> end);
   void keep_in_graph(Holdings holdings, Stream stream);
-  [[nodiscard]] bool has_graphs() const { return graphs_->live > 0; }
   /// Whether it has let go of anything. Unless `thorough`, it stops at the first event that has not
   /// passed.
   bool tidy(bool thorough);
@@ -37,9 +44,12 @@ private:
     std::shared_ptr<Device> device;
     std::vector<std::unique_ptr<StreamEvent>> events;
   };
-  struct Graphs {
-    std::atomic<int> live = 0;
-    std::atomic<bool> one_gone = false;
+  struct Gates {
+    std::mutex mutex;
+    std::shared_ptr<Device> device;
+    std::list<PinnedSegment> pages;
+    /// For the host and for kernels.
+    std::vector<std::pair<Gate *, Gate *>> spare;
   };
   struct InGraph {
     Holdings holdings;
@@ -47,7 +57,8 @@ private:
   };
 
   std::shared_ptr<Spares> spares_{new Spares{{}, device, {}}};
-  std::shared_ptr<Graphs> graphs_ = std::make_shared<Graphs>();
+  std::shared_ptr<Gates> gates_{new Gates{{}, device, {}, {}}};
+  std::shared_ptr<std::atomic<bool>> graph_gone_ = std::make_shared<std::atomic<bool>>(false);
   std::atomic<bool> has_queued_ = false;
   std::mutex mutex_;
   Pool pinned_;

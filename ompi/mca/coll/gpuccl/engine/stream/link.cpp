@@ -110,7 +110,7 @@ void Link::introduce() {
   mine_.crowd = divide_up(host.local_size, device_.runtime().device_count());
   mine_.backend = device_.runtime().backend();
   mine_.time_sliced = facts.time_sliced;
-  mine_.zero_copy = settings.zero_copy;
+  mine_.zero_copy = settings.zero_copy != ZeroCopy::nowhere;
   mine_.threads = host.threads;
 }
 
@@ -151,8 +151,9 @@ void Link::offer() {
   if (!counters_) {
     counters_.emplace(device_, sizeof(Counters));
   }
-  inbox_.emplace(device_, stream_.get(), inbox_bytes() + sizeof(Proofs), transport_ == arena);
-  mine_.inbox = ranks_.size() > 1 ? inbox_->offer() : Inbox::Address{};
+  inbox_.emplace(sentry_.process.station, device_, stream_.get(), inbox_bytes() + sizeof(Proofs),
+                 transport_ == arena);
+  mine_.inbox = inbox_->address();
   crew_.counters = reinterpret_cast<Counters *>(counters_->get());
   crew_.inbox = inbox_->data();
 }

@@ -11,7 +11,6 @@ char *Scratch::take(size_t bytes) {
   bytes = round_up<size_t>(bytes, 256);
   if (blocks_.empty() || used_ + bytes > bytes_) {
     const size_t grown = std::max({bytes, bytes_ + bytes_ / 2, size_t{64} << 10});
-    const BesideCaptures beside(device_.runtime());
     fault_point(Fault::allocate);
     blocks_.emplace_back(device_, grown, kind_);
     bytes_ = grown;

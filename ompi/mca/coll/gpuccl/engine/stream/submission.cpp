@@ -73,7 +73,6 @@ void Submission::give_up(const Error &error) {
   for (const Request *request : requests_) {
     request->endpoint->sentry.fail(error);
   }
-  const BesideCaptures beside(keeper_.device->runtime());
   std::ranges::for_each(new_links_, &Link::undo);
 }
 
@@ -106,7 +105,6 @@ void Submission::find_ways() {
 
 void Submission::connect() {
   for (Link *link : new_links_) {
-    const BesideCaptures beside(keeper_.device->runtime());
     const auto settled = [&] {
       throw_if_failed();
       std::ranges::for_each(new_links_, &Link::connect);
@@ -129,9 +127,9 @@ void Submission::write_jobs(std::span<const Request *const> requests) {
   std::shared_ptr<Errand> errand;
   const auto errand_for = [&](const Link &link) -> Errand & {
     link.require_threads();
-    return *(errand = errand ? errand
-                             : std::make_shared<Errand>(steward_.aside(), endpoint,
-                                                        keeper_.pinned(sizeof(Gate))));
+    return *(errand = errand
+                          ? errand
+                          : std::make_shared<Errand>(steward_.aside(), endpoint, keeper_.gate()));
   };
   std::pmr::vector<const Request *> rounds(&memory_);
   std::vector<Post> mail;
@@ -176,7 +174,7 @@ void Submission::write_jobs(std::span<const Request *const> requests) {
   }
   if (errand != nullptr) {
     errand->in_graph = state_.capture != 0;
-    writer_.add_gate(*endpoint, errand->gate());
+    writer_.add_gate(*endpoint, errand->gate_for_kernels());
     holdings_.push_back(steward_.take(errand));
   }
   if (state_.capture != 0) {

@@ -7,6 +7,7 @@
 #include "device/cpu/guarded_memory.hpp"
 #include "device/roctx.hpp"
 #include "kernels/signal.hpp"
+#include "kernels/strides.hpp"
 
 #include <cstdlib>
 #include <cstring>
@@ -18,16 +19,18 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::align_val_t page_alignment{page_bytes};
-
 class CpuRuntime final : public Runtime {
 public:
   [[nodiscard]] Backend backend() const override { return Backend::cpu; }
   int device_count() override { return 1; }
   Wiring wiring(int /*ordinal*/) override { return {}; }
   std::unique_ptr<Device> open(int ordinal, void *context) override;
-  Location current() override { return {.runtime = this}; }
+  Location current(Stream /*stream*/) override { return {.runtime = this}; }
   void make_current(int /*ordinal*/) override {}
+  bool default_stream_idle(const Location & /*place*/) override {
+    return default_stream_reached(Clock::now());
+  }
+  std::unique_ptr<StreamMark> mark_default_stream(const Location &place) override;
   int allow_all_calls() override { return 0; }
   void restore_calls(int /*before*/) override {}
   uint64_t begin_range(const char *name) override { return roctx::begin_range(name); }
@@ -54,7 +57,7 @@ public:
     const char *from = memory.unguard(copy.from);
     char *to = memory.unguard(copy.to);
     for (size_t row = 0; row < copy.rows; ++row) {
-      std::memcpy(to + row * copy.stride, from + row * copy.stride, copy.bytes);
+      std::memcpy(to + row * copy.to_stride, from + row * copy.from_stride, copy.bytes);
     }
   }
 
@@ -98,11 +101,6 @@ CpuRuntime &instance() {
 class CpuMark final : public StreamMark {
 public:
   bool passed() override { return instance().default_stream_reached(made_); }
-  void hold_aside_queue() override {
-    while (!passed()) {
-      std::this_thread::yield();
-    }
-  }
 
 private:
   Clock::time_point made_ = Clock::now();
@@ -110,9 +108,8 @@ private:
 
 class CpuCopies final : public CopyEngine {
 public:
-  void copy(const char *from, char *to, size_t bytes) override {
-    instance().copy_now({from, to, bytes});
-  }
+  void copy(const StridedCopy &copy) override { instance().copy_now(copy); }
+  bool idle() override { return true; }
   void write_after(uint64_t *word, uint64_t value) override { release(word, value); }
 };
 
@@ -120,23 +117,24 @@ class CpuDevice final : public Device {
 public:
   [[nodiscard]] Runtime &runtime() const override { return instance(); }
   [[nodiscard]] const DeviceFacts &facts() const override { return facts_; }
+  [[nodiscard]] Location place() const override { return instance().current(nullptr); }
   [[nodiscard]] bool alive() const override { return true; }
   [[nodiscard]] bool holds(const Location &location) const override {
     return location.runtime == &instance();
   }
 
   char *allocate(size_t bytes, MemoryKind kind) override {
-    return kind == MemoryKind::pinned ? new (page_alignment) char[bytes]
+    return kind == MemoryKind::pinned ? memory_.allocate_pinned(bytes)
                                       : memory_.allocate(bytes, kind);
   }
   void deallocate(char *memory, MemoryKind kind) noexcept override {
-    kind == MemoryKind::pinned ? operator delete[](memory, page_alignment)
-                               : memory_.deallocate(memory);
+    kind == MemoryKind::pinned ? memory_.deallocate_pinned(memory) : memory_.deallocate(memory);
   }
   int64_t free_bytes() override {
     return static_cast<int64_t>(facts_.memory_bytes) - static_cast<int64_t>(memory_.bytes_in_use());
   }
 
+  [[nodiscard]] bool may_leak_exports() const override { return true; }
   bool exportable(const Location &location) override { return memory_.is_plain(location.base); }
   IpcHandle export_memory(char *base) override {
     if (!memory_.is_plain(base)) {
@@ -144,12 +142,12 @@ public:
     }
     const SegmentAddress address = memory_.segment_of(base);
     IpcHandle handle{};
-    std::memcpy(handle.data(), &address, sizeof address);
+    std::memcpy(handle.bytes.data(), &address, sizeof address);
     return handle;
   }
   char *import_memory(const IpcHandle &handle) override {
     SegmentAddress address{};
-    std::memcpy(&address, handle.data(), sizeof address);
+    std::memcpy(&address, handle.bytes.data(), sizeof address);
     return memory_.import_segment(address);
   }
   void close_import(char *mapping) noexcept override {
@@ -160,10 +158,7 @@ public:
   void unpin(char * /*host*/) noexcept override {}
   NicView show_to_nic(char *base, size_t /*bytes*/) override { return {memory_.unguard(base)}; }
 
-  bool default_stream_idle() override { return CpuMark().passed(); }
-  std::unique_ptr<StreamMark> mark_default_stream() override { return std::make_unique<CpuMark>(); }
-
-  void prepare(Reduction /*reduction*/) override {}
+  void load_kernels() override {}
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {
     wait_in(completion.queue());
     run(reduction, unguarded(batch));
@@ -180,7 +175,6 @@ public:
     }
     release(&completion.tickets->finished, completion.ticket);
   }
-  void prepare_executor(Protocol /*protocol*/) override {}
   void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
     wait_in(completion.queue());
     if (!run(unguarded(execution, memory_))) {
@@ -203,12 +197,26 @@ private:
   CpuCopies copies_;
   DeviceFacts facts_{.name = "CPU back end",
                      .identity = 1,
-                     .memory_bytes = size_t{8} << 30,
+                     .memory_bytes = size_t{16} << 30,
                      .multiprocessors = 32};
 };
 
 std::unique_ptr<Device> CpuRuntime::open(int /*ordinal*/, void * /*context*/) {
   return std::make_unique<CpuDevice>();
+}
+
+std::unique_ptr<StreamMark> CpuRuntime::mark_default_stream(const Location & /*place*/) {
+  return std::make_unique<CpuMark>();
+}
+
+// The block's own first byte may be in other memory than the bytes that move.
+void unguard_scattered(uint64_t *words) {
+  Scattered block{};
+  std::memcpy(&block, words, sizeof block);
+  block.strides.table =
+      reinterpret_cast<const Piece *>(unguard(reinterpret_cast<const char *>(block.strides.table)));
+  block.address += unguard(block.at(0)) - block.at(0);
+  std::memcpy(words, &block, sizeof block);
 }
 
 } // namespace
@@ -222,8 +230,18 @@ void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds d
 char *unguard(const char *address) { return instance().memory.unguard(address); }
 
 Batch unguarded(Batch batch) {
-  for (uint64_t &word : std::span(batch.words, batch.word_count)) {
-    word = reinterpret_cast<uint64_t>(unguard(same_bits<const char *>(word)));
+  for (const Move &move : std::span(batch.moves, batch.move_count)) {
+    uint64_t *const words = batch.words + move.first_word;
+    const auto shape = static_cast<Shape>(move.shape);
+    if (shape == Shape::scattered) {
+      unguard_scattered(words);
+      unguard_scattered(words + scattered_words);
+      continue;
+    }
+    for (int index = 0; index < move.sources + move.targets; ++index) {
+      uint64_t &word = words[transposes(shape) ? 2 * index : index];
+      word = reinterpret_cast<uint64_t>(unguard(same_bits<const char *>(word)));
+    }
   }
   return batch;
 }

@@ -1,4 +1,4 @@
-// The CPU back end: one device of 8 GiB that all processes on the node share.
+// The CPU back end: one device of 16 GiB that all processes on the node share.
 #pragma once
 
 #include "device/device.hpp"

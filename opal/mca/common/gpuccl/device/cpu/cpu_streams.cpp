@@ -116,9 +116,9 @@ public:
     WorkStream::of(stream).add([program, blocks] { run_blocks(program, blocks); });
   }
   void launch(Stream stream, const Batch &batch, const uint64_t *guard) override {
-    WorkStream::of(stream).add([real = unguarded(batch), guard = ThreadTeam::reach(guard)] {
+    WorkStream::of(stream).add([batch, guard = ThreadTeam::reach(guard)] {
       if (guard == nullptr || acquire(guard) == 0) {
-        run_quickly({}, real);
+        run_quickly({}, unguarded(batch));
       }
     });
   }

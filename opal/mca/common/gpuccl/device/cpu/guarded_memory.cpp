@@ -6,7 +6,10 @@ namespace gpuccl::cpu {
 
 char *GuardedMemory::allocate(size_t bytes, MemoryKind kind) {
   auto segment = std::make_unique<SharedSegment>("gpuccl-device", bytes);
-  void *guarded = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  // At one distance from its bytes, so that a datatype may join several allocations.
+  const uintptr_t wanted = reinterpret_cast<uintptr_t>(segment->data()) - (uintptr_t{1} << 39);
+  void *guarded =
+      mmap(same_bits<void *>(wanted), bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (guarded == MAP_FAILED) {
     throw DeviceError("the CPU back end is out of address space");
   }
@@ -18,9 +21,25 @@ char *GuardedMemory::allocate(size_t bytes, MemoryKind kind) {
 
 void GuardedMemory::deallocate(char *guarded) {
   const std::lock_guard lock(mutex_);
-  const size_t bytes = entries_.extract(guarded).mapped().segment->address().bytes;
+  const auto entry = entries_.extract(guarded);
+  const size_t bytes = entry.mapped().segment->address().bytes;
+  entry.mapped().segment->discard();
   munmap(guarded, bytes);
   bytes_in_use_ -= bytes;
+}
+
+char *GuardedMemory::allocate_pinned(size_t bytes) {
+  char *const memory = new (std::align_val_t{page_bytes}) char[bytes];
+  const std::lock_guard lock(mutex_);
+  pinned_.emplace(memory, bytes);
+  ++pinned_count_;
+  return memory;
+}
+
+void GuardedMemory::deallocate_pinned(char *memory) {
+  const std::lock_guard lock(mutex_);
+  pinned_count_ -= pinned_.erase(memory);
+  operator delete[](memory, std::align_val_t{page_bytes});
 }
 
 const GuardedMemory::Entries::value_type *GuardedMemory::find(const char *address) const {
@@ -33,13 +52,19 @@ const GuardedMemory::Entries::value_type *GuardedMemory::find(const char *addres
 }
 
 Location GuardedMemory::locate(const void *address) const {
-  if (bytes_in_use_ == 0) {
+  if (bytes_in_use_ == 0 && pinned_count_ == 0) {
     return {};
   }
   const std::lock_guard lock(mutex_);
   const auto *entry = find(static_cast<const char *>(address));
   if (entry == nullptr) {
-    return {};
+    const auto after = pinned_.upper_bound(static_cast<const char *>(address));
+    if (after == pinned_.begin()) {
+      return {};
+    }
+    const auto &[base, bytes] = *std::prev(after);
+    return address < base + bytes ? Location{.base = base, .bytes = bytes, .pinned = true}
+                                  : Location{};
   }
   return {.allocation = entry->second.id,
           .base = entry->first,

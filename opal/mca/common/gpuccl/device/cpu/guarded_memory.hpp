@@ -15,9 +15,12 @@ class GuardedMemory {
 public:
   char *allocate(size_t bytes, MemoryKind kind);
   void deallocate(char *guarded);
+  /// Host memory that locate() knows.
+  char *allocate_pinned(size_t bytes);
+  void deallocate_pinned(char *memory);
   [[nodiscard]] size_t bytes_in_use() const { return bytes_in_use_; }
 
-  /// The result lacks its runtime, and has no base if the address is not guarded.
+  /// The result lacks its runtime, and has no base if the address is not this memory's.
   [[nodiscard]] Location locate(const void *address) const;
   [[nodiscard]] bool is_plain(char *guarded) const;
   [[nodiscard]] SegmentAddress segment_of(char *guarded) const;
@@ -39,6 +42,8 @@ private:
 
   mutable std::mutex mutex_;
   Entries entries_;
+  std::map<char *, size_t, std::less<>> pinned_;
+  std::atomic<size_t> pinned_count_ = 0;
   std::map<char *, std::unique_ptr<SharedSegment>> imports_;
   uint64_t last_id_ = 0;
   std::atomic<size_t> bytes_in_use_ = 0;

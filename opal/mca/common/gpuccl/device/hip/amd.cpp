@@ -4,8 +4,11 @@
 #include <algorithm>
 #include <cstdio>
 #include <dlfcn.h>
+#include <filesystem>
+#include <fstream>
 #include <functional>
 #include <hsa/hsa_ext_amd.h>
+#include <map>
 #include <mutex>
 #include <vector>
 
@@ -70,31 +73,40 @@ struct Attributes {
   [[nodiscard]] bool foreign() const { return bytes == SIZE_MAX; }
 };
 
-/// Negative if HIP does not show that GPU.
+/// HIP's number for it, or 0 if HIP does not show that GPU.
 int ordinal_of(hsa_agent_t gpu) {
+  thread_local std::pair<uint64_t, int> last{};
+  if (last.first == gpu.handle) {
+    return last.second;
+  }
   const auto place = fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_BDFID);
   std::array<char, 32> bus{};
   std::snprintf(bus.data(), bus.size(), "%04x:%02x:%02x.%x",
                 fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_DOMAIN), place >> 8 & 0xff,
                 place >> 3 & 0x1f, place & 7);
   const bool had_error = hipPeekAtLastError() != hipSuccess;
-  int ordinal = -1;
+  int ordinal = 0;
   static_cast<void>(hipDeviceGetByPCIBusId(&ordinal, bus.data()));
   forget_own_error(had_error);
+  last = {gpu.handle, ordinal};
   return ordinal;
 }
 
-Pointer describe_foreign(const void *address, uint64_t allocation) {
+bool is_on_gpu(const hsa_amd_pointer_info_t &info) {
+  return info.type != HSA_EXT_POINTER_TYPE_UNKNOWN && info.agentOwner.handle != 0 &&
+         fact_of<hsa_device_type_t>(info.agentOwner, HSA_AGENT_INFO_DEVICE) == HSA_DEVICE_TYPE_GPU;
+}
+
+/// Such memory is never exported, so its address may serve as its id.
+Location describe_foreign(const void *address) {
   const hsa_amd_pointer_info_t info = hsa_pointer(address);
-  if (info.type == HSA_EXT_POINTER_TYPE_UNKNOWN || info.agentOwner.handle == 0 ||
-      fact_of<hsa_device_type_t>(info.agentOwner, HSA_AGENT_INFO_DEVICE) != HSA_DEVICE_TYPE_GPU) {
+  if (!is_on_gpu(info)) {
     return {};
   }
-  return {{.ordinal = std::max(ordinal_of(info.agentOwner), 0),
-           .allocation = allocation,
-           .base = static_cast<char *>(info.agentBaseAddress),
-           .bytes = info.sizeInBytes},
-          true};
+  return {.ordinal = ordinal_of(info.agentOwner),
+          .allocation = ~reinterpret_cast<uint64_t>(info.agentBaseAddress),
+          .base = static_cast<char *>(info.agentBaseAddress),
+          .bytes = info.sizeInBytes};
 }
 
 bool over_pcie(hsa_agent_t from, hsa_agent_t to) {
@@ -122,6 +134,13 @@ const Backend backend = Backend::hip;
 // Pinned memory outlives the reset of one GPU among several.
 const MemoryKind anchor_kind = MemoryKind::plain;
 const bool needs_event_to_see_peers = true;
+const bool may_leak_exports = true;
+const bool event_queries_spoil_captures = true;
+
+hipStreamCaptureMode exchange_capture_mode(hipStreamCaptureMode mode) {
+  static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
+  return mode;
+}
 
 Scope::Scope(const Place &place) : had_error_(hipPeekAtLastError() != hipSuccess) {
   switched_ = hipGetDevice(&previous_.ordinal) == hipSuccess &&
@@ -129,33 +148,43 @@ Scope::Scope(const Place &place) : had_error_(hipPeekAtLastError() != hipSuccess
 }
 
 Scope::~Scope() {
+  exchange_capture_mode(capture_mode_);
   if (switched_) {
     static_cast<void>(hipSetDevice(previous_.ordinal));
   }
   forget_own_error(had_error_);
 }
 
-Place current() {
-  Place place{};
+// A thread that has chosen no GPU is told that it has GPU 0.
+Location current(hipStream_t /*stream*/) {
+  Location place;
   GPUCCL_HIP(hipGetDevice, &place.ordinal);
+  place.on_any_gpu = place.ordinal == 0;
   return place;
 }
 
 Place resolve(Place place) { return place; }
 
-Pointer describe(const void *address) {
+Location describe(const void *address) {
   if (!runtime_started()) {
     return {};
   }
   const Attributes attributes(address);
-  if (attributes.foreign()) {
-    return describe_foreign(address, attributes.allocation);
+  if (attributes.allocation == 0 || attributes.foreign()) {
+    return describe_foreign(address);
   }
-  return {{.ordinal = static_cast<int>(attributes.ordinal),
-           .allocation = attributes.allocation,
-           .base = static_cast<char *>(attributes.base),
-           .bytes = attributes.bytes},
-          attributes.on_device()};
+  Location location{.ordinal = static_cast<int>(attributes.ordinal),
+                    .allocation = attributes.allocation,
+                    .base = static_cast<char *>(attributes.base),
+                    .bytes = attributes.bytes,
+                    .pinned = !attributes.on_device(),
+                    .on_any_gpu = !attributes.on_device() || attributes.managed != 0};
+  // HIP says that every __device__ variable is on GPU 0.
+  if (location.ordinal == 0 && !location.on_any_gpu) {
+    const hsa_amd_pointer_info_t info = hsa_pointer(address);
+    location.ordinal = is_on_gpu(info) ? ordinal_of(info.agentOwner) : 0;
+  }
+  return location;
 }
 
 // HIP cannot tell mapped virtual memory from plain memory, and exporting the first is fatal.
@@ -166,23 +195,47 @@ bool is_plain_allocation(const Location &location) {
          attributes.managed == 0 && !attributes.foreign();
 }
 
-// A kernel must be able to write back and drop its GPU's L2 cache, and peers' accesses probe that
-// cache only on xGMI. A GPU that is hidden from this process has no agent.
-const char *why_incoherent(const void *own, const void *mapping) {
+// The others cannot write back and drop their L2 cache in a kernel, and need a flush of the HDP.
+bool is_coherent(const void *own) {
+  const auto name = fact_of<std::array<char, 64>>(hsa_pointer(own).agentOwner, HSA_AGENT_INFO_NAME);
+  const std::string_view architecture = name.data();
+  return architecture == "gfx90a" || architecture.starts_with("gfx94") ||
+         architecture.starts_with("gfx95");
+}
+
+// The driver's list has every GPU, whatever ROCR_VISIBLE_DEVICES hides.
+uint64_t hive_of(const void *own) {
+  const hsa_agent_t gpu = hsa_pointer(own).agentOwner;
+  std::error_code error;
+  for (const auto &node :
+       std::filesystem::directory_iterator("/sys/class/kfd/kfd/topology/nodes", error)) {
+    std::map<std::string, uint64_t> properties;
+    std::ifstream file(node.path() / "properties");
+    for (std::string name; file >> name;) {
+      file >> properties[name];
+    }
+    if (properties["location_id"] == fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_BDFID) &&
+        properties["domain"] == fact_of<uint32_t>(gpu, HSA_AMD_AGENT_INFO_DOMAIN)) {
+      return properties["hive_id"];
+    }
+  }
+  return 0;
+}
+
+// Peers' accesses probe a GPU's L2 cache only on xGMI. A GPU that is hidden has no agent.
+const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive) {
   const hsa_agent_t gpu = hsa_pointer(own).agentOwner;
   const hsa_agent_t peer = hsa_pointer(mapping).agentOwner;
   if (gpu.handle == peer.handle) {
     return nullptr;
   }
-  const auto name = fact_of<std::array<char, 64>>(gpu, HSA_AGENT_INFO_NAME);
-  const std::string_view architecture = name.data();
-  if (architecture != "gfx90a" && !architecture.starts_with("gfx94") &&
-      !architecture.starts_with("gfx95")) {
+  if (!is_coherent(own)) {
     return "this GPU's cache is not coherent with other GPUs' memory";
   }
-  return peer.handle != 0 && over_pcie(gpu, peer)
-             ? "the caches of AMD GPUs are not coherent over PCIe"
-             : nullptr;
+  if (peer.handle == 0) {
+    return in_one_hive ? nullptr : "a hidden GPU is not known to be on xGMI with this one";
+  }
+  return over_pcie(gpu, peer) ? "the caches of AMD GPUs are not coherent over PCIe" : nullptr;
 }
 
 void describe_link(int from, int to, Wiring::Neighbour &neighbour) {
@@ -202,13 +255,24 @@ void complete(int ordinal, Wiring &wiring) {
   name.substr(0, name.find(':')).copy(wiring.architecture.data(), wiring.architecture.size() - 1);
 }
 
-// With the bus id, since cards without a serial number all have one UUID.
-uint64_t identity(int ordinal) {
+// Cards without a serial number all have one UUID, and before HIP 6.2 the partitions of one card
+// have one bus id too. The driver's id tells those apart, and HSA has had it since before the
+// MI300.
+uint64_t identity(int ordinal, const void *own) {
+  constexpr int driver_uid = 0xA112;
   std::array<char, 32> bus{};
   GPUCCL_HIP(hipDeviceGetPCIBusId, bus.data(), bus.size(), ordinal);
   hipUUID uuid{};
   GPUCCL_HIP(hipDeviceGetUuid, &uuid, ordinal);
-  return std::hash<std::string>{}(bus.data() + std::string(uuid.bytes, sizeof uuid.bytes));
+  return std::hash<std::string>{}(bus.data() + std::string(uuid.bytes, sizeof uuid.bytes)) ^
+         fact_of<uint32_t>(hsa_pointer(own).agentOwner, driver_uid);
+}
+
+size_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  GPUCCL_HIP(hipMemGetInfo, &free, &total);
+  return free;
 }
 
 bool time_sliced(int /*ordinal*/) { return false; }
@@ -259,7 +323,9 @@ void *load_kernel(const void *entry) {
 }
 
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream) {
-  GPUCCL_HIP(hipLaunchKernel, kernel, dim3(blocks), dim3(threads), arguments, 0, stream);
+  GPUCCL_HIP(hipLaunchKernel, kernel,
+             dim3(std::min(blocks, most_row_blocks), divide_up(blocks, most_row_blocks)),
+             dim3(threads), arguments, 0, stream);
 }
 
 bool can_start_early(const void * /*entry*/) { return false; }

@@ -5,6 +5,11 @@
 
 #include <hip/hip_runtime_api.h>
 
+// HIP defines this away for the host's compiler, and libstdc++ uses it as an attribute.
+#if !defined(__HIPCC__)
+#undef __noinline__
+#endif
+
 #else
 
 #include <cuda_runtime_api.h>
@@ -14,6 +19,7 @@
 #define hipDeviceProp_t cudaDeviceProp
 #define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipErrorNotReady cudaErrorNotReady
+#define hipErrorStreamCaptureImplicit cudaErrorStreamCaptureImplicit
 #define hipError_t cudaError_t
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDestroy cudaEventDestroy
@@ -54,7 +60,6 @@
 #define hipMallocAsync cudaMallocAsync
 #define hipMallocManaged cudaMallocManaged
 #define hipMemAttachGlobal cudaMemAttachGlobal
-#define hipMemGetInfo cudaMemGetInfo
 #define hipMemcpy2DAsync cudaMemcpy2DAsync
 #define hipMemcpyAsync cudaMemcpyAsync
 #define hipMemcpyDefault cudaMemcpyDefault
@@ -67,16 +72,17 @@
 #define hipStreamCaptureStatus cudaStreamCaptureStatus
 #define hipStreamCaptureStatusNone cudaStreamCaptureStatusNone
 #define hipStreamCreateWithFlags cudaStreamCreateWithFlags
+#define hipStreamDefault cudaStreamDefault
 #define hipStreamDestroy cudaStreamDestroy
 #define hipStreamEndCapture cudaStreamEndCapture
 #define hipStreamGetCaptureInfo cudaStreamGetCaptureInfo
+#define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamQuery cudaStreamQuery
 #define hipStreamSynchronize cudaStreamSynchronize
 #define hipStreamWaitEvent cudaStreamWaitEvent
 #define hipStream_t cudaStream_t
 #define hipSuccess cudaSuccess
-#define hipThreadExchangeStreamCaptureMode cudaThreadExchangeStreamCaptureMode
 
 #endif
 

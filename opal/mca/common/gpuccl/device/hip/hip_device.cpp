@@ -5,9 +5,7 @@
 #include "kernels/entries.hpp"
 #include "kernels/solo_plan.hpp"
 
-#include <mutex>
 #include <optional>
-#include <vector>
 
 namespace gpuccl::hip {
 namespace {
@@ -15,59 +13,17 @@ namespace {
 using vendor::Place;
 using vendor::Scope;
 
-/// Events that marks have given back, since making one takes longer than using it.
-struct SpareEvents {
-  std::mutex mutex;
-  std::vector<hipEvent_t> events;
-};
-
-class EventMark final : public StreamMark {
-public:
-  EventMark(const Place &place, hipStream_t aside, SpareEvents &spare)
-      : place_(place), aside_(aside), spare_(spare) {
-    const std::lock_guard lock(spare.mutex);
-    if (spare.events.empty()) {
-      GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
-    } else {
-      event_ = spare.events.back();
-      spare.events.pop_back();
-    }
-  }
-  EventMark(const EventMark &) = delete;
-  EventMark &operator=(const EventMark &) = delete;
-  ~EventMark() override {
-    const std::lock_guard lock(spare_.mutex);
-    spare_.events.push_back(event_);
-  }
-
-  void record(hipStream_t stream) { GPUCCL_HIP(hipEventRecord, event_, stream); }
-  bool passed() override {
-    const Scope scope(place_);
-    return is_done(hipEventQuery(event_), "the default stream's work");
-  }
-  void hold_aside_queue() override {
-    const Scope scope(place_);
-    GPUCCL_HIP(hipStreamWaitEvent, aside_, event_, 0);
-  }
-
-private:
-  Place place_;
-  hipStream_t aside_;
-  SpareEvents &spare_;
-  hipEvent_t event_ = nullptr;
-};
-
 class HipDevice final : public Device {
 public:
   HipDevice(Runtime &runtime, const Place &place) : runtime_(runtime), place_(place) {}
   HipDevice(const HipDevice &) = delete;
   HipDevice &operator=(const HipDevice &) = delete;
   ~HipDevice() override {
-    for (hipEvent_t event : spare_.events) {
-      give_back([&] { return hipEventDestroy(event); });
+    streams_.reset();
+    give_back([&] { return fence_ != nullptr ? hipEventDestroy(fence_) : hipSuccess; });
+    for (hipStream_t stream : {stream_, stand_in_, copies_ ? copies_->stream() : nullptr}) {
+      give_back([&] { return stream != nullptr ? hipStreamDestroy(stream) : hipSuccess; });
     }
-    give_back([&] { return stream_ != nullptr ? hipStreamDestroy(stream_) : hipSuccess; });
-    give_back([&] { return copies_ ? hipStreamDestroy(copies_->stream()) : hipSuccess; });
     HipDevice::deallocate(anchor_, vendor::anchor_kind);
   }
 
@@ -76,27 +32,34 @@ public:
     const Scope scope(place_);
     hipDeviceProp_t properties{};
     GPUCCL_HIP(hipGetDeviceProperties, &properties, place_.ordinal);
+    anchor_ = allocate(1, vendor::anchor_kind);
+    anchor_allocation_ = vendor::describe(anchor_).allocation;
     facts_ = {.name = properties.name,
               .ordinal = place_.ordinal,
-              .identity = vendor::identity(place_.ordinal),
+              .identity = vendor::identity(place_.ordinal, anchor_),
               .memory_bytes = properties.totalGlobalMem,
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
-              .time_sliced = vendor::time_sliced(place_.ordinal)};
-    anchor_ = allocate(1, vendor::anchor_kind);
-    anchor_allocation_ = vendor::describe(anchor_).location.allocation;
+              .time_sliced = vendor::time_sliced(place_.ordinal),
+              .coherent = vendor::is_coherent(anchor_)};
+    hive_ = vendor::hive_of(anchor_);
     stream_ = vendor::make_own_stream();
+    copies_.emplace(place_, facts_.time_sliced);
+    GPUCCL_HIP(hipEventCreateWithFlags, &fence_, hipEventDisableTiming);
   }
 
   [[nodiscard]] Runtime &runtime() const override { return runtime_; }
   [[nodiscard]] const DeviceFacts &facts() const override { return facts_; }
+  [[nodiscard]] Location place() const override {
+    return {.runtime = &runtime_, .ordinal = place_.ordinal, .context = place_.context};
+  }
   [[nodiscard]] bool holds(const Location &location) const override {
-    return location.runtime == &runtime_ && location.ordinal == place_.ordinal &&
-           (location.context == nullptr || location.context == place_.context);
+    const bool here = location.ordinal == place_.ordinal &&
+                      (location.context == nullptr || location.context == place_.context);
+    return location.runtime == &runtime_ && (here || location.on_any_gpu);
   }
   // A reset takes the anchor with it, and asking about an address is safe at any time.
   [[nodiscard]] bool alive() const override {
-    return anchor_ != nullptr &&
-           vendor::describe(anchor_).location.allocation == anchor_allocation_;
+    return anchor_ != nullptr && vendor::describe(anchor_).allocation == anchor_allocation_;
   }
 
   char *allocate(size_t bytes, MemoryKind kind) override {
@@ -127,12 +90,10 @@ public:
   }
   int64_t free_bytes() override {
     const Scope scope(place_);
-    size_t free = 0;
-    size_t total = 0;
-    GPUCCL_HIP(hipMemGetInfo, &free, &total);
-    return static_cast<int64_t>(free);
+    return static_cast<int64_t>(vendor::free_bytes());
   }
 
+  [[nodiscard]] bool may_leak_exports() const override { return vendor::may_leak_exports; }
   bool exportable(const Location &location) override {
     return vendor::is_plain_allocation(location);
   }
@@ -140,15 +101,17 @@ public:
     const Scope scope(place_);
     hipIpcMemHandle_t handle{};
     GPUCCL_HIP(hipIpcGetMemHandle, &handle, base);
-    return same_bits<IpcHandle>(handle);
+    return {same_bits<decltype(IpcHandle::bytes)>(handle), hive_};
   }
   char *import_memory(const IpcHandle &handle) override {
     const Scope scope(place_);
     void *mapping = nullptr;
-    GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle),
+    GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle.bytes),
                hipIpcMemLazyEnablePeerAccess);
-    if (const char *why = vendor::why_incoherent(anchor_, mapping)) {
-      dispose_of_import(static_cast<char *>(mapping));
+    if (const char *why =
+            vendor::why_incoherent(anchor_, mapping, hive_ != 0 && handle.hive == hive_)) {
+      disposal.add(device_page_bytes,
+                   [this, mapping] { close_import(static_cast<char *>(mapping)); });
       throw DeviceError(why);
     }
     return static_cast<char *>(mapping);
@@ -171,24 +134,17 @@ public:
     return vendor::show_to_nic(base, bytes);
   }
 
-  bool default_stream_idle() override {
+  void load_kernels() override {
     const Scope scope(place_);
-    return is_done(hipStreamQuery(nullptr), "the default stream's work");
-  }
-  std::unique_ptr<StreamMark> mark_default_stream() override {
-    const Scope scope(place_);
-    auto mark = std::make_unique<EventMark>(place_, stream_, spare_);
-    mark->record(nullptr);
-    return mark;
-  }
-
-  void prepare(Reduction reduction) override {
-    Kernels &kernels = kernels_.at(reduction.index());
-    if (kernels.batch == nullptr) {
-      const Scope scope(place_);
-      const Entries entries = entries_for(reduction);
-      kernels = {vendor::load_kernel(entries.solo), vendor::load_kernel(entries.batch),
-                 entries.relay != nullptr ? vendor::load_kernel(entries.relay) : nullptr};
+    for (int index = 0; index < reduction_indices; ++index) {
+      if (const Entries entries = entries_for(Reduction::at(index)); entries.batch != nullptr) {
+        kernels_.at(index) = {vendor::load_kernel(entries.solo), vendor::load_kernel(entries.batch),
+                              entries.relay != nullptr ? vendor::load_kernel(entries.relay)
+                                                       : nullptr};
+      }
+    }
+    for (unsigned protocol = 0; protocol < protocols; ++protocol) {
+      executors_.at(protocol) = vendor::load_kernel(entry_for(static_cast<Protocol>(protocol)));
     }
   }
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {
@@ -206,17 +162,11 @@ public:
     return enqueue(completion, kernels_.at(reduction.index()).relay, relay.blocks, relay_threads,
                    &relay, true);
   }
-  void prepare_executor(Protocol protocol) override {
-    if (void *&kernel = executors_.at(static_cast<size_t>(protocol)); kernel == nullptr) {
-      const Scope scope(place_);
-      kernel = vendor::load_kernel(entry_for(protocol));
-    }
-  }
   void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
     return enqueue(completion, executors_.at(static_cast<size_t>(execution.protocol)),
                    execution.lanes, execution.threads, &execution, true);
   }
-  CopyEngine &copy_engine() override { return copies_ ? *copies_ : copies_.emplace(place_); }
+  CopyEngine &copy_engine() override { return *copies_; }
   Streams &streams() override { return *streams_; }
   void check_health() override {
     const Scope scope(place_);
@@ -233,22 +183,36 @@ private:
   void enqueue(Completion completion, void *kernel, unsigned blocks, unsigned threads,
                const void *work, bool reports) {
     const Scope scope(place_);
-    hipStream_t stream = completion.queue() == Queue::aside ? stream_ : nullptr;
+    hipStream_t stream = completion.queue() == Queue::aside ? stream_ : default_stream();
     Completion own = completion;
     own.tickets = reports ? own.tickets : nullptr;
+    own.finishes_in_stream = !reports || !facts_.coherent;
     std::array<void *, 2> arguments{const_cast<void *>(work), &own};
     if (vendor::needs_event_to_see_peers && !reports && !completion.writes_locally) {
-      EventMark(place_, stream_, spare_).record(stream);
+      GPUCCL_HIP(hipEventRecord, fence_, stream);
     }
     vendor::launch(kernel, blocks, threads, arguments.data(), stream);
-    if (!reports) {
+    if (!facts_.coherent) {
+      GPUCCL_HIP(hipEventRecord, fence_, stream);
+    }
+    if (own.finishes_in_stream) {
       vendor::write_in_order(stream, &completion.tickets->finished, completion.ticket);
     }
   }
 
+  hipStream_t default_stream() {
+    if (!vendor::default_stream_is_barred()) {
+      return nullptr;
+    }
+    if (stand_in_ == nullptr) {
+      GPUCCL_HIP(hipStreamCreateWithFlags, &stand_in_, hipStreamDefault);
+    }
+    return stand_in_;
+  }
+
   /// An error here means that the runtime is shutting down, and has freed the thing itself.
   template <class Call> void give_back(Call call) const noexcept {
-    if (alive()) {
+    if (!runtime_.ending && alive()) {
       const Scope scope(place_);
       static_cast<void>(call());
     }
@@ -260,7 +224,11 @@ private:
   char *anchor_ = nullptr;
   uint64_t anchor_allocation_ = 0;
   hipStream_t stream_ = nullptr;
-  SpareEvents spare_;
+  /// For the default stream, while that is barred.
+  hipStream_t stand_in_ = nullptr;
+  /// Recording it writes back and drops the GPU's caches.
+  hipEvent_t fence_ = nullptr;
+  uint64_t hive_ = 0;
   std::array<Kernels, reduction_indices> kernels_{};
   std::array<void *, protocols> executors_{};
   std::optional<StreamCopies> copies_;

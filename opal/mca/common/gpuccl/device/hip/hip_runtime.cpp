@@ -1,5 +1,6 @@
 // The entry point of the GPU plug-in.
 #include "device/hip/hip_device.hpp"
+#include "device/hip/stream_copies.hpp"
 
 #include <algorithm>
 #include <cctype>
@@ -14,10 +15,49 @@ BusId bus_id_of(int ordinal) {
   return id;
 }
 
-hipStreamCaptureMode exchange_mode(hipStreamCaptureMode mode) {
-  static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
-  return mode;
+vendor::Place place_of(const Location &location) {
+  return vendor::resolve({location.ordinal, location.context});
 }
+
+using OwnedStream =
+    std::unique_ptr<std::remove_pointer_t<hipStream_t>, hipError_t (*)(hipStream_t)>;
+
+/// The default stream, or one that stands in for it. Needs a Scope.
+OwnedStream default_stream() {
+  hipStream_t stream = nullptr;
+  if (vendor::default_stream_is_barred()) {
+    GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamDefault);
+  }
+  return {stream, hipStreamDestroy};
+}
+
+class EventMark final : public StreamMark {
+public:
+  explicit EventMark(const vendor::Place &place) : place_(place) {}
+  EventMark(const EventMark &) = delete;
+  EventMark &operator=(const EventMark &) = delete;
+  ~EventMark() override {
+    const vendor::Scope scope(place_);
+    static_cast<void>(hipEventDestroy(event_));
+    stream_.reset();
+  }
+
+  void record() {
+    const vendor::Scope scope(place_);
+    stream_ = default_stream();
+    GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+    GPUCCL_HIP(hipEventRecord, event_, stream_.get());
+  }
+  bool passed() override {
+    const vendor::Scope scope(place_);
+    return is_done(hipEventQuery(event_), "the default stream's work");
+  }
+
+private:
+  vendor::Place place_;
+  OwnedStream stream_{nullptr, hipStreamDestroy};
+  hipEvent_t event_ = nullptr;
+};
 
 class HipRuntime final : public Runtime {
 public:
@@ -44,14 +84,15 @@ public:
   }
 
   Location locate(const void *address) override {
-    vendor::Pointer pointer = vendor::describe(address);
-    pointer.location.runtime = this;
-    return pointer.on_device ? pointer.location : Location{};
+    Location location = vendor::describe(address);
+    location.runtime = location.allocation != 0 ? this : nullptr;
+    return location;
   }
 
-  Location current() override {
-    const vendor::Place place = vendor::current();
-    return {.runtime = this, .ordinal = place.ordinal, .context = place.context};
+  Location current(Stream stream) override {
+    Location place = vendor::current(static_cast<hipStream_t>(stream));
+    place.runtime = this;
+    return place;
   }
 
   void make_current(int ordinal) override { GPUCCL_HIP(hipSetDevice, ordinal); }
@@ -61,19 +102,28 @@ public:
   }
 
   void copy(const Location &location, const StridedCopy &copy) override {
-    const vendor::Scope scope(vendor::resolve({location.ordinal, location.context}));
-    if (copy.rows == 1) {
-      GPUCCL_HIP(hipMemcpyAsync, copy.to, copy.from, copy.bytes, hipMemcpyDefault, nullptr);
-    } else {
-      GPUCCL_HIP(hipMemcpy2DAsync, copy.to, copy.stride, copy.from, copy.stride, copy.bytes,
-                 copy.rows, hipMemcpyDefault, nullptr);
-    }
-    GPUCCL_HIP(hipStreamSynchronize, nullptr);
+    const vendor::Scope scope(place_of(location));
+    const OwnedStream stream = default_stream();
+    enqueue_copy(stream.get(), copy);
+    GPUCCL_HIP(hipStreamSynchronize, stream.get());
   }
 
-  int allow_all_calls() override { return exchange_mode(hipStreamCaptureModeRelaxed); }
+  bool default_stream_idle(const Location &place) override {
+    const vendor::Scope scope(place_of(place));
+    return !vendor::default_stream_is_barred() &&
+           is_done(hipStreamQuery(nullptr), "the default stream's work");
+  }
+  std::unique_ptr<StreamMark> mark_default_stream(const Location &place) override {
+    auto mark = std::make_unique<EventMark>(place_of(place));
+    mark->record();
+    return mark;
+  }
+
+  int allow_all_calls() override {
+    return vendor::exchange_capture_mode(hipStreamCaptureModeRelaxed);
+  }
   void restore_calls(int before) override {
-    exchange_mode(static_cast<hipStreamCaptureMode>(before));
+    vendor::exchange_capture_mode(static_cast<hipStreamCaptureMode>(before));
   }
   uint64_t begin_range(const char *name) override { return vendor::begin_range(name); }
   void end_range(uint64_t range) override { vendor::end_range(range); }
@@ -81,6 +131,14 @@ public:
 
 } // namespace
 } // namespace gpuccl::hip
+
+// The linker sends the plug-in's exit handlers here. They would unload its kernels before those of
+// the program's handlers that are older, and which may still call MPI.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" int __wrap___cxa_atexit(void (* /*handler*/)(void *), void * /*argument*/,
+                                   void * /*library*/) {
+  return 0;
+}
 
 extern "C" __attribute__((visibility("default"))) gpuccl::Runtime *gpuccl_runtime() {
   // Never destroyed: a program may call MPI from an exit handler.

@@ -1,10 +1,12 @@
 #include "device/hip/hip_streams.hpp"
 
 #include "kernels/entries.hpp"
+#include "kernels/signal.hpp"
 #include "kernels/stream/program.hpp"
 
 #include <algorithm>
 #include <mutex>
+#include <span>
 #include <vector>
 
 namespace gpuccl::hip {
@@ -15,13 +17,23 @@ using vendor::Scope;
 
 hipStream_t handle_of(Stream stream) { return static_cast<hipStream_t>(stream); }
 
+/// As in a StreamState. Needs a Scope.
+uint64_t capture_of(Stream stream) {
+  hipStreamCaptureStatus status{};
+  unsigned long long capture = 0;
+  if (vendor::may_be_captured(handle_of(stream))) {
+    GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
+  }
+  return status == hipStreamCaptureStatusNone ? 0 : capture + 1;
+}
+
 /// Gives a handle back to the runtime, unless a reset has taken it.
 template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
   const Device *device;
   Place place;
 
   void operator()(Handle handle) const {
-    if (device->alive()) {
+    if (!device->runtime().ending && device->alive()) {
       const Scope scope(place);
       static_cast<void>(Destroy(handle));
     }
@@ -33,7 +45,10 @@ using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, GiveBack<Handle, De
 
 class HipEvent final : public StreamEvent {
 public:
-  HipEvent(const Device &device, const Place &place) : event_(nullptr, {&device, place}) {
+  /// Where events must not be asked after, streams write to that word of pinned memory instead.
+  HipEvent(const Device &device, const Place &place, std::shared_ptr<uint64_t> word)
+      : event_(nullptr, {&device, place}), word_(std::move(word)),
+        recorded_(word_ != nullptr ? acquire(word_.get()) : 0) {
     const Scope scope(place);
     hipEvent_t event = nullptr;
     GPUCCL_HIP(hipEventCreateWithFlags, &event, hipEventDisableTiming);
@@ -42,6 +57,10 @@ public:
 
   void record(Stream stream) override {
     const Scope scope(event_.get_deleter().place);
+    // First, so that the writes of streams that wait for each other come in order.
+    if (word_ != nullptr && capture_of(stream) == 0) {
+      vendor::write_in_order(handle_of(stream), word_.get(), ++recorded_);
+    }
     GPUCCL_HIP(hipEventRecord, event_.get(), handle_of(stream));
   }
   void hold(Stream stream) override {
@@ -49,12 +68,17 @@ public:
     GPUCCL_HIP(hipStreamWaitEvent, handle_of(stream), event_.get(), 0);
   }
   bool passed() override {
+    if (word_ != nullptr) {
+      return acquire(word_.get()) >= recorded_;
+    }
     const Scope scope(event_.get_deleter().place);
     return is_done(hipEventQuery(event_.get()), "a stream's work");
   }
 
 private:
   Owned<hipEvent_t, hipEventDestroy> event_;
+  std::shared_ptr<uint64_t> word_;
+  uint64_t recorded_;
 };
 
 class HipGraph final : public Graph {
@@ -89,7 +113,15 @@ private:
 
 class HipStreams final : public Streams {
 public:
-  HipStreams(const Device &device, const Place &place) : device_(device), place_(place) {}
+  HipStreams(Device &device, const Place &place) : device_(device), place_(place) {}
+
+  HipStreams(const HipStreams &) = delete;
+  HipStreams &operator=(const HipStreams &) = delete;
+  ~HipStreams() override {
+    for (char *page : pages_) {
+      device_.deallocate(page, MemoryKind::pinned);
+    }
+  }
 
   void prepare() override {
     const std::lock_guard lock(mutex_);
@@ -97,10 +129,8 @@ public:
       const Scope scope(place_);
       copier_ = vendor::load_kernel(entry_for_copies());
       for (int index = 0; index < reduction_indices; ++index) {
-        const Reduction reduction{static_cast<gpuccl_element>(index / GPUCCL_OPERATOR_COUNT),
-                                  static_cast<gpuccl_operator>(index % GPUCCL_OPERATOR_COUNT)};
-        const void *entry = entry_for_lines(reduction);
-        for_lines_.at(reduction.index()) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
+        const void *entry = entry_for_lines(Reduction::at(index));
+        for_lines_.at(index) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
       }
       starts_early_ = vendor::can_start_early(entry_for_streams());
       kernel_ = vendor::load_kernel(entry_for_streams());
@@ -108,13 +138,8 @@ public:
   }
   StreamState state_of(Stream stream) override {
     const Scope scope(place_);
-    hipStreamCaptureStatus status{};
-    unsigned long long capture = 0;
-    if (vendor::may_be_captured(handle_of(stream))) {
-      GPUCCL_HIP(hipStreamGetCaptureInfo, handle_of(stream), &status, &capture);
-    }
-    return status == hipStreamCaptureStatusNone ? StreamState{vendor::stream_id(handle_of(stream))}
-                                                : StreamState{0, capture + 1};
+    const uint64_t capture = capture_of(stream);
+    return {capture == 0 ? vendor::stream_id(handle_of(stream)) : 0, capture};
   }
   bool reaches(const void *host) override {
     const Scope scope(place_);
@@ -123,7 +148,8 @@ public:
            address == host;
   }
   std::unique_ptr<StreamEvent> make_event() override {
-    return std::make_unique<HipEvent>(device_, place_);
+    return std::make_unique<HipEvent>(device_, place_,
+                                      vendor::event_queries_spoil_captures ? take_word() : nullptr);
   }
   void launch(Stream stream, const stream::Program &program, unsigned blocks) override {
     const Scope scope(place_);
@@ -180,9 +206,30 @@ public:
   }
 
 private:
-  const Device &device_;
+  /// They come a page at a time, and stay, since freeing one would wait for the GPU.
+  std::shared_ptr<uint64_t> take_word() {
+    constexpr size_t words_per_page = page_bytes / sizeof(uint64_t);
+    const std::lock_guard lock(mutex_);
+    if (spare_words_.empty()) {
+      auto *page = reinterpret_cast<uint64_t *>(
+          pages_.emplace_back(device_.allocate(page_bytes, MemoryKind::pinned)));
+      for (uint64_t &word : std::span(page, words_per_page)) {
+        spare_words_.push_back(&(word = 0));
+      }
+    }
+    uint64_t *const word = spare_words_.back();
+    spare_words_.pop_back();
+    return {word, [this](uint64_t *used) {
+              const std::lock_guard held(mutex_);
+              spare_words_.push_back(used);
+            }};
+  }
+
+  Device &device_;
   Place place_;
   std::mutex mutex_;
+  std::vector<char *> pages_;
+  std::vector<uint64_t *> spare_words_;
   void *kernel_ = nullptr;
   void *copier_ = nullptr;
   bool starts_early_ = false;
@@ -191,7 +238,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Streams> make_streams(const Device &device, const Place &place) {
+std::unique_ptr<Streams> make_streams(Device &device, const Place &place) {
   return std::make_unique<HipStreams>(device, place);
 }
 

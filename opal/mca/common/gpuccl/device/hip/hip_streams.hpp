@@ -5,6 +5,6 @@
 namespace gpuccl::hip {
 
 /// The device must outlive all that comes of them.
-std::unique_ptr<Streams> make_streams(const Device &device, const vendor::Place &place);
+std::unique_ptr<Streams> make_streams(Device &device, const vendor::Place &place);
 
 } // namespace gpuccl::hip

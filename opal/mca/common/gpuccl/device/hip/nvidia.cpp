@@ -22,6 +22,14 @@ void check_driver(CUresult status, const char *call) {
 const Backend backend = Backend::cuda;
 const MemoryKind anchor_kind = MemoryKind::pinned;
 const bool needs_event_to_see_peers = false;
+const bool may_leak_exports = false;
+const bool event_queries_spoil_captures = false;
+
+hipStreamCaptureMode exchange_capture_mode(hipStreamCaptureMode mode) {
+  auto exchanged = static_cast<CUstreamCaptureMode>(mode);
+  cuThreadExchangeStreamCaptureMode(&exchanged);
+  return static_cast<hipStreamCaptureMode>(exchanged);
+}
 
 // Contexts, not cudaSetDevice: going back to a device that the thread never used would start it.
 Scope::Scope(const Place &place) {
@@ -35,17 +43,31 @@ Scope::Scope(const Place &place) {
 }
 
 Scope::~Scope() {
+  exchange_capture_mode(capture_mode_);
   if (switched_) {
     cuCtxSetCurrent(static_cast<CUcontext>(previous_.context));
   }
 }
 
-Place current() {
+Location current(hipStream_t stream) {
   CUcontext context = nullptr;
-  CUdevice ordinal = 0;
-  cuCtxGetCurrent(&context);
-  cuCtxGetDevice(&ordinal);
-  return {ordinal, context};
+  if (stream == nullptr || cuStreamGetCtx(stream, &context) != CUDA_SUCCESS) {
+    cuCtxGetCurrent(&context);
+  }
+  if (context != nullptr) {
+    const Scope scope({0, context});
+    CUdevice ordinal = 0;
+    cuCtxGetDevice(&ordinal);
+    return {.ordinal = ordinal, .context = context};
+  }
+  // This thread has chosen none, but another may have. GPU 0 also gets started by accident.
+  int ordinal = 0;
+  cuDeviceGetCount(&ordinal);
+  for (int active = 0; ordinal > 0 && active == 0;) {
+    unsigned flags = 0;
+    cuDevicePrimaryCtxGetState(--ordinal, &flags, &active);
+  }
+  return {.ordinal = ordinal, .on_any_gpu = true};
 }
 
 Place resolve(Place place) {
@@ -62,23 +84,26 @@ Place resolve(Place place) {
   return place;
 }
 
-Pointer describe(const void *address) {
-  Pointer pointer;
-  Location &location = pointer.location;
+Location describe(const void *address) {
+  Location location;
   unsigned type = 0;
+  unsigned managed = 0;
   std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE,      CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
                    CU_POINTER_ATTRIBUTE_CONTEXT,          CU_POINTER_ATTRIBUTE_BUFFER_ID,
-                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
+                   CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+                   CU_POINTER_ATTRIBUTE_IS_MANAGED};
   std::array<void *, names.size()> values{
       &type,          &location.ordinal, &location.context, &location.allocation,
-      &location.base, &location.bytes};
+      &location.base, &location.bytes,   &managed};
   // This fails only while the driver is not running, and then there is no device memory.
   if (cuPointerGetAttributes(names.size(), names.data(), values.data(),
-                             reinterpret_cast<CUdeviceptr>(address)) != CUDA_SUCCESS) {
+                             reinterpret_cast<CUdeviceptr>(address)) != CUDA_SUCCESS ||
+      type == 0) {
     return {};
   }
-  pointer.on_device = type == CU_MEMORYTYPE_DEVICE; // Managed memory says so too.
-  return pointer;
+  location.pinned = type != CU_MEMORYTYPE_DEVICE; // Managed memory says so too.
+  location.on_any_gpu = location.pinned || managed != 0;
+  return location;
 }
 
 bool is_plain_allocation(const Location &location) {
@@ -105,10 +130,18 @@ void complete(int ordinal, Wiring &wiring) {
   count_nvlinks(wiring);
 }
 
-uint64_t identity(int ordinal) {
+uint64_t identity(int ordinal, const void * /*own*/) {
   CUuuid uuid{};
   check_driver(cuDeviceGetUuid_v2(&uuid, ordinal), "cuDeviceGetUuid"); // Tells MIG instances apart.
   return std::hash<std::string_view>{}({uuid.bytes, sizeof uuid.bytes});
+}
+
+// Not the runtime's call, which would start a GPU again that the program has just reset.
+size_t free_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  check_driver(cuMemGetInfo(&free, &total), "cuMemGetInfo");
+  return free;
 }
 
 bool time_sliced(int ordinal) {
@@ -123,7 +156,11 @@ hipStream_t make_own_stream() {
   return stream;
 }
 
-const char *why_incoherent(const void * /*own*/, const void * /*mapping*/) { return nullptr; }
+bool is_coherent(const void * /*own*/) { return true; }
+uint64_t hive_of(const void * /*own*/) { return 0; }
+const char *why_incoherent(const void * /*own*/, const void * /*mapping*/, bool /*in_one_hive*/) {
+  return nullptr;
+}
 
 void *allocate_coherent(size_t bytes) {
   void *memory = nullptr;
@@ -152,8 +189,9 @@ void *load_kernel(const void *entry) {
 
 // The driver's launch is 0.3 µs quicker than the runtime's.
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream) {
-  check_driver(cuLaunchKernel(static_cast<CUfunction>(kernel), blocks, 1, 1, threads, 1, 1, 0,
-                              stream, arguments, nullptr),
+  check_driver(cuLaunchKernel(static_cast<CUfunction>(kernel), std::min(blocks, most_row_blocks),
+                              divide_up(blocks, most_row_blocks), 1, threads, 1, 1, 0, stream,
+                              arguments, nullptr),
                "cuLaunchKernel");
 }
 

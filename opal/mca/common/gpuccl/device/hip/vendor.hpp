@@ -11,6 +11,9 @@ extern const MemoryKind anchor_kind;
 /// Whether a kernel of many blocks needs an event before it to see what peers have written: see
 /// forget_peers_memory().
 extern const bool needs_event_to_see_peers;
+extern const bool may_leak_exports;
+/// Whether asking after an event spoils a capture of the stream that it was last recorded on.
+extern const bool event_queries_spoil_captures;
 
 /// A GPU and, on NVIDIA, a context on it.
 struct Place {
@@ -18,7 +21,11 @@ struct Place {
   void *context;
 };
 
-/// Makes `place` current on this thread, and puts back what the program had.
+/// Sets what this thread may call while the program captures a graph, and returns what it was.
+hipStreamCaptureMode exchange_capture_mode(hipStreamCaptureMode mode);
+
+/// Makes `place` current on this thread, allows all calls beside a capture, and at its end puts
+/// back what the program had.
 class Scope {
 public:
   explicit Scope(const Place &place);
@@ -30,24 +37,23 @@ private:
   Place previous_{};
   bool switched_ = false;
   [[maybe_unused]] bool had_error_ = false;
+  hipStreamCaptureMode capture_mode_ = exchange_capture_mode(hipStreamCaptureModeRelaxed);
 };
 
-/// This thread's.
-Place current();
+/// The GPU of that stream, or else this thread's. It has no runtime.
+Location current(hipStream_t stream);
 /// Fills in the GPU's default context where `place` names none.
 Place resolve(Place place);
 
-struct Pointer {
-  /// Has no runtime, and no allocation if the vendor's runtime does not know the address.
-  Location location;
-  bool on_device = false;
-};
-
-/// Never creates a context.
-Pointer describe(const void *address);
+/// Has no runtime, and no allocation if the vendor's runtime does not know the address. Never
+/// creates a context.
+Location describe(const void *address);
 bool is_plain_allocation(const Location &location);
-/// Null if kernels on the GPU that has `own` may work on `mapping`, or else why not.
-const char *why_incoherent(const void *own, const void *mapping);
+/// As in the DeviceFacts and the IpcHandle, for the GPU that has `own`.
+bool is_coherent(const void *own);
+uint64_t hive_of(const void *own);
+/// Null if kernels on that GPU may work on `mapping`, or else why not.
+const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive);
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
 void complete(int ordinal, Wiring &wiring);
@@ -55,13 +61,15 @@ uint64_t begin_range(const char *name);
 void end_range(uint64_t range);
 
 /// The rest need a Scope.
-uint64_t identity(int ordinal);
+uint64_t identity(int ordinal, const void *own);
+size_t free_bytes();
 bool time_sliced(int ordinal);
 /// One that waits for none of the program's.
 hipStream_t make_own_stream();
 void *allocate_coherent(size_t bytes);
 NicView show_to_nic(char *base, size_t bytes);
 void *load_kernel(const void *entry);
+/// Beyond `most_row_blocks`, in rows.
 void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream);
 /// Whether a kernel that calls follow_stream() can start while the one before it ends.
 bool can_start_early(const void *entry);
@@ -74,5 +82,12 @@ uint64_t stream_id(hipStream_t stream);
 void keep_in_graph(hipStream_t stream, std::shared_ptr<void> token);
 /// Releases a word of pinned memory once the stream's work is done.
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value);
+
+/// Whether the program is capturing a blocking stream. Any use of the default stream would spoil
+/// that. Another blocking stream also comes after the default one's work, and may stand in.
+inline bool default_stream_is_barred() {
+  hipStreamCaptureStatus status{};
+  return hipStreamIsCapturing(nullptr, &status) == hipErrorStreamCaptureImplicit;
+}
 
 } // namespace gpuccl::hip::vendor

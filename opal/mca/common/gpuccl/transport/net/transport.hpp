@@ -102,6 +102,8 @@ struct Options {
   /// Among the job's ranks on this node.
   int rank = 0;
   bool has_rdma_device = false;
+  /// It gets no device memory, and must never call a GPU's runtime.
+  bool host_only = false;
   /// Chosen by the user, as DEVICE or DEVICE:PORT. If there are none, the transport chooses.
   std::vector<std::string> devices{};
   /// Those that the topology gives this process, which are taken if any of them works.

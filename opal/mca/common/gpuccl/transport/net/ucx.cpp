@@ -129,7 +129,9 @@ public:
     if (block.registration(Kind::ucx) != nullptr) {
       return true;
     }
-    const Backend backend = block.device()->runtime().backend();
+    runtime_ = &block.device()->runtime();
+    const auto beside = beside_captures();
+    const Backend backend = runtime_->backend();
     ucp_context_attr_t attributes{};
     attributes.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES;
     check(ucp_context_query(context_.get(), &attributes), "ucp_context_query");
@@ -168,6 +170,7 @@ public:
     connect(peer); // Only an endpoint hears of a failure.
     auto flight = std::make_shared<Flight>(Flight{peer, tag, std::move(span)});
     const ucp_request_param_t parameters = parameters_for(flight->span);
+    const auto beside = beside_captures();
     track({Pending::receive, flight},
           ucp_tag_recv_nbx(worker_.get(), flight->span.data, flight->span.bytes, tag, UINT64_MAX,
                            &parameters));
@@ -182,8 +185,8 @@ public:
     const void *enrolment = flight->span.block->registration(Kind::ucx).get();
     auto *words =
         reinterpret_cast<uint64_t *>(static_cast<const Enrolment *>(enrolment)->flush_words.get());
-    device.copy_engine().copy(flight->span.data + flight->span.bytes - 1,
-                              reinterpret_cast<char *>(words + 1), 1);
+    device.copy_engine().copy(
+        {flight->span.data + flight->span.bytes - 1, reinterpret_cast<char *>(words + 1), 1});
     device.copy_engine().write_after(words, flight->tag = ++flushes_);
     flushing_.emplace_back(flight, words);
     return flight;
@@ -221,6 +224,7 @@ public:
   }
 
   void poll() override {
+    const auto beside = beside_captures();
     ucp_worker_progress(worker_.get());
     reap();
     std::erase_if(flushing_, [](const auto &flush) {
@@ -283,6 +287,12 @@ private:
     }
   }
 
+  /// UCX calls the GPU's runtime once it has been given device memory.
+  [[nodiscard]] std::optional<BesideCaptures> beside_captures() const {
+    return runtime_ != nullptr ? std::optional<BesideCaptures>(std::in_place, *runtime_)
+                               : std::nullopt;
+  }
+
   Connection &connect(int peer) {
     const auto [found, is_new] = connections_.try_emplace(peer, Connection{this, peer});
     if (is_new) {
@@ -305,6 +315,7 @@ private:
   void start(const Connection &connection, const Pending &pending) {
     const Span &span = pending.flight->span;
     ucp_request_param_t parameters = parameters_for(span);
+    const auto beside = beside_captures();
     if (pending.what == Pending::send) {
       return track(pending, ucp_tag_send_nbx(connection.endpoint, span.data, span.bytes,
                                              pending.flight->tag, &parameters));
@@ -349,6 +360,7 @@ private:
   std::shared_ptr<ucp_context> context_;
   std::unique_ptr<ucp_worker, Deleter<ucp_worker, ucp_worker_destroy>> worker_;
   std::vector<char> card_;
+  Runtime *runtime_ = nullptr;
   Pool notes_;
   std::unordered_map<int, Connection> connections_;
   std::list<Pending> pending_;

@@ -14,11 +14,8 @@ struct Leg {
   size_t bytes;
 };
 
-/// Whether the collective can be done so.
-bool has_legs(gpuccl_kind kind);
-
 /// Without empty ones, and without any that in place would copy a block onto itself. Ranks begin at
 /// different peers, so that no link gets everything at once.
-std::vector<Leg> legs_of(const Collective &collective, const Description &description, Side side);
+std::vector<Leg> legs_of(const Outline &collective, Side side);
 
 } // namespace gpuccl
