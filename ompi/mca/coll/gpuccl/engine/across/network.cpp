@@ -40,7 +40,7 @@ net::Transport &Network::open(net::Kind kind) {
     net::Options options = settings_.options;
     options.rank = process_.host.local_rank;
     options.has_rdma_device = has_rdma_device();
-    options.host_only = process_.host_only;
+    options.host_only = process_.host_only || !settings_.gpudirect.value_or(has_rdma_device());
     if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
       options.near_devices = process_.near_nics().names;
     }

@@ -4,7 +4,9 @@
 #include "kernels/signal.hpp"
 
 #include <chrono>
+#include <cstring>
 #include <list>
+#include <sstream>
 #include <ucp/api/ucp.h>
 #include <unordered_map>
 #include <utility>
@@ -25,12 +27,45 @@ template <class Handle, void (*Destroy)(Handle *)> struct Deleter {
   void operator()(Handle *handle) const { Destroy(handle); }
 };
 
+/// UCX_TLS, from the environment or from a file.
+std::string transports_in(const ucp_config_t *config) {
+  char *text = nullptr;
+  size_t length = 0;
+  FILE *stream = open_memstream(&text, &length);
+  ucp_config_print(config, stream, "", UCS_CONFIG_PRINT_CONFIG);
+  std::fclose(stream);
+  const std::unique_ptr<char, decltype(&std::free)> owner(text, std::free);
+  const std::string_view key = "UCX_TLS=";
+  const char *value = std::strstr(text, key.data()) + key.size();
+  return {value, std::strcspn(value, "\n")};
+}
+
+// With a GPU transport, the first endpoint allocates device memory and calls cuCtxSetFlags. That
+// waits for every kernel, even one that waits for this endpoint.
+void leave_out_gpus(ucp_config_t *config) {
+  const std::string given = transports_in(config);
+  std::string kept;
+  if (given == "all" || given.starts_with('^')) {
+    kept = (given == "all" ? "^" : given + ",") + "cuda,rocm";
+    // A UCX that has neither would warn of the names.
+    check(ucp_config_modify(config, "WARN_INVALID_CONFIG", "n"), "ucp_config_modify");
+  } else {
+    std::istringstream names(given);
+    for (std::string name; std::getline(names, name, ',');) {
+      if (!name.starts_with("cuda") && !name.starts_with("rocm") && name != "gdr_copy") {
+        kept += (kept.empty() ? "" : ",") + name;
+      }
+    }
+  }
+  check(ucp_config_modify(config, "TLS", kept.c_str()), "ucp_config_modify");
+}
+
 // Over TCP, UCX sends 8 KiB at a time and receives up to 64. Sending that much more than doubles
 // its rate. It warns of the setting unless it uses TCP.
 void lengthen_tcp_segments(ucp_config_t *config) {
-  const char *const given = std::getenv("UCX_TLS");
-  const std::string_view transports = given != nullptr ? given : "tcp";
-  if (transports.starts_with('^') || transports.find("tcp") == std::string_view::npos ||
+  const std::string transports = transports_in(config);
+  if (transports.starts_with('^') ||
+      (transports != "all" && transports.find("tcp") == std::string::npos) ||
       std::getenv("UCX_TCP_TX_SEG_SIZE") != nullptr ||
       std::getenv("UCX_TCP_RX_SEG_SIZE") != nullptr) {
     return;
@@ -57,6 +92,9 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
   }
   if (!options.has_rdma_device) {
     lengthen_tcp_segments(read);
+  }
+  if (options.host_only) {
+    leave_out_gpus(read);
   }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
