@@ -125,7 +125,7 @@ void serve(std::span<const Transfer> transfers, const Servers &servers, int rank
     } else if (transfer.shape == Shape::swap) {
       swap(transfer, round, bytes, writer);
     } else {
-      const size_t slice = sliced ? cost::slice_bytes(bytes, servers.count) : bytes;
+      const size_t slice = sliced ? cost::slice_bytes(bytes, servers.count, servers.launch) : bytes;
       const size_t offset = sliced ? server * slice : 0;
       if (offset < bytes) {
         fan(transfer.shape, transfer.sources, transfer.targets, round, offset,

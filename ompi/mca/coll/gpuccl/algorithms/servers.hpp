@@ -14,6 +14,8 @@ struct Servers {
   Algorithm algorithm = Algorithm::fused;
   /// The ranks are on several GPUs.
   bool linked = false;
+  /// False if they are CPU cores, which take a slice however short.
+  bool launch = true;
   std::array<uint8_t, max_node_ranks> ranks;
   /// For each rank, its server's place in `ranks`.
   std::array<uint8_t, max_node_ranks> of_rank;

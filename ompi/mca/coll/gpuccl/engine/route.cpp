@@ -194,6 +194,7 @@ void Route::weigh_copy_engines(const Node &node) {
         access[rank], [](Access one) { return one != Access::none; }, Access::window);
   }
   servers = choose_servers(Algorithm::automatic, std::span(cores).first(offers.size()));
+  servers.launch = false;
   sum_up_access();
   exposed_ranks = passing_ranks;
   way = Way::pipeline;

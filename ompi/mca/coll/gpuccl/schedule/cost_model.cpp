@@ -29,8 +29,9 @@ bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_
   return std::max(send_bytes, recv_bytes) <= 64 * kib;
 }
 
-size_t slice_bytes(size_t bytes, int servers) {
-  return std::max(least_link_bytes, round_up(divide_up<size_t>(bytes, servers), 4 * kib));
+size_t slice_bytes(size_t bytes, int servers, bool launches) {
+  return std::max(launches ? least_link_bytes : 0,
+                  round_up(divide_up<size_t>(bytes, servers), 4 * kib));
 }
 
 bool sharing_out_pays(size_t bytes_per_rank) { return bytes_per_rank > least_link_bytes; }

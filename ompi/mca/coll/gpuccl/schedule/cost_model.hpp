@@ -16,7 +16,7 @@ bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_
                  size_t recv_bytes);
 
 /// The part of a transfer that each server takes. A launch is not worth less than some size.
-size_t slice_bytes(size_t bytes, int servers);
+size_t slice_bytes(size_t bytes, int servers, bool launches = true);
 
 /// Whether a call on mapped buffers is worth more than one launch.
 bool sharing_out_pays(size_t bytes_per_rank);
