@@ -49,7 +49,7 @@ public:
     return on_time;
   }
 
-private:
+  /// False if something is late.
   GPUCCL_SHARED bool perform(const LaneTask &task, uint32_t &first_seat) const {
     const Portion portion = task.portion;
     if (portion.flags == 0) {
@@ -69,6 +69,7 @@ private:
     return true;
   }
 
+private:
   [[nodiscard]] GPUCCL_SHARED bool wait(const LaneTask &task) const {
     bool here = true;
     GPUCCL_ROLLED

@@ -25,6 +25,11 @@ public:
                           (any_of(arrival, credit, progress) ? Portion::signals : 0U);
   }
 
+  /// Quicker, for an instruction with none of these flags, which neither waits nor signals.
+  static constexpr uint32_t edges =
+      Instruction::opens | Instruction::closes | Instruction::awaited | Instruction::follows;
+  GPUCCL_SHARED void make_inner(LaneTask &task) const { task.portion = portion(); }
+
 private:
   using I = Instruction;
 

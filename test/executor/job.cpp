@@ -17,9 +17,9 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::seconds time_limit{30};
 
 struct Process {
-  Peer peer;
+  std::shared_ptr<Peer> peer = std::make_shared<Peer>();
   std::atomic<uint64_t> launches = 0;
-  Gpu gpu{best_runtime().open(0, nullptr), peer, 1, launches};
+  Gpu gpu{best_runtime().open(0, nullptr), *peer, 1, launches};
 };
 
 /// One rank's part of a call.

@@ -72,6 +72,7 @@ TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
   const std::vector<std::pair<gpuccl_kind, std::string>> forced{
       {gpuccl_allreduce, "ring"},     {gpuccl_allreduce, "tree"},
       {gpuccl_allreduce, "doubling"}, {gpuccl_allreduce, "rails"},
+      {gpuccl_bcast, "doubling"},     {gpuccl_reduce, "doubling"},
       {gpuccl_allgather, "doubling"}, {gpuccl_reduce_scatter_block, "doubling"},
       {gpuccl_alltoall, "gathered"}};
   for (const auto &entry : forced) {

@@ -91,7 +91,9 @@ TEST(Model, MovesFromLlToSimpleAndToMoreChannels) {
 
 TEST(Model, TakesLogarithmicStepsAcrossManyNodes) {
   const Chooser chooser(plan_of(Wiring::mesh, 8), Placement::regular(16384, 8));
-  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, 8), "doubling");
+  for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce}) {
+    EXPECT_EQ(chosen(chooser, kind, 8), "doubling");
+  }
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "tree");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024), "pairwise");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "none");

@@ -157,7 +157,7 @@ TEST(Generators, TakeWhatTheManualSays) {
   EXPECT_EQ(taken(pairwise_method, 3), "alltoall gather scatter ");
   EXPECT_EQ(taken(pivot_method, 1), "alltoall ");
   EXPECT_EQ(taken(pivot_method, 3), "");
-  EXPECT_EQ(taken(doubling_method, 3), "allgather allreduce reduce_scatter_block ");
+  EXPECT_EQ(taken(doubling_method, 3), "allgather allreduce bcast reduce reduce_scatter_block ");
   EXPECT_EQ(taken(rails_method, 3), "allreduce ");
   EXPECT_EQ(taken(gathered_method, 3), "alltoall ");
   EXPECT_EQ(taken(direct_method, 1), "");

@@ -1,6 +1,7 @@
 // Small calls across nodes, in logarithmic steps. In an Allreduce each node's first rank collects
 // its node's sum, and those ranks swap sums at doubling distances. Allgather passes on all that it
-// has at doubling distances, and Reduce_scatter does that backwards.
+// has at doubling distances, and Reduce_scatter does that backwards. Bcast and Reduce go along
+// a binomial tree of the nodes.
 #include "algorithms/method.hpp"
 #include "schedule/lane_writer.hpp"
 
@@ -126,14 +127,116 @@ void write_rotated(const Task &task, Schedule &part) {
   }
 }
 
+/// The root leads its node, and the first rank each other one.
+class BinomialTree {
+public:
+  struct Edge {
+    int rank;
+    /// At the parent. A child has its parent on lane 0.
+    int lane;
+  };
+
+  explicit BinomialTree(const Task &task)
+      : task_(task), nodes_(task.placement.nodes()), rounds_(rounds_for(nodes_)),
+        top_(task.placement.seat(task.root).node) {}
+
+  [[nodiscard]] int lanes() const { return 1 + rounds_ + task_.placement.most_on_a_node(); }
+  [[nodiscard]] int leader_of(int node) const {
+    return node == top_ ? task_.root : task_.placement.on_node(node)[0];
+  }
+
+  /// Not for the root.
+  [[nodiscard]] Edge parent_of(int rank) const {
+    const int node = task_.placement.seat(rank).node;
+    if (rank != leader_of(node)) {
+      return {leader_of(node), lane_of_mate(rank)};
+    }
+    const int round = std::countr_zero(distance_of(node));
+    return {leader_of((node + nodes_ - (1 << round)) % nodes_), rounds_ - round};
+  }
+
+  /// Those with the most below them come first.
+  [[nodiscard]] std::vector<Edge> children_of(int rank) const {
+    const int node = task_.placement.seat(rank).node;
+    std::vector<Edge> children;
+    if (rank != leader_of(node)) {
+      return children;
+    }
+    const unsigned distance = distance_of(node);
+    for (int round = std::min(rounds_, std::countr_zero(distance)); round-- > 0;) {
+      if (static_cast<int>(distance) + (1 << round) < nodes_) {
+        children.push_back({leader_of((node + (1 << round)) % nodes_), rounds_ - round});
+      }
+    }
+    for (const int mate : task_.placement.on_node(node)) {
+      if (mate != rank) {
+        children.push_back({mate, lane_of_mate(mate)});
+      }
+    }
+    return children;
+  }
+
+private:
+  [[nodiscard]] unsigned distance_of(int node) const { return (node + nodes_ - top_) % nodes_; }
+  [[nodiscard]] int lane_of_mate(int rank) const {
+    return 1 + rounds_ + task_.placement.local_index(rank);
+  }
+
+  const Task &task_;
+  int nodes_;
+  int rounds_;
+  int top_;
+};
+
+void write_rooted(const Task &task, Schedule &part) {
+  const BinomialTree tree(task);
+  const bool is_root = part.rank == task.root;
+  const bool spreads = task.kind == gpuccl_bcast;
+  const std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
+  part.shape.most_lanes = tree.lanes();
+  part.shape.most_scratch_chunks = spreads ? 0 : 1;
+  part.lanes.resize(children.empty() ? 1 : children.back().lane + 1);
+  LaneWriter writer(part);
+  const ChunkIndex result{spreads || is_root ? Area::output : Area::scratch, 0};
+  ChunkIndex held{Area::input, 0};
+  if (!is_root) {
+    const BinomialTree::Edge parent = tree.parent_of(part.rank);
+    (spreads ? part.lanes[0].from : part.lanes[0].to) = {parent.rank, parent.lane};
+  }
+  if (spreads) {
+    writer.add(0, Action().receive(!is_root).read(held, is_root).write(result));
+    for (const auto &[child, lane] : children) {
+      part.lanes[lane].to = {child, 0};
+      writer.add(lane, Action().read(is_root ? held : result).send());
+    }
+    return;
+  }
+  for (auto child = children.rbegin(); child != children.rend(); ++child) {
+    part.lanes[child->lane].from = {child->rank, 0};
+    writer.add(child->lane, Action().receive().read(held).write(result));
+    held = result;
+  }
+  if (!is_root) {
+    writer.add(0, Action().read(held).send());
+  }
+}
+
 void write(const Task &task, Schedule &part) {
-  (task.kind == gpuccl_allreduce ? write_allreduce : write_rotated)(task, part);
+  (task.kind == gpuccl_allreduce ? write_allreduce
+   : has_root(task.kind)         ? write_rooted
+                                 : write_rotated)(task, part);
 }
 
 Effort effort(const Task &task) {
   const Placement &placement = task.placement;
   Effort effort;
-  if (task.kind != gpuccl_allreduce) {
+  if (has_root(task.kind)) {
+    effort.lanes = BinomialTree(task).lanes();
+    effort.network_hops = rounds_for(swapping_nodes(task));
+    effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 1 : 0);
+    effort.steps = 1;
+    effort.step_blocks = 1;
+  } else if (task.kind != gpuccl_allreduce) {
     effort.lanes = effort.hops = effort.network_hops = rounds_for(placement.ranks());
     effort.steps = effort.lanes > 1 ? 4 : 5;
     effort.step_blocks = placement.ranks();
@@ -154,7 +257,9 @@ bool can_do(const Task &task) {
   constexpr int most_rotated_ranks = 4096;
   const bool rotates = task.kind == gpuccl_allgather || task.kind == gpuccl_reduce_scatter_block;
   return task.placement.nodes() > 1 &&
-         (rotates ? task.placement.ranks() <= most_rotated_ranks : task.kind == gpuccl_allreduce);
+         (rotates ? task.placement.ranks() <= most_rotated_ranks
+                  : task.kind == gpuccl_allreduce || task.kind == gpuccl_bcast ||
+                        task.kind == gpuccl_reduce);
 }
 
 void add_traffic(const Task &task, Traffic &traffic) {
@@ -169,6 +274,20 @@ void add_traffic(const Task &task, Traffic &traffic) {
     for_each_swap(task, traffic.node(), [&](int, int) { both_ways(Traffic::elsewhere); });
     if (twin_of(task, traffic.node()) >= 0) {
       both_ways(Traffic::elsewhere);
+    }
+    return;
+  }
+  if (has_root(task.kind)) {
+    const BinomialTree tree(task);
+    const auto add = [&](int parent, int child) {
+      task.kind == gpuccl_bcast ? traffic.add(parent, child, 1) : traffic.add(child, parent, 1);
+    };
+    const int leader = tree.leader_of(traffic.node());
+    if (leader != task.root) {
+      add(tree.parent_of(leader).rank, leader);
+    }
+    for (const BinomialTree::Edge &child : tree.children_of(leader)) {
+      add(leader, child.rank);
     }
     return;
   }

@@ -30,18 +30,18 @@ void for_each_proxied_end(const ScheduleProgram &program, const Execution &execu
 
 void hand_lanes_to(net::LaneProxy &proxy, const ScheduleProgram &program, Execution &execution,
                    const net::Span &boxes) {
+  proxy.set_boxes(boxes.block);
   execution.proxy_inboxes = boxes.data;
   execution.outboxes = boxes.data + boxes.bytes / 2;
   for_each_proxied_end(program, execution, [&](unsigned lane, bool sends) {
     const ScheduleProgram::LaneTraffic &traffic = program.lanes[lane];
-    const net::Span slots{
-        slots_of(execution, sends ? execution.outboxes : execution.proxy_inboxes, lane), 0,
-        boxes.block};
+    char *const slots =
+        slots_of(execution, sends ? execution.outboxes : execution.proxy_inboxes, lane);
     if (sends) {
-      proxy.add_outgoing({lane, traffic.to.rank, static_cast<unsigned>(traffic.to.lane),
-                          traffic.message_chunks, slots});
+      proxy.add({lane, true, traffic.to.rank, static_cast<unsigned>(traffic.to.lane),
+                 traffic.message_chunks, slots});
     } else {
-      proxy.add_incoming({lane, traffic.from.rank, lane, traffic.received_chunks, slots});
+      proxy.add({lane, false, traffic.from.rank, lane, traffic.received_chunks, slots});
     }
   });
 }

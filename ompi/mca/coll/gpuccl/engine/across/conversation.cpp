@@ -20,6 +20,7 @@ Conversation::Conversation(Cluster &cluster, CallId call, Signature signature, i
   envelope_.call = call;
   envelope_.signature = signature;
   envelope_.root = root;
+  flights_.reserve(flights_before_pruning_);
   cluster.enter(*this);
 }
 

@@ -1,6 +1,5 @@
 #include "engine/across/host_run.hpp"
 
-#include "device/cpu/cpu_executor.hpp"
 #include "kernels/reductions.hpp"
 
 namespace gpuccl {
@@ -38,23 +37,13 @@ HostRun::HostRun(Conversation &conversation, const ScheduleProgram &program,
                 {boxes_->data(), 2 * box_bytes, boxes_});
 }
 
-uint64_t HostRun::positions() const {
-  uint64_t sum = 0;
-  for (const LaneState &state : std::span(execution_.device_room->states, execution_.lanes)) {
-    sum += state.place.position;
-  }
-  return sum;
-}
-
+// One lane's progress may let another go on.
 bool HostRun::advance() {
-  for (bool news = proxy_->advance() || !execution_.resumes; news && !lanes_finished_;) {
-    const uint64_t before = positions();
-    lanes_finished_ = cpu::run_on_host(execution_);
-    execution_.resumes = true;
-    // One lane's progress may let another go on.
-    news = proxy_->advance() || (execution_.lanes > 1 && positions() != before);
+  for (bool news = !std::exchange(started_, true) || proxy_->advance(); news;) {
+    const bool moved = lanes_.advance();
+    news = (proxy_->advance() || (moved && execution_.lanes > 1)) && !lanes_.finished();
   }
-  return lanes_finished_ && proxy_->finished();
+  return lanes_.finished() && proxy_->finished();
 }
 
 Vote::Vote(Conversation &conversation, uint64_t bits)

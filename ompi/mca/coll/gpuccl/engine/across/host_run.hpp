@@ -2,6 +2,7 @@
 // a proxy. It shares nothing with other calls, so it needs no lease and no vote.
 #pragma once
 
+#include "device/cpu/cpu_executor.hpp"
 #include "engine/across/conversation.hpp"
 #include "engine/schedule_run.hpp"
 
@@ -21,13 +22,12 @@ public:
   bool advance();
 
 private:
-  [[nodiscard]] uint64_t positions() const;
-
   Execution execution_;
   std::shared_ptr<PoolBlock> room_;
   std::shared_ptr<PoolBlock> boxes_;
   std::optional<net::LaneProxy> proxy_;
-  bool lanes_finished_ = false;
+  cpu::HostLanes lanes_{execution_};
+  bool started_ = false;
 };
 
 /// Gives every rank the OR of all ranks' words, once all have come.

@@ -59,11 +59,18 @@ bool PmlTransport::has_finished(const Pending &pending) {
 
 net::FlightHandle PmlTransport::post(int peer, std::array<net::Bytes, 3> parts) {
   const size_t bytes = parts[0].size() + parts[1].size() + parts[2].size();
-  const std::shared_ptr<PoolBlock> block = packets_.take(bytes);
-  join(parts, block->data());
-  auto flight = std::make_shared<net::Flight>(net::Flight{peer, 0, {block->data(), bytes, block}});
-  start(flight, gpuccl_packet_tag + host_.tag_shift, true);
-  return flight->done ? nullptr : flight;
+  // Most packets leave at once, and so the next one can have their flight and block.
+  if (spare_ == nullptr || spare_->span.block->bytes() < bytes) {
+    spare_ =
+        std::make_shared<net::Flight>(net::Flight{peer, 0, {nullptr, 0, packets_.take(bytes)}});
+    spare_->span.data = spare_->span.block->data();
+  }
+  spare_->peer = peer;
+  spare_->span.bytes = bytes;
+  spare_->done = false;
+  join(parts, spare_->span.data);
+  start(spare_, gpuccl_packet_tag + host_.tag_shift, true);
+  return spare_->done ? nullptr : std::move(spare_);
 }
 
 void PmlTransport::send_card(net::Kind kind, int peer, net::Bytes card) {
@@ -103,6 +110,10 @@ void PmlTransport::read(int peer, net::Bytes packet) {
 }
 
 void PmlTransport::poll() {
+  // Only now, so that an answer to the last packet did not have to wait for it.
+  for (; !emptied_.empty(); emptied_.pop_back()) {
+    listen(std::move(emptied_.back()));
+  }
   // From the back, so that a short packet is not seen before an earlier one that came with it. A
   // long one may wait for its sender, and must not hold up the others.
   gpuccl_status status{};
@@ -115,13 +126,13 @@ void PmlTransport::poll() {
       ++index;
       continue;
     }
-    const Slot slot = std::move(slots_[index]);
+    Slot slot = std::move(slots_[index]);
     slots_.erase(slots_.begin() + static_cast<ptrdiff_t>(index));
     host_.request_finished(slot.request, &status);
     host_.free_request(slot.request);
-    listen(packets_.take(slot.block->bytes()));
+    const char *const packet = emptied_.emplace_back(std::move(slot.block))->data();
     check_message(status.result);
-    read(status.source, {slot.block->data(), status.bytes});
+    read(status.source, {packet, status.bytes});
   }
   pending_.remove_if([&](const Pending &pending) { return has_finished(pending); });
 }

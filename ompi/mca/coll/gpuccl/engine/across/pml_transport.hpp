@@ -59,6 +59,8 @@ private:
   const gpuccl_host &host_;
   CardReader read_card_;
   Pool packets_;
+  net::FlightHandle spare_;
+  std::vector<std::shared_ptr<PoolBlock>> emptied_;
   /// In the order in which they match.
   std::vector<Slot> slots_;
   std::list<Pending> pending_;

@@ -5,6 +5,7 @@
 
 #include <cstring>
 #include <span>
+#include <utility>
 
 namespace gpuccl::cpu {
 namespace {
@@ -58,7 +59,33 @@ template <Protocol Which> using LoneWire = WireOf<Which, LoneThread, line_seats>
 
 } // namespace
 
-bool run_on_host(const Execution &execution) { return run_lanes<HostWire>(execution); }
+bool HostLanes::advance() {
+  LaneTasks unused;
+  const LaneRun<HostWire, LoneThread> run(execution_, unused);
+  const unsigned end = lane_positions(execution_);
+  bool moved = false;
+  for (unsigned index = 0; index < lanes_.size(); ++index) {
+    Lane &lane = lanes_[index];
+    const Instruction *table = execution_.table + size_t{index} * execution_.lane_instructions;
+    for (uint32_t seat = 0; lane.position < end; ++lane.position, lane.has_task = false) {
+      if (!std::exchange(lane.has_task, true)) {
+        const uint32_t flags = table[lane.position % execution_.lane_instructions].flags;
+        if (flags == 0) {
+          continue;
+        }
+        const TaskMaker<HostWire> maker(execution_, index, lane.position);
+        (flags & TaskMaker<HostWire>::edges) != 0 ? maker.make(lane.task)
+                                                  : maker.make_inner(lane.task);
+      }
+      if (!run.perform(lane.task, seat)) {
+        break;
+      }
+      moved = true;
+    }
+    unfinished_ -= lane.position == end && !std::exchange(lane.finished, true) ? 1 : 0;
+  }
+  return moved;
+}
 
 Execution unguarded(const Execution &execution, const GuardedMemory &memory) {
   const auto unguard = [&]<class T>(T *&address) {

@@ -2,6 +2,9 @@
 #pragma once
 
 #include "device/cpu/guarded_memory.hpp"
+#include "kernels/task.hpp"
+
+#include <vector>
 
 namespace gpuccl::cpu {
 
@@ -11,7 +14,28 @@ Execution unguarded(const Execution &execution, const GuardedMemory &memory);
 /// Runs each lane as far as it gets. False if any must run again.
 bool run(Execution execution);
 
-/// The same for a schedule on plain host memory, with Simple and any reduction.
-bool run_on_host(const Execution &execution);
+/// The lanes of a schedule on plain host memory, with Simple and any reduction. Each makes only the
+/// task that it has come to, and keeps that while it waits.
+class HostLanes {
+public:
+  explicit HostLanes(const Execution &execution)
+      : execution_(execution), lanes_(execution.lanes), unfinished_(execution.lanes) {}
+
+  /// Runs each as far as it gets. False if none moved.
+  bool advance();
+  [[nodiscard]] bool finished() const { return unfinished_ == 0; }
+
+private:
+  struct Lane {
+    LaneTask task;
+    unsigned position = 0;
+    bool has_task = false;
+    bool finished = false;
+  };
+
+  const Execution &execution_;
+  std::vector<Lane> lanes_;
+  unsigned unfinished_;
+};
 
 } // namespace gpuccl::cpu

@@ -4,11 +4,17 @@
 
 namespace gpuccl::net {
 
-LaneProxy::Served LaneProxy::serve(Stream stream) {
+LaneProxy::LaneProxy(Courier &courier, const Execution &execution, Mailroom &room)
+    : courier_(courier), execution_(execution), room_(room) {
+  streams_.reserve(size_t{2} * execution.lanes);
+  flights_.reserve(size_t{8} * execution.lanes);
+}
+
+void LaneProxy::add(const Stream &stream) {
   const auto messages = static_cast<uint32_t>(stream.chunks.size() * execution_.slices);
   unfinished_ += messages;
-  return {std::move(stream), messages,
-          std::vector<FlightHandle>(std::min(messages, execution_.slots))};
+  streams_.push_back({stream, messages, flights_.size()});
+  flights_.resize(flights_.size() + std::min(messages, execution_.slots));
 }
 
 uint32_t LaneProxy::count_in(const uint64_t &generation) const {
@@ -17,18 +23,18 @@ uint32_t LaneProxy::count_in(const uint64_t &generation) const {
 
 Span LaneProxy::slot_of(const Served &stream, uint32_t message) const {
   const size_t in_slice = stream.chunks.size();
-  return stream.boxes.part(slot_offset(execution_, message),
-                           size_t{stream.chunks[message % in_slice]} *
-                               slice_length(execution_, message / in_slice));
+  return {stream.boxes + slot_offset(execution_, message),
+          size_t{stream.chunks[message % in_slice]} * slice_length(execution_, message / in_slice),
+          boxes_};
 }
 
 bool LaneProxy::advance() {
   bool signalled = false;
-  for (Served &stream : outgoing_) {
-    signalled |= stream.finished < stream.messages && advance_outgoing(stream);
+  for (Served &stream : streams_) {
+    signalled |= stream.outgoing && stream.finished < stream.messages && advance_outgoing(stream);
   }
-  for (Served &stream : incoming_) {
-    signalled |= stream.finished < stream.messages && advance_incoming(stream);
+  for (Served &stream : streams_) {
+    signalled |= !stream.outgoing && stream.finished < stream.messages && advance_incoming(stream);
   }
   return signalled;
 }
@@ -65,7 +71,7 @@ bool LaneProxy::advance_incoming(Served &stream) {
   // A completion says that the NIC has written, and not that the GPU sees it.
   for (; stream.landed < stream.started && is_done(flight_of(stream, stream.landed));
        ++stream.landed) {
-    if (stream.boxes.device() != nullptr) {
+    if (boxes_->device() != nullptr) {
       flight_of(stream, stream.landed) =
           courier_.flush(stream.rank, slot_of(stream, stream.landed));
     }

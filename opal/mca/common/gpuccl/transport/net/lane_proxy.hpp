@@ -21,21 +21,22 @@ public:
   /// One direction of a lane.
   struct Stream {
     unsigned lane;
+    bool outgoing;
     int rank;
     /// The lane that receives, which names the stream.
     unsigned receiver;
     /// The chunks of each message in a slice.
     std::span<const uint32_t> chunks;
     /// The lane's slots.
-    Span boxes;
+    char *boxes;
   };
 
   /// `room` is the execution's proxy room, as the host reaches it.
-  LaneProxy(Courier &courier, const Execution &execution, Mailroom &room)
-      : courier_(courier), execution_(execution), room_(room) {}
+  LaneProxy(Courier &courier, const Execution &execution, Mailroom &room);
 
-  void add_outgoing(Stream stream) { outgoing_.push_back(serve(std::move(stream))); }
-  void add_incoming(Stream stream) { incoming_.push_back(serve(std::move(stream))); }
+  /// The block that has the slots of all streams.
+  void set_boxes(const std::shared_ptr<PoolBlock> &boxes) { boxes_ = boxes; }
+  void add(const Stream &stream);
 
   /// Returns whether the lanes have been given any signal.
   bool advance();
@@ -45,19 +46,18 @@ public:
 private:
   struct Served : Stream {
     uint32_t messages;
-    /// By slot.
-    std::vector<FlightHandle> flights;
+    /// Its flights begin there, one for each slot.
+    size_t first_flight;
     uint32_t started = 0;
     /// Arrived, but not yet sure to be visible.
     uint32_t landed = 0;
     uint32_t finished = 0;
   };
 
-  Served serve(Stream stream);
   [[nodiscard]] uint32_t count_in(const uint64_t &generation) const;
   [[nodiscard]] Span slot_of(const Served &stream, uint32_t message) const;
-  [[nodiscard]] FlightHandle &flight_of(Served &stream, uint32_t message) const {
-    return stream.flights[message % execution_.slots];
+  [[nodiscard]] FlightHandle &flight_of(const Served &stream, uint32_t message) {
+    return flights_[stream.first_flight + message % execution_.slots];
   }
   bool advance_outgoing(Served &stream);
   bool advance_incoming(Served &stream);
@@ -66,8 +66,9 @@ private:
   Courier &courier_;
   const Execution &execution_;
   Mailroom &room_;
-  std::vector<Served> outgoing_;
-  std::vector<Served> incoming_;
+  std::shared_ptr<PoolBlock> boxes_;
+  std::vector<Served> streams_;
+  std::vector<FlightHandle> flights_;
   size_t unfinished_ = 0;
 };
 
