@@ -1,6 +1,7 @@
 #include "engine/stream/steward.hpp"
 
 #include "device/helper_thread.hpp"
+#include "engine/messages.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -16,15 +17,38 @@ constexpr auto nap = 50us;
 
 thread_local bool is_steward = false;
 
+// When a CUDA-aware pml ucx first meets a new sort of message after the program has chosen its GPU,
+// it allocates and frees device memory. In the steward that would wait for the kernel that waits
+// for the message. Managed memory is a new sort, and any other PML can read it too.
+void acquaint_pml_with(Device &device, const gpuccl_host &host) {
+  if (device.runtime().backend() != Backend::cuda) {
+    return;
+  }
+  const Allocation bytes(device, 2, MemoryKind::managed);
+  const int tag = gpuccl_set_up_tag + host.tag_shift;
+  const gpuccl_message in{bytes.get(), 1, nullptr, host.world_rank, tag};
+  const gpuccl_message out{bytes.get() + 1, 1, nullptr, host.world_rank, tag};
+  std::array<void *, 2> requests{};
+  check_message(host.receive(nullptr, &in, requests.data()));
+  check_message(host.send(nullptr, &out, &requests[1]));
+  for (void *request : requests) {
+    for (gpuccl_status status{}; !host.request_finished(request, &status);) {
+      host.progress();
+    }
+    host.free_request(request);
+  }
+}
+
 } // namespace
 
 bool Steward::is_this_thread() { return is_steward; }
 
-Process &Steward::aside() {
+Process &Steward::aside(Device &device) {
+  gpuccl_host host = process_.host;
+  host.tag_shift = gpuccl_pair_tag;
+  std::call_once(acquainted_, acquaint_pml_with, device, host);
   const std::lock_guard lock(mutex_);
   if (aside_ == nullptr) {
-    gpuccl_host host = process_.host;
-    host.tag_shift = gpuccl_pair_tag;
     aside_ = std::make_unique<Process>(host, ProcessSettings::read(), process_.report, true);
     network_ = &aside_->network;
   }

@@ -22,7 +22,7 @@ public:
 
   static bool is_this_thread();
   /// The errands' engine, made at first need.
-  Process &aside();
+  Process &aside(Device &device);
 
   void watch(Sentry &sentry);
   void forget(Sentry &sentry);
@@ -43,6 +43,7 @@ private:
   std::atomic<Network *> network_ = nullptr;
   std::mutex sentries_mutex_;
   std::vector<Sentry *> sentries_;
+  std::once_flag acquainted_;
   std::mutex mutex_;
   std::condition_variable_any arrived_;
   /// Of the thread over its errands.

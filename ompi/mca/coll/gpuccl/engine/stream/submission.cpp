@@ -127,9 +127,9 @@ void Submission::write_jobs(std::span<const Request *const> requests) {
   std::shared_ptr<Errand> errand;
   const auto errand_for = [&](const Link &link) -> Errand & {
     link.require_threads();
-    return *(errand = errand
-                          ? errand
-                          : std::make_shared<Errand>(steward_.aside(), endpoint, keeper_.gate()));
+    return *(errand = errand ? errand
+                             : std::make_shared<Errand>(steward_.aside(*keeper_.device), endpoint,
+                                                        keeper_.gate()));
   };
   std::pmr::vector<const Request *> rounds(&memory_);
   std::vector<Post> mail;
