@@ -36,6 +36,7 @@ typedef struct {
   struct gpuccl_communicator shared;
   /* Most calls pass it by, and the stock components count the tags. */
   bool guest;
+  bool above_han;
   atomic_bool uses_streams;
   /* So far, by sequence. The last is allocated, with a pair for each remote root and this rank. */
   atomic_uint calls[gpuccl_calls_from_root];

@@ -11,7 +11,7 @@ enum { priority_of_gpuccl = 90 };
 
 static void construct(gpuccl_module_t *module) {
   module->comm = NULL;
-  module->guest = false;
+  module->guest = module->above_han = false;
   atomic_init(&module->uses_streams, false);
   memset(module->calls, 0, sizeof module->calls);
   module->rooted_calls = NULL;
@@ -59,12 +59,13 @@ static OBJ_CLASS_INSTANCE(gpuccl_module_t, mca_coll_base_module_t, construct, de
 
 /* Ranks hand nonblocking calls on in different orders. libnbc matches them by gpuccl's tags, where
  * ucc, hcoll and adapt would go by that order. */
-static void hand_nonblocking_calls_to_libnbc(gpuccl_module_t *module) {
+static void look_below(gpuccl_module_t *module) {
   mca_coll_base_avail_coll_t *below = NULL;
   OPAL_LIST_FOREACH(below, module->comm->c_coll->module_list, mca_coll_base_avail_coll_t) {
     if (strcmp(below->ac_component_name, "libnbc") == 0) {
       GPUCCL_FOR_EACH_KIND(USE_LIBNBC)
     }
+    module->above_han |= strcmp(below->ac_component_name, "han") == 0;
   }
 }
 
@@ -89,7 +90,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
       return OMPI_ERR_OUT_OF_RESOURCE;
     }
   }
-  hand_nonblocking_calls_to_libnbc(module);
+  look_below(module);
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)
   TAKE_SLOT(ibarrier)

@@ -128,6 +128,28 @@ bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller) {
   return answer % 2 == 1;
 }
 
+#define COPY_SLOT(name)                                                                            \
+  to->coll_##name = from->coll_##name;                                                             \
+  to->coll_##name##_module = from->coll_##name##_module;
+
+static void copy_blocking_slots(const mca_coll_base_comm_coll_t *from,
+                                mca_coll_base_comm_coll_t *to) {
+  GPUCCL_FOR_EACH_KIND(COPY_SLOT)
+}
+
+/* Where han does not suit, it puts others in its own places in the table, and calls the table
+ * again. So it gets the table as it would be without gpuccl. */
+static int forward_to_han(gpuccl_module_t *module, const struct gpuccl_call *call) {
+  mca_coll_base_comm_coll_t *table = module->comm->c_coll;
+  mca_coll_base_comm_coll_t with_gpuccl;
+  copy_blocking_slots(table, &with_gpuccl);
+  copy_blocking_slots(&module->stock, table);
+  const int result = forward(&module->shared, call, NULL);
+  copy_blocking_slots(table, &module->stock);
+  copy_blocking_slots(&with_gpuccl, table);
+  return result;
+}
+
 int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_call *call,
                       void **request) {
   gpuccl_module_t *module = gpuccl_module_of(shared);
@@ -136,7 +158,9 @@ int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_ca
     return end_loan(module, forward(shared, call, request));
   }
   ++stock_depth;
-  const int result = forward(shared, call, NULL);
+  const int result = module->above_han && call->kind != gpuccl_reduce_local
+                         ? forward_to_han(module, call)
+                         : forward(shared, call, NULL);
   --stock_depth;
   return result;
 }
