@@ -102,10 +102,15 @@ std::optional<planner::Choice> Planning::ask_model(const Request &request,
       placement.nodes() > 1) {
     return choice;
   }
-  allowed.rank_order = true;
-  const auto exact = chooser_.choose(request.kind, request.block_bytes, allowed);
-  return exact && cost::rounding_once_pays(exact->microseconds, choice->microseconds) ? exact
-                                                                                      : choice;
+  // The rounding depends on the machine, and not on which buffers are mapped.
+  planner::Allowed at_best = allowed;
+  at_best.mapped = request.meshed;
+  const auto quickest = chooser_.choose(request.kind, request.block_bytes, at_best);
+  at_best.rank_order = allowed.rank_order = true;
+  const auto exact = chooser_.choose(request.kind, request.block_bytes, at_best);
+  return exact && quickest && cost::rounding_once_pays(exact->microseconds, quickest->microseconds)
+             ? chooser_.choose(request.kind, request.block_bytes, allowed)
+             : choice;
 }
 
 std::optional<Scheduled> Planning::choose(const Request &request, const Settings &settings) {

@@ -53,6 +53,8 @@ public:
     int root;
     bool in_place;
     bool mapped;
+    /// Every rank could map every other's memory.
+    bool meshed = false;
   };
 
   /// The scheduler may be null, and must outlive this.

@@ -48,7 +48,7 @@ void Route::weigh_schedules(const Node &node) {
   const auto found =
       in_place ? node.planning->choose({kind, signature.reduction(), signature.block_bytes,
                                         static_cast<int>(signature.root), *in_place,
-                                        node.meshed && all_mappable()},
+                                        node.meshed && all_mappable(), node.meshed},
                                        node.settings)
                : std::nullopt;
   const bool in_arenas = found && found->program->reaches_peers && (node.transports & arena) != 0;
