@@ -2,7 +2,6 @@
 
 #include "engine/messages.hpp"
 
-#include <algorithm>
 #include <bit>
 #include <map>
 
@@ -11,11 +10,12 @@ namespace gpuccl {
 bool graph_is_connected(const Outline &outline) {
   gpuccl_communicator &communicator = outline.communicator;
   std::map<int, uint64_t> reached_by_neighbor;
-  for (const int rank : outline.neighbors.sources) {
-    if (rank >= 0 && std::ranges::count(outline.neighbors.targets, rank) > 0) {
+  for (const auto *ranks : {&outline.neighbors.sources, &outline.neighbors.targets}) {
+    for (const int rank : *ranks) {
       reached_by_neighbor[rank] = 0;
     }
   }
+  std::erase_if(reached_by_neighbor, [](const auto &entry) { return entry.first < 0; });
 
   Messages messages(outline.host, communicator, gpuccl_blocking_tag);
   uint64_t reached = uint64_t{1} << communicator.rank;

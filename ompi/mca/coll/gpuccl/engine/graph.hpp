@@ -4,7 +4,7 @@
 
 namespace gpuccl {
 
-/// Whether edges that go both ways join all ranks, of which there are 64 at most. It waits, but
+/// Whether edges of either direction join all ranks, of which there are 64 at most. It waits, but
 /// only for the ranks that this one is joined to.
 bool graph_is_connected(const Outline &outline);
 
