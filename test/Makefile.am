@@ -27,7 +27,9 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
   %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp \
   %D%/mpi/waiting_kernel_test.cpp %D%/mpi/stream_support.hpp \
-  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp %D%/mpi/gpu_aware_test.cpp
+  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp %D%/mpi/gpu_aware_test.cpp \
+  %D%/mpi/random_calls.cpp %D%/mpi/random_calls.hpp %D%/mpi/whole_program_test.cpp \
+  %D%/mpi/growth_test.cpp %D%/mpi/stock_test.cpp %D%/mpi/busy_gpu_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield

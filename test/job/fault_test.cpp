@@ -20,7 +20,7 @@ class OneRankFails : public testing::TestWithParam<Fallback> {};
 TEST_P(OneRankFails, AndAllStepDownTogether) {
   const Fallback &fallback = GetParam();
   const Outcome job =
-      shell(mpirun(3, with_gpuccl(fallback.parameters) +
+      shell(mpirun(3, with_gpuccl(std::string("zero_copy=eager ") + fallback.parameters) +
                           bench(std::string("-m 8,3M -i 1 --csv -d ") + fallback.memory)));
   EXPECT_SUCCEEDS(job);
   EXPECT_EQ(occurrences(job.output, std::string("transports=") + fallback.transports + "\n"), 4U)

@@ -9,8 +9,8 @@ TEST(Languages, FortranReducesItsOwnTypesOnTheDevice) {
   if (!std::filesystem::exists(environment("BUILD") + "/bin/fortran-reductions")) {
     GTEST_SKIP() << "needs a Fortran compiler";
   }
-  const Outcome job =
-      shell(mpirun(3, with_gpuccl("report=1 layout=1x1") + " \"$BUILD/bin/fortran-reductions\""));
+  const Outcome job = shell(mpirun(3, with_gpuccl("report=1 layout=1x1 zero_copy=eager") +
+                                          " \"$BUILD/bin/fortran-reductions\""));
   EXPECT_SUCCEEDS(job);
   EXPECT_EQ(occurrences(job.output, " right\n"), 3U * 11) << job.output;
   EXPECT_THAT(job.output, ContainsRegex("allreduce fused [^\n]*zero-copy calls=10 "));

@@ -59,9 +59,9 @@ protected:
 };
 
 TEST_F(Namespaces, TwoNodesOverUcx) {
-  expect_all_pass(
-      shell(on_nodes({2, 2}, with_gpuccl("net=ucx") + across_tests +
-                                 "Across.*:Property.*AcrossNodes:Failures.RanksThat*")));
+  expect_all_pass(shell(on_nodes(
+      {2, 2}, with_gpuccl("net=ucx") + across_tests +
+                  "Across.*:Property.*AcrossNodes:WholeProgram.OnThe*:Failures.RanksThat*")));
 }
 
 TEST_F(Namespaces, ThreeUnequalNodesOverUcx) {
@@ -74,6 +74,18 @@ TEST_F(Namespaces, WithNoParameterAndNoRdmaThePmlCarriesIt) {
   EXPECT_SUCCEEDS(job);
   const bool has_rdma = shell("ls /sys/class/infiniband/*").status == 0;
   EXPECT_EQ(occurrences(job.output, has_rdma ? "ucx" : "pml"), 4U) << job.output;
+}
+
+TEST_F(Namespaces, OneOf128RanksMayBeLate) {
+  expect_all_pass(shell(on_nodes(std::vector(16, 8), with_gpuccl("net=pml") +
+                                                         scenario("SmallHostCallsWithALateRank"))));
+}
+
+// With a rank on each node, han's calls on its own communicators are those that it was given.
+TEST_F(Namespaces, HanMayBeTheStockComponent) {
+  expect_all_pass(
+      shell(on_nodes({1, 1, 1}, with_gpuccl("net=pml") + " --mca coll_han_priority 50" +
+                                    across_tests + "Stock.Nested*:Across.ALargeCallOnHost*")));
 }
 
 TEST_F(Namespaces, ADeadRankIsAnErrorThatNamesItsHostOnAllOthers) {
@@ -198,7 +210,7 @@ TEST(Network, ADeviceFaultReachesEveryRank) {
 }
 
 TEST(Network, AStallIsToldOnceByEachRankThatWaits) {
-  for (const std::string layout : {"1x1", "2x2", "2x2 -x TEST_HABIT=1"}) {
+  for (const std::string layout : {"1x1", "2x2", "2x2 -x TEST_STOCK=1"}) {
     const Outcome job =
         shell(mpirun(4, with_gpuccl("stall_notice=2") + " --mca coll_gpuccl_layout " + layout +
                             scenario("LateRank")));

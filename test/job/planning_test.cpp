@@ -61,11 +61,11 @@ TEST(Planning, SchedulesUseHostMemoryWhereGpusCannotMapEachOther) {
   }
 }
 
-TEST(Planning, AnExecutorThatDoesNotLoadOnOneRankLeavesTheOtherKernels) {
+TEST(Planning, KernelsThatDoNotLoadOnOneRankLeaveTheStockComponent) {
   const Outcome job =
       run(3, "layout=1x3 fault=load:2:1 allreduce_algorithm=ring", "-c allreduce -m 8");
   EXPECT_THAT(job.output, HasSubstr("without schedules: injected fault: load"));
-  EXPECT_THAT(job.output, HasSubstr("Pass,direct "));
+  EXPECT_THAT(job.output, HasSubstr("Pass,stock "));
 }
 
 TEST(Planning, HostBuffersRunSchedulesOnTheCpuDevice) {

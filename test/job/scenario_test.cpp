@@ -24,9 +24,64 @@ TEST(Scenario, FullGpu) { expect_scenario(2, "FullGpu"); }
 TEST(Scenario, ManyCommunicators) { expect_scenario(2, "ManyCommunicators"); }
 TEST(Scenario, Threads) { expect_scenario(3, "ThreadsOnTheirOwnCommunicators --threads"); }
 TEST(Scenario, DeviceReset) { expect_scenario(2, "DeviceReset"); }
+TEST(Scenario, DeviceResetAfterACallOnAStream) {
+  expect_scenario(2, "DeviceResetAfterACallOnAStream --threads",
+                  "--mca coll_gpuccl_layout 2x1 --mca coll_gpuccl_net pml");
+}
+TEST(Scenario, FloatingPointTraps) {
+  expect_scenario(4, "FloatingPointTraps",
+                  "--mca coll_gpuccl_layout 2x2 --mca coll_gpuccl_net pml");
+}
+TEST(Scenario, BesideAResidentKernel) { expect_scenario(2, "BesideAResidentKernel"); }
+TEST(Scenario, BesideTheProgramsCapture) {
+  expect_scenario(2, "BesideTheProgramsCapture --threads");
+}
 TEST(Scenario, FinalizeAtExit) { expect_scenario(2, "GpuChosenLate --finalize-at-exit"); }
 TEST(Scenario, WaitingYields) {
   expect_scenario(3, "WaitingYields", "--mca mpi_yield_when_idle 0");
+}
+
+std::string growth(const std::string &name) {
+  return " \"$BUILD/bin/mpi-tests\" --gtest_filter=GrowthScenario." + name;
+}
+
+TEST(Growth, FortyThousandRequestsAcrossNodes) {
+  expect_passes(mpirun(2, with_gpuccl("layout=2x1 net=pml") + growth("FortyThousandRequests")));
+}
+
+TEST(Growth, TwoThousandCommunicators) {
+  for (const std::string parameters : {"", "layout=2x1 net=pml"}) {
+    expect_passes(mpirun(2, with_gpuccl(parameters) + growth("TwoThousandCommunicators")));
+  }
+}
+
+TEST(Growth, EarlyRanks) {
+  expect_passes(mpirun(6, with_gpuccl("layout=6x1 net=pml") + growth("EarlyRanks")));
+}
+
+TEST(Growth, MoreCallsThanTags) {
+  if (shell("OMPI_MCA_pml=ucx \"$OMPI_INFO\" | grep 'pml: ucx'").status != 0) {
+    GTEST_SKIP() << "needs pml ucx";
+  }
+  expect_passes(mpirun_on_loopback(2, with_gpuccl() +
+                                          " --mca pml_ucx_tls any --mca pml_ucx_devices any --mca "
+                                          "pml_ucx_priority 99 -x UCX_TLS=sm,self" +
+                                          growth("MoreCallsThanTags")));
+}
+
+TEST(Growth, SpawnedWorkers) {
+  expect_passes(mpirun_on_loopback(1, with_gpuccl() + " --mca btl_tcp_if_include lo" +
+                                          growth("SpawnedWorkers")));
+}
+
+TEST(WholePrograms, RunOnTheCpuDeviceAndWithThreads) {
+  for (const std::string &arguments :
+       {with_gpuccl("device=cpu"), with_gpuccl() + " -x TEST_SEED=2"}) {
+    const Outcome job = shell(mpirun_on_loopback(
+        3, arguments + " \"$BUILD/bin/mpi-tests\" --threads --gtest_filter=WholeProgram.*"));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("[  PASSED  ] 3 tests"));
+  }
 }
 
 // Like ucc and hcoll, adapt has nonblocking calls of its own.
@@ -61,6 +116,23 @@ TEST(Scenario, OneQueryForEachHostBuffer) {
   const std::string stub = environment("CUDA_STUB");
   const bool use_stub = !std::filesystem::exists("/dev/nvidiactl") && std::filesystem::exists(stub);
   expect_scenario(2, "OneQueryForEachHostBuffer", use_stub ? "-x LD_PRELOAD=\"$CUDA_STUB\"" : "");
+}
+
+TEST(Scenario, NoBackEnd) {
+  if (!std::filesystem::exists(environment("CUDA_STUB"))) {
+    GTEST_SKIP() << "needs the CUDA driver's stub";
+  }
+  const std::string copy = environment("BUILD") + "/test-logs/no-back-end";
+  const Outcome job = shell(
+      "mkdir -p " + copy + "/bin && cp -a \"$BUILD/lib\" " + copy +
+      " && cp \"$BUILD/bin/mpi-tests\" " + copy + "/bin && rm " + copy +
+      "/lib/gpuccl/gpuccl_cuda.so && " +
+      mpirun(2, with_gpuccl() + " -x LD_PRELOAD=\"$CUDA_STUB\" --mca mca_base_component_path " +
+                    copy + "/lib/openmpi:SYSTEM_DEFAULT " + copy +
+                    "/bin/mpi-tests --gtest_filter=Scenario.NoBackEnd"));
+  std::filesystem::remove_all(copy);
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, HasSubstr("built without its cuda back end"));
 }
 
 // Field fault: large named segments fill /dev/shm, and stay after a kill.

@@ -78,6 +78,13 @@ TEST(Arithmetic, AnOperationThatTheTypeLacksIsAnError) {
               MPI_ERR_OP);
   }
   MPI_Type_free(&pair);
+  // Bindings that lack a tensor's type pass its bytes, and a sum of those means nothing.
+  for (MPI_Datatype type : {MPI_BYTE, MPI_CHAR}) {
+    for (MPI_Op op : {GPUCCL_SUM, GPUCCL_AVG}) {
+      EXPECT_EQ(MPI_Allreduce(MPI_IN_PLACE, buffer.data(), 2, type, op, group.ranks.comm),
+                MPI_ERR_OP);
+    }
+  }
 }
 
 /// Every reduction, form and root, with the handles of <gpuccl.h>.
@@ -98,7 +105,9 @@ void expect_ordered(const Group &group, Memory memory) {
       Trial trial(spec, group.ranks);
       for (int run = 0; run < 2; ++run, trial.refill()) {
         Group::expect(trial);
-        EXPECT_TRUE(!controls()->active() || last_path().starts_with("ordered")) << last_path();
+        const bool takes_part = kind != gpuccl_reduce || trial.reference().root != MPI_PROC_NULL;
+        EXPECT_TRUE(!controls()->active() || !takes_part || last_path().starts_with("ordered"))
+            << last_path();
       }
     }
   }

@@ -204,7 +204,8 @@ TEST(Mapping, IsNotNeededByShortBuffersThatCopyEnginesCarry) {
       spec.root = static_cast<int>(spec.seed);
       const uint64_t before = launches();
       group.expect(spec, spec.uneven ? "" : path("direct", "shm+copy-engine"));
-      EXPECT_TRUE(launches() == before || (kind == 0 && count == 1)) << describe(spec);
+      EXPECT_TRUE(launches() == before || spec.uneven || (kind == 0 && count == 1))
+          << describe(spec);
     }
   }
 }

@@ -87,17 +87,16 @@ TEST(Scenario, DeviceFaultOnRankOne) {
 
 TEST(Scenario, LateRank) {
   const Group group;
-  const bool by_habit = number_from("TEST_HABIT", 0) != 0;
-  const Memory memory = by_habit ? Memory::host : Memory::device;
-  for (int call = 0; call < (by_habit ? 40 : 1); ++call) {
-    group.expect(spec_of(gpuccl_allreduce, 1, memory));
-  }
-  std::this_thread::sleep_for(world_rank() == world_size() - 1 ? 2500ms : 0ms);
-  Spec spec = spec_of(gpuccl_allreduce, 1, memory);
+  const bool in_stock = number_from("TEST_STOCK", 0) != 0;
+  const Memory memory = in_stock ? Memory::host : Memory::device;
+  group.expect(spec_of(gpuccl_allreduce, 1, memory));
+  Spec spec = spec_of(gpuccl_allreduce, in_stock ? 1000000 : 1, memory);
   spec.op = number_from("TEST_OWN_OP", 0) != 0 ? Op::matrix : Op::sum;
   spec.element = &element_named("uint32");
-  group.expect(spec);
-  EXPECT_EQ(last_path().starts_with("stock"), by_habit);
+  Trial trial(spec, group.ranks);
+  std::this_thread::sleep_for(world_rank() == world_size() - 1 ? 2500ms : 0ms);
+  Group::expect(trial);
+  EXPECT_EQ(last_path().starts_with("stock"), in_stock);
 }
 
 TEST(Scenario, FewConnections) {

@@ -1,12 +1,12 @@
-// Random calls against the reference: collective, form, type, op, count, layout and memory kind.
+// Random calls against the reference, on each way through the engine.
 #include "api/gpuccl.h"
 #include "contrib/harness/shown.hpp"
 #include "test/mpi/groups.hpp"
+#include "test/mpi/random_calls.hpp"
 #include "test/mpi/spreads.hpp"
 
 #include <algorithm>
 #include <list>
-#include <random>
 #include <set>
 
 namespace {
@@ -20,48 +20,9 @@ bool slow() {
 #endif
 }
 
-class Property : public testing::Test {
+class Property : public testing::Test, protected RandomCalls {
 protected:
-  /// TEST_SEED picks other cases.
-  Property()
-      : common_(std::getenv("TEST_SEED") != nullptr ? std::stoull(std::getenv("TEST_SEED")) : 1),
-        own_(mix(common_(), world_rank())) {}
-
-  Spec random_spec(gpuccl_kind kind) {
-    Spec spec{.kind = kind, .seed = common_()};
-    do {
-      spec.element = &elements().at(common_() % elements().size());
-      spec.op = spec.element->ops.at(common_() % spec.element->ops.size());
-    } while (reduces(kind) && spec.op == Op::matrix);
-    const bool derived = !reduces(kind) && common_() % 2 == 0;
-    // A large sum of narrow floats across nodes rounds at each hop, and the reference only once.
-    const bool may_be_large = net_.empty() || !spec.element->narrow || spec.op != Op::sum;
-    const size_t most_bytes = !may_be_large         ? 600
-                              : common_() % 16 == 0 ? 3 * mib / world_size()
-                              : common_() % 3 == 0  ? 100 * kib
-                                                    : 600;
-    const size_t unit = derived ? group_elements : 1;
-    spec.count = (1 + common_() % (1 + most_bytes / spec.element->extent() / unit)) * unit;
-    spec.form = static_cast<Form>(common_() % 3);
-    spec.root = static_cast<int>(common_() % 100);
-    spec.in_place = common_() % 3 == 0;
-    spec.uneven = common_() % 2 == 0;
-    spec.extreme = true;
-    // The root's blocks may all be empty, or not matter to the others.
-    const uint64_t mixing = common_() % (spec.uneven || kind >= gpuccl_neighbor_allgather ? 2 : 3);
-    const bool unaligned = common_() % 3 == 0;
-    for (Side *side : {&spec.send, &spec.recv}) {
-      // Were all on the host, the stock component would get large calls, and it has faults.
-      const bool plain = mixing == 0 || world_rank() == spec.root % world_size();
-      side->allocate = allocator(plain         ? Memory::device
-                                 : mixing == 1 ? static_cast<Memory>(1 + own_() % 3)
-                                               : static_cast<Memory>(own_() % 5));
-      side->layout = derived ? static_cast<Layout>(own_() % 5) : Layout::dense;
-      side->misalignment =
-          unaligned ? own_() % 16 * (own_() % 4 == 0 ? 1 : spec.element->extent()) : 0;
-    }
-    return spec;
-  }
+  Spec random_spec(gpuccl_kind kind) { return RandomCalls::random_spec(kind, !net_.empty()); }
 
   void try_kinds(const Group &group, int first, int end, int rounds, bool in_parts = false) {
     for (int round = 0; round < rounds * (end - first); ++round) {
@@ -166,8 +127,6 @@ protected:
   std::set<std::string> paths_;
   /// Empty within a node.
   std::string net_;
-  std::mt19937_64 common_;
-  std::mt19937_64 own_;
 };
 
 TEST_F(Property, EveryCollectiveOnEveryWay) {

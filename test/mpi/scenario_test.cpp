@@ -3,10 +3,12 @@
 
 #include "api/gpuccl.h"
 
+#include <cfenv>
 #include <csignal>
 #include <dlfcn.h>
 #include <fstream>
 #include <list>
+#include <sys/mman.h>
 #include <thread>
 #include <unistd.h>
 
@@ -68,12 +70,23 @@ TEST(Scenario, OneQueryForEachHostBuffer) {
   }
 }
 
+// The job has a GPU's driver, and a gpuccl that lacks its back end. The CPU cannot read such
+// memory.
+TEST(Scenario, NoBackEnd) {
+  const Group group;
+  void *memory = mmap(nullptr, mib, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  group.expect(spec_of(gpuccl_allreduce, 1, Memory::host));
+  EXPECT_NE(MPI_Allreduce(MPI_IN_PLACE, memory, 100, MPI_INT, MPI_SUM, group.ranks.comm),
+            MPI_SUCCESS);
+  munmap(memory, mib);
+}
+
 // Field fault: a failure that the library handled stays behind as the program's last error.
 TEST(Scenario, FullGpu) {
   NEEDS(on_gpu(), "needs a GPU");
   const Group group({{"layout", "1x1"}, {"zero_copy", "0"}});
-  Trial trial(spec_of(gpuccl_allreduce, 100000), group.ranks);
-  Group(Parameters{{"zero_copy", "1"}}).expect(spec_of(gpuccl_allreduce, 1));
+  Trial trial(spec_of(gpuccl_allreduce, 1000000), group.ranks);
+  Group(Parameters{{"zero_copy", "eager"}}).expect(spec_of(gpuccl_allreduce, 1));
   program().use_gpu_of(trial.send().base);
   const int current = program().current_device();
   MPI_Barrier(MPI_COMM_WORLD);
@@ -150,7 +163,7 @@ TEST(Scenario, DeviceReset) {
   const Group group(Parameters{{"layout", "1x1"}});
   for (int round = 0; round < 3; ++round) {
     group.expect(spec_of(gpuccl_allreduce, 1000), path("fused", "zero-copy"));
-    group.expect(spec_of(gpuccl_alltoall, 1000, Memory::managed), path("fused", "arena"));
+    group.expect(spec_of(gpuccl_alltoall, 100000, Memory::managed), path("fused", "arena"));
     group.expect(spec_of(gpuccl_alltoall, 1000, world_rank() == 0 ? Memory::host : Memory::device));
     if (world_rank() == round || round == 2) {
       program().use_gpu_of(Region::allocate(Memory::device, 1).start.get());
@@ -158,6 +171,42 @@ TEST(Scenario, DeviceReset) {
       program().reset_device();
     }
   }
+}
+
+TEST(Scenario, DeviceResetAfterACallOnAStream) {
+  {
+    const std::shared_ptr<void> stream = streams().make_stream();
+    Spec spec = spec_of(gpuccl_allreduce, 1000);
+    spec.form = Form::enqueued;
+    spec.stream = stream.get();
+    const Ranks world(MPI_COMM_WORLD);
+    Trial trial(spec, world);
+    Group::expect(trial);
+    EXPECT_TRUE(last_call_used("pml")) << last_path();
+    program().use_gpu_of(trial.send().base);
+  }
+  forget_device();
+  program().reset_device();
+  std::this_thread::sleep_for(300ms);
+}
+
+// Programs trap overflow, and start a search for a minimum at the largest number.
+TEST(Scenario, FloatingPointTraps) {
+  const Group group;
+  std::vector<double> terms(4096, std::numeric_limits<double>::max());
+  std::vector<double> results(terms.size());
+  std::vector counts(world_size(), 31);
+  counts[0] = 32;
+  feenableexcept(FE_INVALID | FE_OVERFLOW);
+  MPI_Reduce_scatter(terms.data(), results.data(), counts.data(), MPI_DOUBLE, MPI_MIN,
+                     group.ranks.comm);
+  std::ranges::fill(terms, 1);
+  std::fill(counts.begin() + 1, counts.end(), 8);
+  MPI_Reduce_scatter(terms.data(), results.data(), counts.data(), MPI_DOUBLE, MPI_SUM,
+                     group.ranks.comm);
+  fedisableexcept(FE_ALL_EXCEPT);
+  EXPECT_EQ(results[0], world_size());
+  EXPECT_TRUE(last_call_used("pml")) << last_path();
 }
 
 TEST(Scenario, SplitAndFree) {

@@ -22,13 +22,7 @@ void try_every_collective(const Group &group) {
       spec.root = round;
       spec.element = &element_named(round < 6 ? "double" : round < 9 ? "uint32" : "double_int");
       spec.op = round < 6 ? Op::sum : round < 9 ? Op::bxor : Op::maxloc;
-      // coll/tuned picks algorithms by the size of each rank's own datatype, so those must be
-      // equal.
-      const auto layout = [&](uint64_t random) {
-        return static_cast<Layout>(group.ranks.inter ? random % 5
-                                   : round % 5 == 0  ? 0
-                                                     : 1 + random % 4);
-      };
+      const auto layout = [](uint64_t random) { return static_cast<Layout>(random % 5); };
       spec.send = {allocator(mine % 8 == 0 ? Memory::host : Memory::device), 0, layout(mine / 8)};
       spec.recv = {allocator(mine / 40 % 8 == 0 ? Memory::host : Memory::device), 0,
                    layout(mine / 320)};
@@ -48,6 +42,45 @@ TEST(Staging, EveryCollectiveAcrossNodes) {
 TEST(Staging, EveryCollectiveBetweenTwoGroups) {
   NEEDS(world_size() > 1, "needs two ranks");
   try_every_collective(Group(make_intercommunicator()));
+}
+
+TEST(Staging, PacksAnIrregularTypeInOneLaunch) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  const Group group(make_intercommunicator());
+  for (const size_t groups : {2, 5000}) {
+    Spec spec = spec_of(gpuccl_bcast, groups * group_elements);
+    spec.send.layout = spec.recv.layout = Layout::shuffled;
+    Trial trial(spec, group.ranks);
+    const uint64_t before = launches();
+    Group::expect(trial);
+    const bool has_data = trial.reference().root != MPI_PROC_NULL;
+    EXPECT_EQ(launches() - before, has_data ? 1U : 0U);
+    EXPECT_TRUE(!has_data || last_path().ends_with("staged")) << last_path();
+  }
+}
+
+TEST(Staging, ATypeMayStartOnEitherSideAndGoOnOnTheOther) {
+  constexpr int count = 100;
+  const std::array parts{Region::allocate(Memory::host, count),
+                         Region::allocate(Memory::device, count)};
+  for (const Region &base : parts) {
+    std::array<MPI_Aint, 2> offsets{};
+    for (size_t part = 0; part < parts.size(); ++part) {
+      parts.at(part).upload(std::vector<char>(count, static_cast<char>(1 + world_rank())).data());
+      offsets.at(part) = gpuccl::same_bits<MPI_Aint>(parts.at(part).start.get()) -
+                         gpuccl::same_bits<MPI_Aint>(base.start.get());
+    }
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Type_create_hindexed_block(2, count, offsets.data(), MPI_CHAR, &type);
+    MPI_Type_commit(&type);
+    EXPECT_EQ(MPI_Bcast(base.start.get(), 1, type, 0, MPI_COMM_WORLD), MPI_SUCCESS);
+    MPI_Type_free(&type);
+    for (const Region &part : parts) {
+      std::vector<char> found(count);
+      part.download(found.data());
+      EXPECT_EQ(found, std::vector<char>(count, 1));
+    }
+  }
 }
 
 TEST(Staging, AbsoluteAddressesOnTheHostAndInTwoAllocations) {

@@ -29,6 +29,7 @@ public:
       gpuccl::cpu::read_unordered(from, to, bytes);
     });
   }
+  void stay(rig::Stay * /*flags*/, void * /*stream*/) override {}
   void add(const unsigned long long *term, unsigned long long *total, void *stream) override {
     const auto real = [](const void *word) {
       return reinterpret_cast<unsigned long long *>(

@@ -57,7 +57,7 @@ TEST_F(BesideAWaitingKernel, PlainCallsFollowReallocationsInBoundedMemory) {
   // Just over half of what one of the two processes may have mapped.
   const size_t bytes = device().facts().memory_bytes / 64 + 2 * mib;
   // The inboxes have their size from now on.
-  EXPECT_EQ(sum(message_, group_), MPI_SUCCESS);
+  EXPECT_EQ(sum(kept_words_, group_), MPI_SUCCESS);
   EXPECT_EQ(outcome(group_), MPI_SUCCESS);
   int64_t before = settled_use(); // Earlier tests' mappings are gone.
   while_waiting([&] {

@@ -25,6 +25,13 @@ __global__ void copy_late(const char *from, char *to, size_t bytes, long long cy
   }
 }
 
+__global__ void stay_until_told(volatile Stay *flags) {
+  flags->running = 1;
+  for (const long long start = clock64(); flags->leave == 0 && clock64() - start < 8000000000LL;) {
+  }
+  flags->gave_up = flags->leave == 0;
+}
+
 __global__ void add_word(const unsigned long long *term, unsigned long long *total) {
   *total += *term;
 }
@@ -40,6 +47,9 @@ public:
                  void *stream) override {
     copy_late<<<1, 256, 0, static_cast<hipStream_t>(stream)>>>(from, to, bytes,
                                                                milliseconds * 1500000LL);
+  }
+  void stay(Stay *flags, void *stream) override {
+    stay_until_told<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(flags);
   }
   void add(const unsigned long long *term, unsigned long long *total, void *stream) override {
     add_word<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(term, total);

@@ -5,6 +5,13 @@
 
 namespace rig {
 
+/// In pinned memory.
+struct Stay {
+  int running;
+  int leave;
+  int gave_up;
+};
+
 class Program {
 public:
   virtual ~Program() = default;
@@ -15,6 +22,8 @@ public:
   /// A kernel that copies after `milliseconds`. A null stream is the default one.
   virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
                          void *stream) = 0;
+  /// A kernel that runs until it is told to leave. It gives up after about 5 s.
+  virtual void stay(Stay *flags, void *stream) = 0;
   /// A kernel that adds one word to another.
   virtual void add(const unsigned long long *term, unsigned long long *total, void *stream) = 0;
   /// Reads on a stream that waits for no other.
