@@ -60,7 +60,7 @@ TEST(Growth, EarlyRanks) {
 }
 
 TEST(Growth, MoreCallsThanTags) {
-  if (shell("OMPI_MCA_pml=ucx \"$OMPI_INFO\" | grep 'pml: ucx'").status != 0) {
+  if (shell("(\"$OMPI_INFO\" | grep 'pml: ucx')").status != 0) {
     GTEST_SKIP() << "needs pml ucx";
   }
   expect_passes(mpirun_on_loopback(2, with_gpuccl() +
