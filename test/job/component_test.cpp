@@ -21,8 +21,8 @@ TEST(Component, StartsAloneInAListOrByParameter) {
   for (const std::string arguments :
        {"--mca coll gpuccl", "--mca coll basic,libnbc,gpuccl,self,inter",
         "--mca coll_gpuccl_enable 1", "--mca coll gpuccl --mca coll_han_priority 50"}) {
-    const Outcome job =
-        shell(mpirun(2, arguments + " --mca coll_gpuccl_layout 1x1" + bench("-m 8 -i 3 --csv")));
+    const Outcome job = shell(
+        mpirun(2, arguments + " --mca coll_gpuccl_zero_copy eager" + bench("-m 8 -i 3 --csv")));
     EXPECT_SUCCEEDS(job);
     EXPECT_EQ(occurrences(job.output, "transports=zero-copy\n"), 2U) << job.output;
     EXPECT_EQ(occurrences(job.output, "\n"), 4U) << job.output;

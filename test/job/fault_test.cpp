@@ -21,7 +21,7 @@ TEST_P(OneRankFails, AndAllStepDownTogether) {
   const Fallback &fallback = GetParam();
   const Outcome job =
       shell(mpirun(3, with_gpuccl(std::string("zero_copy=eager ") + fallback.parameters) +
-                          bench(std::string("-m 8,3M -i 1 --csv -d ") + fallback.memory)));
+                          bench(std::string("-m 2M,3M -i 1 --csv -d ") + fallback.memory)));
   EXPECT_SUCCEEDS(job);
   EXPECT_EQ(occurrences(job.output, std::string("transports=") + fallback.transports + "\n"), 4U)
       << job.output;

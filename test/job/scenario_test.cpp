@@ -64,8 +64,8 @@ TEST(Growth, MoreCallsThanTags) {
     GTEST_SKIP() << "needs pml ucx";
   }
   expect_passes(mpirun_on_loopback(2, with_gpuccl() +
-                                          " --mca pml_ucx_tls any --mca pml_ucx_devices any --mca "
-                                          "pml_ucx_priority 99 -x UCX_TLS=sm,self" +
+                                          " --mca pml_ucx_tls any --mca pml_ucx_devices any"
+                                          " --mca pml ucx -x UCX_TLS=sm,self" +
                                           growth("MoreCallsThanTags")));
 }
 

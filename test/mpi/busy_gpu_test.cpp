@@ -62,7 +62,9 @@ TEST(Scenario, BesideAResidentKernel) {
 
 TEST(BusyGpu, ARequestIsNotBehindLaterWorkOfTheDefaultStream) {
   NEEDS(on_gpu(), "needs a GPU");
-  const Group group;
+  // Nothing of this test's is mapped, and what earlier ones freed is unmapped by then.
+  const Group group(Parameters{{"zero_copy", "auto"}});
+  std::this_thread::sleep_for(std::chrono::milliseconds(700));
   for (const Op op : {Op::sum, Op::matrix}) {
     Spec spec = spec_of(gpuccl_allreduce, 100000);
     spec.element = &element_named("uint32");

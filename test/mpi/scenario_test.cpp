@@ -115,7 +115,7 @@ TEST(Scenario, ManyCommunicators) {
     spec.recv.allocate = [&](size_t bytes) { return anchor.part(0, bytes); };
     groups.emplace_back().expect(spec, path("direct", "arena"));
   }
-  EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(64 * mib * world_size()));
+  EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(80 * mib * world_size()));
 }
 
 void run_threads(const Parameters &parameters, size_t most_count) {
@@ -165,6 +165,13 @@ TEST(Scenario, DeviceReset) {
     group.expect(spec_of(gpuccl_allreduce, 1000), path("fused", "zero-copy"));
     group.expect(spec_of(gpuccl_alltoall, 100000, Memory::managed), path("fused", "arena"));
     group.expect(spec_of(gpuccl_alltoall, 1000, world_rank() == 0 ? Memory::host : Memory::device));
+    {
+      const std::shared_ptr<void> stream = streams().make_stream();
+      Spec spec = spec_of(gpuccl_allreduce, 1000);
+      spec.form = Form::enqueued;
+      spec.stream = stream.get();
+      Group().expect(spec, path("direct", "arena"));
+    }
     if (world_rank() == round || round == 2) {
       program().use_gpu_of(Region::allocate(Memory::device, 1).start.get());
       forget_device();

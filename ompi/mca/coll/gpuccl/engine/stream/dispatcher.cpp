@@ -113,6 +113,12 @@ std::shared_ptr<Endpoint> Dispatcher::endpoint_for(gpuccl_communicator &communic
   std::shared_ptr<Endpoint> endpoint =
       known != endpoints_.end() ? known->second : open(communicator, stream, buffer);
   endpoint->sentry.note_handler();
+  // Its connections were in the memory that a reset takes away.
+  if (!endpoint->device->alive()) {
+    endpoint->sentry.fail(
+        {gpuccl_failure, "the GPU was reset after this communicator's first call on a stream"});
+    throw Error(endpoint->sentry.failure());
+  }
   return endpoint;
 }
 
@@ -121,7 +127,7 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
   if (communicator.ending != gpuccl_not_ended) {
     throw error_after(communicator.ending, communicator);
   }
-  if (!keeper_) {
+  if (!keeper_ || !keeper_->device->alive()) {
     const Location place = buffer.on_device() && !buffer.on_any_gpu ? buffer
                            : cpu::WorkStream::exists(stream)
                                ? load_runtime(Backend::cpu).current(stream)
@@ -132,11 +138,12 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
     }
     gpu->require_kernels();
     gpu->device().streams().prepare();
+    if (keeper_) {
+      keeper_->abandon();
+    } else {
+      steward_.emplace(process_);
+    }
     keeper_.emplace(gpu->shared_device());
-    steward_.emplace(process_);
-  }
-  if (!keeper_->device->alive()) {
-    throw Error(gpuccl_failure, "the GPU was reset after the first call on a stream");
   }
   const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
   endpoint->claim =
