@@ -38,7 +38,8 @@ size_t Exports::budget() const {
 // Small allocations share pages.
 size_t Exports::count_kept_bytes(bool with_stale, const Location &another) const {
   std::vector<std::pair<uintptr_t, uintptr_t>> ranges{pages_of(another)};
-  for (const Entry &entry : used_entries()[0]) {
+  const std::span programs = used_entries()[0];
+  for (const Entry &entry : programs) {
     if (entry.kept && (entry.offered || (with_stale && entry.mappers > 0))) {
       ranges.emplace_back(entry.first_page, entry.end_page);
     }
