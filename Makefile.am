@@ -18,7 +18,7 @@ privatedir = $(pkglibdir)
 private_PROGRAMS =
 noinst_LIBRARIES =
 CLEANFILES =
-EXTRA_DIST = autogen.sh LICENSE docs .clang-format .clang-tidy pyproject.toml \
+EXTRA_DIST = autogen.sh LICENSE CHANGELOG.md docs .clang-format .clang-tidy pyproject.toml \
   config/common.map config/public.map
 
 include kernels/Makefile.am
