@@ -17,7 +17,8 @@ struct PieceRelay {
   static void pass_on(void *context, ptrdiff_t offset, size_t bytes) noexcept {
     auto &self = *static_cast<PieceRelay *>(context);
     try {
-      self.visit(self.origin + offset, bytes);
+      // The origin may be null and the offset negative, which is undefined for a pointer.
+      self.visit(same_bits<char *>(same_bits<uintptr_t>(self.origin) + offset), bytes);
     } catch (...) {
       self.failure = std::current_exception();
     }

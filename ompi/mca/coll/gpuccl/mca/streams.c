@@ -18,11 +18,11 @@ static int refuse(MPI_Comm comm, int code, const char *reason) {
   return handled(comm, code);
 }
 
-/* Null unless gpuccl is on. */
+/* Null unless gpuccl is on. The blocking slots may be lent to han while another thread asks. */
 static gpuccl_module_t *module_of(MPI_Comm comm) {
   return comm != NULL && comm != MPI_COMM_NULL && comm->c_coll != NULL &&
-                 comm->c_coll->coll_allreduce == gpuccl_entries.coll_allreduce
-             ? (gpuccl_module_t *)comm->c_coll->coll_allreduce_module
+                 comm->c_coll->coll_iallreduce == gpuccl_entries.coll_iallreduce
+             ? (gpuccl_module_t *)comm->c_coll->coll_iallreduce_module
              : NULL;
 }
 
