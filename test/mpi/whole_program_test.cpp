@@ -148,8 +148,8 @@ private:
   void repeat_a_sum(int step) {
     for (const Memory memory : {Memory::host, Memory::device}) {
       std::vector<double> terms(memory == Memory::host ? 4 : 1 + common_() % 3000);
-      for (size_t i = 0; i < terms.size(); ++i) {
-        terms[i] =
+      for (double &term : terms) {
+        term =
             std::ldexp(1.0 / static_cast<double>(3 + own_() % 100), static_cast<int>(own_() % 40));
       }
       const Region input = Region::allocate(memory, terms.size() * sizeof(double));

@@ -192,7 +192,7 @@ void write_rooted(const Task &task, Schedule &part) {
   const BinomialTree tree(task);
   const bool is_root = part.rank == task.root;
   const bool spreads = task.kind == gpuccl_bcast;
-  const std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
+  std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
   part.shape.most_lanes = tree.lanes();
   part.shape.most_scratch_chunks = spreads ? 0 : 1;
   part.lanes.resize(children.empty() ? 1 : children.back().lane + 1);
@@ -211,9 +211,10 @@ void write_rooted(const Task &task, Schedule &part) {
     }
     return;
   }
-  for (auto child = children.rbegin(); child != children.rend(); ++child) {
-    part.lanes[child->lane].from = {child->rank, 0};
-    writer.add(child->lane, Action().receive().read(held).write(result));
+  std::ranges::reverse(children);
+  for (const auto &[child, lane] : children) {
+    part.lanes[lane].from = {child, 0};
+    writer.add(lane, Action().receive().read(held).write(result));
     held = result;
   }
   if (!is_root) {
