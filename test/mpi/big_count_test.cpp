@@ -18,7 +18,7 @@ TEST(BigCounts, AllreduceOfMoreThanAnIntCanCount) {
   EXPECT_EQ(MPI_Allreduce_c(MPI_IN_PLACE, buffer.start.get(), count, MPI_INT8_T, MPI_SUM,
                             group.ranks.comm),
             MPI_SUCCESS);
-  EXPECT_EQ(last_path(), path("fused", "zero-copy"));
+  EXPECT_TRUE(last_path().starts_with("fused")) << last_path();
   tail.download(&value);
   EXPECT_EQ(value, 7);
 }

@@ -32,6 +32,21 @@ TEST(Stock, HalosOfPeriodicDimensionsOfOneAndTwoAreNotSwapped) {
   }
 }
 
+TEST(Stock, TheWidestFloatsKeepAllTheirBytesInDerivedTypes) {
+  const Group group;
+  for (const Element &element : elements()) {
+    for (const gpuccl_kind kind : {gpuccl_allgather, gpuccl_alltoallv}) {
+      Spec spec = spec_of(kind, 500 * group_elements, Memory::host);
+      spec.element = &element;
+      spec.send.layout = spec.recv.layout = Layout::shuffled;
+      if (element.extent() >= 16) {
+        group.expect(spec);
+        EXPECT_TRUE(world_size() == 1 || last_path().starts_with("stock")) << last_path();
+      }
+    }
+  }
+}
+
 TEST(Stock, OneRanksAlltoallwHasDisplacements) {
   const Ranks self(MPI_COMM_SELF);
   const std::array sent{1, 2, 3, 4};

@@ -94,6 +94,8 @@ struct gpuccl_type {
   bool solid;
   /* Its handle never comes to mean another type. */
   bool predefined;
+  /* Open MPI 5.0 packs REAL*16 as a long double, and so loses 6 of its bytes. */
+  bool packs_wrongly;
 };
 
 /* Messages of gpuccl's own have a pending call's tag, or one of these. */

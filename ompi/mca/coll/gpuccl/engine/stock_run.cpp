@@ -121,8 +121,13 @@ void StockRun::stage_messages() {
     legs_[side] = legs_of(collective_, side);
     // Messages between two ranks match in order.
     std::ranges::stable_sort(legs_[side], {}, &Leg::edge);
+    const auto needs_packing = [&](const Leg &leg) {
+      const Block block = buffer_of(collective_, side).block(leg.block);
+      return block.type.packs_wrongly && !block.contiguous();
+    };
     if (!legs_[side].empty() &&
-        (collective_.location(side).on_device() || (side == send_side && overwrites))) {
+        (collective_.location(side).on_device() ||
+         std::ranges::any_of(legs_[side], needs_packing) || (side == send_side && overwrites))) {
       staging_.allocate(side);
     }
   }

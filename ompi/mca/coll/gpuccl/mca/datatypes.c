@@ -4,7 +4,13 @@
 #include "opal/datatype/opal_convertor.h"
 
 #include <float.h>
+#include <string.h>
 #include <sys/uio.h>
+
+static bool has_long_doubles(const opal_datatype_t *layout) {
+  return (layout->bdt_used &
+          (MPI_LONG_DOUBLE->super.bdt_used | MPI_C_LONG_DOUBLE_COMPLEX->super.bdt_used)) != 0;
+}
 
 void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
   const opal_datatype_t *layout = &((ompi_datatype_t *)type)->super;
@@ -15,6 +21,7 @@ void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
   description->predefined = ompi_datatype_is_predefined((ompi_datatype_t *)type) ||
                             gpuccl_own_element_of(type) != GPUCCL_ELEMENT_NONE;
   description->solid = (layout->flags & OPAL_DATATYPE_FLAG_CONTIGUOUS) != 0;
+  description->packs_wrongly = has_long_doubles(layout);
 }
 
 void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
@@ -42,8 +49,29 @@ void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type) 
   ompi_datatype_copy_content_same_ddt(type, count, to, (char *)from);
 }
 
+struct piecewise {
+  bool packs;
+  uintptr_t elements;
+  struct iovec rest;
+};
+
+static void copy_piece(void *context, ptrdiff_t offset, size_t length) {
+  struct piecewise *copy = context;
+  /* NOLINTNEXTLINE(performance-no-int-to-ptr): the elements may start at MPI_BOTTOM. */
+  void *piece = (void *)(copy->elements + offset);
+  void *packed = copy->rest.iov_base;
+  const size_t bytes = length < copy->rest.iov_len ? length : copy->rest.iov_len;
+  memcpy(copy->packs ? packed : piece, copy->packs ? piece : packed, bytes);
+  copy->rest = (struct iovec){(char *)packed + bytes, copy->rest.iov_len - bytes};
+}
+
 static void convert(bool packs, const void *elements, size_t count, void *type, struct iovec row) {
   const opal_datatype_t *layout = &((ompi_datatype_t *)type)->super;
+  if (has_long_doubles(layout)) {
+    gpuccl_visit_pieces(type, count, copy_piece,
+                        &(struct piecewise){packs, (uintptr_t)elements, row});
+    return;
+  }
   opal_convertor_t convertor;
   uint32_t rows = 1;
   size_t bytes = row.iov_len;
