@@ -70,7 +70,7 @@ TEST(Placement, VirtualMemoryOverSeveralChunks) {
   NEEDS(range != nullptr, "needs an NVIDIA GPU");
   const Region chunks{
       {range, [](char *start) { program().unmap_chunks(start, bytes); }}, bytes, true};
-  const Group group(Parameters{{"layout", "1x1"}});
+  const Group group(hand_fused({{"layout", "1x1"}}));
   for (int round = 0; round < 2; ++round) {
     Spec spec = spec_of(gpuccl_allreduce, 5 * mib / 4);
     spec.in_place = true;

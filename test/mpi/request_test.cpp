@@ -199,7 +199,7 @@ TEST(Requests, ThatStartTogetherShareALaunch) {
 TEST(Requests, ThatStartTogetherShareTheirWayThroughTheArenaToo) {
   NEEDS(world_size() > 1, "needs two ranks");
   for (const std::string layout : {"1x1", "1x64"}) {
-    const Group group(Parameters{{"layout", layout}, {"copy_engine", "0"}});
+    const Group group(hand_fused({{"layout", layout}}));
     group.expect(spec_of(gpuccl_allreduce, 4, unmappable()));
     std::list<Trial> trials;
     std::vector<MPI_Request> requests(16);
