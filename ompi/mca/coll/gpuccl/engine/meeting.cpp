@@ -41,7 +41,7 @@ Cluster *Meeting::cluster_so_far() const {
 }
 
 // Open MPI ends two blocking calls early on a rank whose counts are zero. That only works if its
-// neighbours' are zero too, both ways. Ranks that it has no such edges to may still move data.
+// neighbours' are zero too, but those in another part of the graph need not be.
 bool Meeting::draws_everyone(const Collective &collective) {
   const gpuccl_call &call = collective.call;
   if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||
