@@ -54,26 +54,8 @@ __device__ inline void forget_peers_memory([[maybe_unused]] Completion completio
 /// Finished blocks in the low half, stalled ones in the high.
 static __device__ uint64_t block_tallies[queues];
 
-__device__ inline uint64_t count_block([[maybe_unused]] uint64_t *tally, uint64_t mark) {
-#if defined(__CUDA_ARCH__)
-  uint64_t before;
-  asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
-               : "=l"(before)
-               : "l"(tally), "l"(mark)
-               : "memory");
-  return before + mark;
-#elif defined(__HIP_DEVICE_COMPILE__)
-  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
-  wait_for_memory();
-  return __hip_atomic_fetch_add(tally, mark, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) + mark;
-#else
-  return mark;
-#endif
-}
-
 /// The host sees this sooner than it would see the stream drain.
-__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled,
-                                             uint64_t *counter) {
+__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled) {
   if (completion.tickets == nullptr) {
     return;
   }
@@ -82,7 +64,8 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
     return;
   }
   if (gridDim.x > 1) {
-    const uint64_t tally = count_block(counter, uint64_t{stalled} << 32 | 1);
+    uint64_t *const counter = &block_tallies[completion.ticket % queues];
+    const uint64_t tally = add_to_tally(counter, uint64_t{stalled} << 32 | 1);
     if (static_cast<uint32_t>(tally) != gridDim.x) {
       return;
     }
@@ -90,7 +73,7 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
     stalled = tally >> 32 != 0;
   }
   if (stalled) {
-    completion.tickets->stalled = completion.ticket;
+    *completion.stalled = completion.ticket;
   }
 #if defined(__HIP_DEVICE_COMPILE__)
   if (completion.finishes_in_stream) {
@@ -110,10 +93,6 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
   }
 #endif
   release(&completion.tickets->finished, completion.ticket);
-}
-
-__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled) {
-  report(completion, stalled, &block_tallies[completion.ticket % queues]);
 }
 
 } // namespace gpuccl

@@ -17,6 +17,38 @@ template <class Op> GPUCCL_SHARED Vector combined(const Vector &first, const Vec
   return same_bits<Vector>(total.finish(2));
 }
 
+/// For the sums of floats.
+template <class Op> struct Quotient {
+  static constexpr bool exists = std::is_same_v<Op, Sum<float>> || std::is_same_v<Op, Sum<double>>;
+
+  GPUCCL_SHARED static Vector of(const Vector &vector, float divisor) {
+    auto value = same_bits<typename VectorAccess<typename Op::Word>::Value>(vector);
+    GPUCCL_UNROLL
+    for (auto &word : value.word) {
+      word = with_one_nan(word / divisor);
+    }
+    return same_bits<Vector>(value);
+  }
+};
+
+template <class Format> struct Quotient<InFloat<Format, Sum<float>>> {
+  using Op = InFloat<Format, Sum<float>>;
+  static constexpr bool exists = true;
+
+  GPUCCL_SHARED static Vector of(Vector vector, float divisor) {
+    GPUCCL_UNROLL
+    for (uint32_t &word : vector.word) {
+      typename Op::Total total = Op::start(word);
+      GPUCCL_UNROLL
+      for (float &lane : total.lane) {
+        lane /= divisor;
+      }
+      word = Op::finish(total, 1);
+    }
+    return vector;
+  }
+};
+
 template <class... Ops> struct OpList {
   static constexpr unsigned count = sizeof...(Ops);
 
@@ -25,14 +57,34 @@ template <class... Ops> struct OpList {
   template <class... Format> using WithNarrowSums = With<InFloat<Format, Sum<float>>...>;
   template <class... T> using WithExtremes = With<Extreme<T, false>..., Extreme<T, true>...>;
 
-  /// `count` if the list lacks it.
+  /// `count` if the list lacks it. An average has the place of its sum.
   static unsigned index_of(Reduction reduction) {
+    const bool averages = reduction.op == GPUCCL_OPERATOR_AVERAGE;
     unsigned found = count;
-    visit_reduction(reduction, [&](auto op) {
-      unsigned index = 0;
-      ((found = std::is_same_v<decltype(op), Ops> ? index : found, ++index), ...);
-    });
+    visit_reduction(
+        {reduction.element, averages ? GPUCCL_OPERATOR_SUM : reduction.op}, [&](auto op) {
+          using Op = decltype(op);
+          unsigned index = 0;
+          ((found = std::is_same_v<Op, Ops> && (!averages || Quotient<Op>::exists) ? index : found,
+            ++index),
+           ...);
+        });
     return found;
+  }
+
+  template <unsigned Index = 0>
+  GPUCCL_SHARED static Vector divide(unsigned chosen, const Vector &vector, float divisor) {
+    if constexpr (Index == count) {
+      return vector;
+    } else {
+      using Op = std::tuple_element_t<Index, std::tuple<Ops...>>;
+      if constexpr (Quotient<Op>::exists) {
+        if (chosen == Index) {
+          return Quotient<Op>::of(vector, divisor);
+        }
+      }
+      return divide<Index + 1>(chosen, vector, divisor);
+    }
   }
 
   /// Finds the chosen one by halving. Skipping the vectors past `bytes` also keeps the compiler
@@ -57,7 +109,7 @@ template <class... Ops> struct OpList {
   }
 };
 
-/// The reductions that relay, but for averages, which do not go two operands at a time.
+/// The common reductions.
 using Combiners =
     OpList<>::WithArithmetic<float, double, uint8_t, uint16_t, uint32_t, uint64_t>::WithExtremes<
         float, double, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t,

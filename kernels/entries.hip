@@ -1,7 +1,7 @@
 #include "kernels/entries.hpp"
 
 #include "kernels/block.hpp"
-#include "kernels/relay.hpp"
+
 #include "kernels/solo.hpp"
 
 namespace gpuccl {
@@ -24,21 +24,12 @@ __global__ void GPUCCL_BOUNDS(block_threads, 8)
   report(completion, false);
 }
 
-template <class Op>
-__global__ void GPUCCL_BOUNDS(relay_threads, relay_blocks_per_unit)
-    relay_entry(const GPUCCL_IN_PLACE_ARGUMENT Relay relay, Completion completion) {
-  report(completion, !RelayBlock<Op, GpuBlock>(in_place(relay), blockIdx.x).run());
-}
-
 Entries entries_for(Reduction reduction) {
   Entries entries{};
   visit_reduction(reduction, [&](auto op) {
     using Op = decltype(op);
     entries.solo = reinterpret_cast<const void *>(&solo_entry<Op>);
     entries.batch = reinterpret_cast<const void *>(&batch_entry<Op>);
-    if constexpr (Op::relays) {
-      entries.relay = reinterpret_cast<const void *>(&relay_entry<Op>);
-    }
   });
   return entries;
 }

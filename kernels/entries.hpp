@@ -9,17 +9,15 @@ namespace gpuccl {
 struct Entries {
   const void *solo;
   const void *batch;
-  /// Null for a reduction that does not relay.
-  const void *relay;
 };
 
 Entries entries_for(Reduction reduction);
-/// The executor, which serves all its reductions.
+/// These three take a stream::Program and a Completion. The first is for a lone schedule, with
+/// any of the executor's reductions.
 const void *entry_for(Protocol protocol);
-/// These take only a stream::Program. The second is for a lone round of lines, or is null.
+/// For any program.
 const void *entry_for_streams();
+/// For a lone round of lines. Null if that reduction has none.
 const void *entry_for_lines(Reduction reduction);
-/// It takes a Batch of copies, and their guard.
-const void *entry_for_copies();
 
 } // namespace gpuccl

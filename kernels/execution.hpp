@@ -1,4 +1,18 @@
-// What the executor kernel is given: one rank's instructions, and the memory in which ranks meet.
+// What the executor is given: one rank's instructions, and the connections that they use.
+//
+// A lane's inbox is a FIFO of slots. A schedule joins it to one lane of one peer, and each pair of
+// a peer and a lane has counters that last from call to call:
+//
+//     sender                                   receiver
+//                <---- credit = epoch + 1 ---- has started this call
+//     slot 0     ----- data, arrived ------->
+//     slot 1     ----- data, arrived ------->  is done with slot 0
+//                <---- credit = epoch + 2 ----
+//     slot 0     ----- data, arrived ------->
+//
+// Invariant: a slot is written only with a credit of this call, and read only once it has arrived.
+// The epoch is in device memory, and every call raises it alike on all ranks, above all that it
+// has signalled. So the host need not count calls, and a graph can be replayed.
 #pragma once
 
 #include "kernels/step.hpp"
@@ -23,6 +37,8 @@ constexpr unsigned ll128_seats = 2;
 constexpr unsigned protocols = static_cast<unsigned>(Protocol::ll128) + 1;
 constexpr unsigned max_lanes = 1024;
 constexpr unsigned max_links = 64;
+/// A call raises the epoch by this for each slice. A lane has fewer instructions.
+constexpr uint64_t slice_generations = uint64_t{1} << 22;
 /// Slices take turns in this many copies of the scratch chunks.
 constexpr unsigned scratch_sets = 2;
 
@@ -36,6 +52,10 @@ struct Operand {
 
 /// A lane at the other end, and the messages between it and this one in a slice.
 struct Connection {
+  /// For a rank on another node.
+  static constexpr uint16_t to_proxy = UINT16_MAX;
+
+  /// The peer's place among the ranks of this node.
   uint16_t link = 0;
   uint16_t lane = 0;
   uint32_t earlier_messages = 0;
@@ -59,6 +79,9 @@ struct alignas(16) Instruction {
     follows_last_user = 1 << 9,
     /// Messages may be all that orders it with another lane, and LL's and LL128's bring no fence.
     fenced = 1 << 10,
+    /// For an average: its source is a rank's own operand, and its value has those of all ranks.
+    reads_operand = 1 << 11,
+    completes = 1 << 12,
   };
 
   uint32_t flags = 0;
@@ -74,13 +97,16 @@ struct alignas(16) Instruction {
   [[nodiscard]] GPUCCL_SHARED bool has(uint32_t wanted) const { return (flags & wanted) == wanted; }
 };
 
-/// Generations, counted in messages from the epoch of the rank that owns them.
-struct alignas(64) Signals {
+/// What one peer tells one lane. Both are generations, counted in messages.
+struct alignas(16) Signals {
   uint64_t arrived;
-  /// Messages of this lane that its peer is done with.
   uint64_t credit;
-  /// Only in a stand-in: messages that have left the outbox.
-  uint64_t moved;
+};
+
+/// Pinned memory in which lanes and a proxy signal each other, by lane.
+struct ProxySignals {
+  Signals to_proxy[max_lanes];
+  Signals from_proxy[max_lanes];
 };
 
 /// Where a lane carries on.
@@ -90,26 +116,21 @@ struct LanePlace {
   uint32_t seat;
 };
 
-struct alignas(64) LaneState {
+struct alignas(32) LaneState {
   /// A generation, counted in instructions.
   uint64_t progress;
   LanePlace place;
+  /// The block with this lane's number is done with the call.
+  bool block_left;
 };
 
-/// Follows the data of an arena or a window. No other kind of call writes here.
-struct alignas(256) Mailroom {
-  Signals signals[max_lanes];
-  /// A lane signals here what a proxy is to pass on to its peers.
-  Signals stand_ins[max_lanes];
-  LaneState states[max_lanes];
-  uint64_t block_tally;
-};
-
-/// A peer, as this process maps it.
-struct PeerLink {
-  /// Null if a proxy serves this peer.
-  Mailroom *mailroom;
+/// Device memory that only its owner uses.
+struct alignas(128) ExecutorState {
   uint64_t epoch;
+  /// Not zero once a kernel has given up. Later ones must not touch what it was sending.
+  uint64_t abandoned;
+  uint64_t blocks_left;
+  LaneState lanes[max_lanes];
 };
 
 struct Execution {
@@ -128,31 +149,51 @@ struct Execution {
   /// Of each lane. A power of two.
   uint32_t slots;
 
-  uint64_t epoch;
-  /// The one in the arena, which holds the lanes' states.
-  Mailroom *device_room;
-  /// The one that goes with this rank's inboxes, and where they lie from it. Peers' lie alike.
-  Mailroom *inbox_room;
-  int64_t inbox_offset;
-  /// The one in which lanes meet a proxy, the slots that they fill for it, and those that it fills.
-  Mailroom *proxy_room;
+  ExecutorState *state;
+  ProxySignals *proxy_signals;
+  /// The slots that lanes fill for a proxy, and those that it fills.
   char *outboxes;
   char *proxy_inboxes;
-
-  /// Looks at a flag before a lane saves its place and leaves.
+  /// Where every rank's inbox has its slots, and its Signals by peer and lane.
+  uint32_t slots_offset;
+  uint32_t signals_offset;
+  /// On a stream, the kernel asks the proxy for this operation, unless it is zero.
+  uint32_t proxy_operation;
+  /// Looks at a flag before a lane saves its place and gives way.
   uint32_t patience;
   uint16_t lanes;
+  /// Each takes its lanes in turn, if there are fewer than lanes.
+  uint16_t blocks;
   uint16_t threads;
+  /// An average is a sum whose operands are divided by the first, and whose result by the second.
+  /// Otherwise both are 1.
+  float operand_divisor;
+  float result_divisor;
   uint8_t combiner;
   Protocol protocol;
-  bool resumes;
-  uint8_t link_count;
+  /// Messages to this node's ranks leave through the outboxes too.
+  bool by_copy_engine;
+  /// Among the ranks of this node.
+  uint8_t rank;
+  uint8_t ranks;
   /// Only for a run on host memory, which takes any. Others go by `combiner`.
   Reduction reduction;
-  PeerLink links[max_links];
+  /// By link. A proxy serves those that are null. A kernel gets only the first `ranks`.
+  char *inboxes[max_links];
+
+  [[nodiscard]] GPUCCL_SHARED unsigned used_bytes() const {
+    return sizeof(Execution) - (max_links - ranks) * sizeof(char *);
+  }
+  [[nodiscard]] GPUCCL_SHARED bool is_proxied(unsigned link) const {
+    return link >= ranks || inboxes[link] == nullptr;
+  }
+  /// Those that `from` gives that lane of `to`.
+  [[nodiscard]] GPUCCL_SHARED Signals &signals(unsigned from, unsigned to, unsigned lane) const {
+    return reinterpret_cast<Signals *>(inboxes[to] + signals_offset)[from * max_lanes + lane];
+  }
 };
 
-/// No count of messages or instructions goes higher, so a call takes this many generations.
+/// The instructions of all slices.
 GPUCCL_SHARED unsigned lane_positions(const Execution &execution) {
   return execution.slices * execution.lane_instructions;
 }
@@ -168,16 +209,15 @@ GPUCCL_SHARED char *slots_of(const Execution &execution, char *boxes, unsigned l
   return boxes + lane * execution.slots * execution.slot_bytes;
 }
 
-GPUCCL_SHARED char *inbox_of(const Execution &execution, Mailroom *room, unsigned lane) {
-  return slots_of(execution, reinterpret_cast<char *>(room) + execution.inbox_offset, lane);
+GPUCCL_SHARED char *inbox_of(const Execution &execution, unsigned link, unsigned lane) {
+  return slots_of(execution, execution.inboxes[link] + execution.slots_offset, lane);
 }
 
 GPUCCL_SHARED unsigned slot_offset(const Execution &execution, unsigned message) {
   return (message & (execution.slots - 1)) * execution.slot_bytes;
 }
 
-/// A receiver gives only the credits that its sender will wait for. A later one could land after
-/// the sender has left.
+/// After its first, a receiver gives only the credits that its sender will wait for.
 GPUCCL_SHARED unsigned credits_for(const Execution &execution, unsigned slice_messages) {
   return larger(slice_messages * execution.slices, execution.slots) - execution.slots;
 }

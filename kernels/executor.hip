@@ -1,18 +1,20 @@
 #include "kernels/entries.hpp"
 
-#include "kernels/block.hpp"
-#include "kernels/executor.hpp"
+#include "kernels/stream/gpu_threads.hpp"
+#include "kernels/stream/schedule_block.hpp"
 
 namespace gpuccl {
 
 template <Protocol Which>
 __global__ void GPUCCL_BOUNDS(executor_threads, 1)
-    executor_entry(const GPUCCL_IN_PLACE_ARGUMENT Execution argument, Completion completion) {
-  const Execution &execution = in_place(argument);
+    executor_entry(const GPUCCL_IN_PLACE_ARGUMENT stream::Program argument, Completion completion) {
+  using namespace stream;
   __shared__ LaneTasks tasks;
-  const bool finished =
-      LaneRun<WireOf<Which, GpuBlock>, GpuBlock>(execution, tasks).run(blockIdx.x);
-  report(completion, !finished, &execution.device_room->block_tally);
+  GpuThreads::follow_stream();
+  const Job &job = first_job(in_place(argument));
+  const Round &round = first_round(job);
+  const ScheduleBlock<Which, GpuThreads> block(job, round, execution_of(round), blockIdx.x);
+  report(completion, !block.run(tasks));
 }
 
 const void *entry_for(Protocol protocol) {

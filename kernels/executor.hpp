@@ -1,4 +1,4 @@
-// The executor: one thread block runs one lane, all its instructions for each slice in turn.
+// The executor: a thread block runs a lane, all its instructions for each slice in turn.
 #pragma once
 
 #include "kernels/line_protocol.hpp"
@@ -18,13 +18,36 @@ struct LaneTasks {
 /// Its first threads wait and its last one signals, so a wait overlaps the fence of a signal.
 template <class Wire, class Team> class LaneRun {
 public:
-  GPUCCL_SHARED LaneRun(const Execution &execution, LaneTasks &tasks)
-      : execution_(execution), tasks_(tasks) {}
+  GPUCCL_SHARED LaneRun(const Execution &execution, uint64_t epoch, LaneTasks &tasks)
+      : execution_(execution), epoch_(epoch), tasks_(tasks) {}
 
-  /// False if something was late. The next run then carries on from there.
-  [[nodiscard]] GPUCCL_SHARED bool run(unsigned lane) const {
-    LanePlace &saved = execution_.device_room->states[lane].place;
-    LanePlace place = execution_.resumes ? saved : LanePlace{};
+  /// Comes first in a call, and lets the lane's sender start.
+  GPUCCL_SHARED void open(unsigned lane) const {
+    const TaskMaker<Wire> maker(execution_, epoch_, lane, 0);
+    const unsigned bytes = maker.inbox_bytes();
+    if (bytes == 0) {
+      return;
+    }
+    // All protocols share the slots, so what an earlier call left could pass for a flag.
+    if constexpr (Wire::flags_in_data) {
+      char *const slots = inbox_of(execution_, execution_.rank, lane);
+      GPUCCL_ROLLED
+      for (unsigned at = Team::thread() * vector_bytes; at < bytes;
+           at += Team::threads() * vector_bytes) {
+        post_vector(slots + at, {});
+      }
+      Team::barrier();
+    }
+    if (const Notice credit = maker.first_credit(); Team::thread() == Team::threads() - 1) {
+      Wire::flags_in_data ? release(credit.flag, credit.generation)
+                          : post(credit.flag, credit.generation);
+    }
+  }
+
+  /// False if something was late. A run that `resumes` then carries on from there.
+  [[nodiscard]] GPUCCL_SHARED bool run(unsigned lane, bool resumes) const {
+    LanePlace &saved = execution_.state->lanes[lane].place;
+    LanePlace place = resumes ? saved : LanePlace{};
     const unsigned end = lane_positions(execution_);
     bool on_time = true;
     GPUCCL_ROLLED
@@ -32,7 +55,7 @@ public:
       const unsigned count = smaller(end - place.position, unsigned{LaneTasks::capacity});
       GPUCCL_ROLLED
       for (unsigned i = Team::thread(); i < count; i += Team::threads()) {
-        TaskMaker<Wire>(execution_, lane, place.position + i).make(tasks_.task[i]);
+        TaskMaker<Wire>(execution_, epoch_, lane, place.position + i).make(tasks_.task[i]);
       }
       Team::barrier();
       GPUCCL_ROLLED
@@ -46,7 +69,7 @@ public:
         saved = place;
       }
     }
-    return on_time;
+    return on_time && (execution_.outboxes == nullptr || has_departed(lane));
   }
 
   /// False if something is late.
@@ -70,18 +93,28 @@ public:
   }
 
 private:
+  [[nodiscard]] GPUCCL_SHARED bool await(Notice notice) const {
+    bool here = true;
+    GPUCCL_ROLLED
+    for (unsigned looks = 1;
+         here && notice.flag != nullptr && acquire(notice.flag) < notice.generation; ++looks) {
+      here = looks < execution_.patience;
+    }
+    return here;
+  }
+
   [[nodiscard]] GPUCCL_SHARED bool wait(const LaneTask &task) const {
     bool here = true;
     GPUCCL_ROLLED
     for (unsigned i = Team::thread(); here && i < LaneTask::most_awaited; i += Team::threads()) {
-      const Notice notice = task.awaited[i];
-      GPUCCL_ROLLED
-      for (unsigned looks = 1;
-           here && notice.flag != nullptr && acquire(notice.flag) < notice.generation; ++looks) {
-        here = looks < execution_.patience;
-      }
+      here = await(task.awaited[i]);
     }
     return Team::all(here);
+  }
+
+  [[nodiscard]] GPUCCL_SHARED bool has_departed(unsigned lane) const {
+    return Team::all(Team::thread() != 0 ||
+                     await(TaskMaker<Wire>(execution_, epoch_, lane, 0).last_departure()));
   }
 
   GPUCCL_SHARED static void signal(const LaneTask &task) {
@@ -99,6 +132,7 @@ private:
   }
 
   const Execution &execution_;
+  uint64_t epoch_;
   LaneTasks &tasks_;
 };
 

@@ -50,4 +50,23 @@ GPUCCL_SHARED uint64_t acquire(const uint64_t *flag) {
 #endif
 }
 
+/// Returns the sum. It orders the accesses of all blocks of one GPU that have added before.
+// NOLINTNEXTLINE(readability-non-const-parameter): the store is not seen through the builtin
+GPUCCL_SHARED uint64_t add_to_tally(uint64_t *tally, uint64_t term) {
+#if defined(__CUDA_ARCH__)
+  uint64_t before;
+  asm volatile("atom.acq_rel.gpu.add.u64 %0, [%1], %2;"
+               : "=l"(before)
+               : "l"(tally), "l"(term)
+               : "memory");
+  return before + term;
+#elif defined(__HIP_DEVICE_COMPILE__)
+  __builtin_amdgcn_fence(__ATOMIC_RELEASE, "agent");
+  wait_for_memory();
+  return __hip_atomic_fetch_add(tally, term, __ATOMIC_ACQUIRE, __HIP_MEMORY_SCOPE_AGENT) + term;
+#else
+  return __atomic_add_fetch(tally, term, __ATOMIC_ACQ_REL);
+#endif
+}
+
 } // namespace gpuccl

@@ -18,8 +18,10 @@ template <class Team> struct SimpleProtocol {
       return true;
     }
     // The common case has a loop of its own, where all registers go to data in flight.
-    if (is_whole_vectors(portion.first_local, portion.bytes) &&
-        is_whole_vectors(portion.target, portion.bytes)) {
+    if (portion.divides(execution)) {
+      sweep<false, executor_depth / 2, true>(execution, portion);
+    } else if (is_whole_vectors(portion.first_local, portion.bytes) &&
+               is_whole_vectors(portion.target, portion.bytes)) {
       sweep<true, executor_depth>(execution, portion);
     } else {
       sweep<false, executor_depth / 2>(execution, portion);
@@ -28,16 +30,17 @@ template <class Team> struct SimpleProtocol {
   }
 
 private:
-  template <bool Whole, unsigned Depth>
+  template <bool Whole, unsigned Depth, bool Divides = false>
   GPUCCL_SHARED static void sweep(const Execution &execution, const Portion &portion) {
     const unsigned stride = Team::threads() * vector_bytes;
     GPUCCL_ROLLED
     for (unsigned at = Team::thread() * vector_bytes; at < portion.bytes; at += Depth * stride) {
-      move_vectors<Whole, Depth>(execution, portion, [=](unsigned i) { return at + i * stride; });
+      move_vectors<Whole, Depth, Divides>(execution, portion,
+                                          [=](unsigned i) { return at + i * stride; });
     }
   }
 
-  template <bool Whole, unsigned Depth, class Offsets>
+  template <bool Whole, unsigned Depth, bool Divides, class Offsets>
   GPUCCL_SHARED static void move_vectors(const Execution &execution, const Portion &portion,
                                          Offsets offset_of) {
     const bool receives = portion.has(Instruction::receives);
@@ -54,12 +57,28 @@ private:
     } else {
       load_vectors<Whole>(totals, portion.first_local, local_bytes, offset_of);
     }
+    if (Divides && portion.divides_operand(execution)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        const Vector scaled =
+            Combiners::divide(execution.combiner, receives ? Vector(next[i]) : Vector(totals[i]),
+                              execution.operand_divisor);
+        next[i] = scaled;
+        totals[i] = receives ? Vector(totals[i]) : Vector(scaled);
+      }
+    }
     GPUCCL_ROLLED
     for (unsigned local = receives ? 0 : 1; local < portion.locals; ++local) {
       if (local > 0) {
         load_vectors<Whole>(next, portion.target, portion.bytes, offset_of);
       }
       Combiners::combine(execution.combiner, totals, next, portion.bytes, offset_of);
+    }
+    if (Divides && portion.divides_result(execution)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        totals[i] = Combiners::divide(execution.combiner, totals[i], execution.result_divisor);
+      }
     }
     if (portion.has(Instruction::sends)) {
       GPUCCL_UNROLL

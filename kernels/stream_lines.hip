@@ -10,14 +10,14 @@ namespace gpuccl {
 
 template <class Op>
 __global__ void GPUCCL_BOUNDS(stream::heralds + stream::most_line_workers, 1)
-    lines_entry(const GPUCCL_IN_PLACE_ARGUMENT stream::Program argument) {
+    lines_entry(const GPUCCL_IN_PLACE_ARGUMENT stream::Program argument, Completion completion) {
   using namespace stream;
   GpuThreads::follow_stream();
-  const Program &program = in_place(argument);
-  const Job &job = *reinterpret_cast<const Job *>(program.jobs);
-  const Lane<GpuThreads> lane(job.status, *following<Crew>(&job), first_round(program), blockIdx.x);
-  static_cast<void>(lane.round.whole ? LineRound<Op, GpuThreads, true>(lane).run()
-                                     : LineRound<Op, GpuThreads>(lane).run());
+  const Job &job = first_job(in_place(argument));
+  const Lane<GpuThreads> lane(job.status, *following<Crew>(&job), first_round(job), blockIdx.x);
+  const bool finished = lane.round.whole ? LineRound<Op, GpuThreads, true>(lane).run()
+                                         : LineRound<Op, GpuThreads>(lane).run();
+  report(completion, !finished);
 }
 
 const void *entry_for_lines(Reduction reduction) {

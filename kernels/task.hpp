@@ -21,12 +21,22 @@ struct alignas(16) Portion {
   char *target;
   /// In this lane's inbox.
   const char *incoming;
+  /// The flag of LL and LL128: the message's number in this call, from 1.
   uint64_t incoming_generation;
   /// In its peer's, or in its own outbox.
   char *outgoing;
   uint64_t outgoing_generation;
 
   [[nodiscard]] GPUCCL_SHARED bool has(uint32_t flag) const { return (flags & flag) != 0; }
+  [[nodiscard]] GPUCCL_SHARED bool divides_operand(const Execution &execution) const {
+    return has(Instruction::reads_operand) && execution.operand_divisor != 1;
+  }
+  [[nodiscard]] GPUCCL_SHARED bool divides_result(const Execution &execution) const {
+    return has(Instruction::completes) && execution.result_divisor != 1;
+  }
+  [[nodiscard]] GPUCCL_SHARED bool divides(const Execution &execution) const {
+    return divides_operand(execution) || divides_result(execution);
+  }
 };
 
 struct alignas(16) Notice {

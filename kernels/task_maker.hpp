@@ -7,8 +7,9 @@ namespace gpuccl {
 
 template <class Wire> class TaskMaker {
 public:
-  GPUCCL_SHARED TaskMaker(const Execution &execution, unsigned lane, unsigned position)
-      : execution_(execution), lane_(lane), position_(position),
+  GPUCCL_SHARED TaskMaker(const Execution &execution, uint64_t epoch, unsigned lane,
+                          unsigned position)
+      : execution_(execution), epoch_(epoch), lane_(lane), position_(position),
         slice_(position / execution.lane_instructions),
         instruction_(execution.table[size_t{lane} * execution.lane_instructions +
                                      position % execution.lane_instructions]) {}
@@ -30,15 +31,28 @@ public:
       Instruction::opens | Instruction::closes | Instruction::awaited | Instruction::follows;
   GPUCCL_SHARED void make_inner(LaneTask &task) const { task.portion = portion(); }
 
+  /// These three are for a lane as a whole, from its position 0. The first is the slots that a peer
+  /// will write to, and the second tells that peer that it may.
+  [[nodiscard]] GPUCCL_SHARED unsigned inbox_bytes() const {
+    const Connection &from = instruction_.from;
+    return execution_.is_proxied(from.link)
+               ? 0
+               : smaller(from.messages * execution_.slices, execution_.slots) *
+                     execution_.slot_bytes;
+  }
+  [[nodiscard]] GPUCCL_SHARED Notice first_credit() const {
+    return {&to_sender().credit, epoch_ + 1};
+  }
+  /// The proxy's last credit, after which the next call may have the outbox.
+  [[nodiscard]] GPUCCL_SHARED Notice last_departure() const {
+    const Connection &to = instruction_.to;
+    const bool due = to.messages > 0 && execution_.is_proxied(to.link);
+    return {due ? &own_signals(to).credit : nullptr,
+            epoch_ + 1 + uint64_t{to.messages} * execution_.slices};
+  }
+
 private:
   using I = Instruction;
-
-  /// The other end of a connection, or what stands in for it.
-  struct End {
-    Signals *signals;
-    char *slots;
-    uint64_t epoch;
-  };
 
   GPUCCL_SHARED static bool any_of(Notice a, Notice b, Notice c) {
     return a.flag != nullptr || b.flag != nullptr || c.flag != nullptr;
@@ -50,7 +64,6 @@ private:
     const char *source = locate(instruction_.source, bytes);
     char *target = locate(instruction_.target, bytes);
     const unsigned in_slot = instruction_.piece * wire_bytes;
-    const End to = end_of(instruction_.to);
     return {instruction_.flags,
             unsigned{instruction_.has(I::reads)} + unsigned{instruction_.has(I::accumulates)},
             bytes,
@@ -58,9 +71,9 @@ private:
             instruction_.has(I::reads) ? source : target,
             target,
             own_inbox() + (slot_offset(execution_, received()) + in_slot),
-            execution_.epoch + received() + 1,
-            to.slots + (slot_offset(execution_, sent()) + in_slot),
-            to.epoch + sent() + 1};
+            received() + 1,
+            outbox() + (slot_offset(execution_, sent()) + in_slot),
+            sent() + 1};
   }
 
   /// Cuts `bytes` down to what that chunk has of this slice.
@@ -78,38 +91,37 @@ private:
   }
 
   [[nodiscard]] GPUCCL_SHARED Notice slot_wait() const {
-    const bool due = instruction_.has(I::opens | I::sends) && sent() >= execution_.slots;
+    // The proxy has been done with the outbox since the last call ended.
+    const bool due = instruction_.has(I::opens | I::sends) &&
+                     (sent() >= execution_.slots ||
+                      (sent() == 0 && !execution_.is_proxied(instruction_.to.link)));
     return {due ? &own_signals(instruction_.to).credit : nullptr,
-            execution_.epoch + sent() + 1 - execution_.slots};
+            epoch_ + 1 + (larger(sent() + 1, execution_.slots) - execution_.slots)};
   }
   [[nodiscard]] GPUCCL_SHARED Notice message_wait() const {
     const bool due = !Wire::flags_in_data && instruction_.has(I::opens | I::receives);
-    return {due ? &own_signals(instruction_.from).arrived : nullptr,
-            execution_.epoch + received() + 1};
+    return {due ? &own_signals(instruction_.from).arrived : nullptr, epoch_ + received() + 1};
   }
   [[nodiscard]] GPUCCL_SHARED Notice lane_wait() const {
     const unsigned lag = instruction_.has(I::follows_last_user) ? scratch_sets : 0;
     const bool due = instruction_.has(I::follows) && slice_ >= lag;
-    return {due ? &execution_.device_room->states[instruction_.after_lane].progress : nullptr,
-            execution_.epoch + 1 +
+    return {due ? &execution_.state->lanes[instruction_.after_lane].progress : nullptr,
+            epoch_ + 1 +
                 ((slice_ - lag) * execution_.lane_instructions + instruction_.after_instruction)};
   }
 
   [[nodiscard]] GPUCCL_SHARED Notice arrival_signal() const {
     const bool due = !Wire::flags_in_data && instruction_.has(I::closes | I::sends);
-    const End to = end_of(instruction_.to);
-    return {due ? &to.signals->arrived : nullptr, to.epoch + sent() + 1};
+    return {due ? &to_receiver().arrived : nullptr, epoch_ + sent() + 1};
   }
   [[nodiscard]] GPUCCL_SHARED Notice credit_signal() const {
     const bool due = instruction_.has(I::closes | I::receives) &&
                      received() < credits_for(execution_, instruction_.from.messages);
-    const End from = end_of(instruction_.from);
-    return {due ? &from.signals->credit : nullptr, from.epoch + received() + 1};
+    return {due ? &to_sender().credit : nullptr, epoch_ + received() + 2};
   }
   [[nodiscard]] GPUCCL_SHARED Notice progress_signal() const {
-    return {instruction_.has(I::awaited) ? &execution_.device_room->states[lane_].progress
-                                         : nullptr,
-            execution_.epoch + position_ + 1};
+    return {instruction_.has(I::awaited) ? &execution_.state->lanes[lane_].progress : nullptr,
+            epoch_ + position_ + 1};
   }
 
   /// Before this instruction's message.
@@ -120,26 +132,42 @@ private:
     return slice_ * instruction_.from.messages + instruction_.from.earlier_messages;
   }
 
-  [[nodiscard]] GPUCCL_SHARED End end_of(const Connection &connection) const {
-    const PeerLink link = execution_.links[connection.link];
-    if (link.mailroom == nullptr) {
-      return {&execution_.proxy_room->stand_ins[lane_],
-              slots_of(execution_, execution_.outboxes, lane_), execution_.epoch};
-    }
-    return {&link.mailroom->signals[connection.lane],
-            inbox_of(execution_, link.mailroom, connection.lane), link.epoch};
+  [[nodiscard]] GPUCCL_SHARED bool sends_by_proxy() const {
+    return execution_.by_copy_engine || execution_.is_proxied(instruction_.to.link);
   }
+
+  [[nodiscard]] GPUCCL_SHARED char *outbox() const {
+    return sends_by_proxy() ? slots_of(execution_, execution_.outboxes, lane_)
+                            : inbox_of(execution_, instruction_.to.link, instruction_.to.lane);
+  }
+
   [[nodiscard]] GPUCCL_SHARED char *own_inbox() const {
-    return execution_.links[instruction_.from.link].mailroom == nullptr
+    return execution_.is_proxied(instruction_.from.link)
                ? slots_of(execution_, execution_.proxy_inboxes, lane_)
-               : inbox_of(execution_, execution_.inbox_room, lane_);
+               : inbox_of(execution_, execution_.rank, lane_);
   }
+
+  [[nodiscard]] GPUCCL_SHARED Signals &to_receiver() const {
+    const Connection &to = instruction_.to;
+    return sends_by_proxy() ? execution_.proxy_signals->to_proxy[lane_]
+                            : execution_.signals(execution_.rank, to.link, to.lane);
+  }
+
+  [[nodiscard]] GPUCCL_SHARED Signals &to_sender() const {
+    const Connection &from = instruction_.from;
+    return execution_.is_proxied(from.link)
+               ? execution_.proxy_signals->to_proxy[lane_]
+               : execution_.signals(execution_.rank, from.link, from.lane);
+  }
+
   [[nodiscard]] GPUCCL_SHARED Signals &own_signals(const Connection &connection) const {
-    const bool proxied = execution_.links[connection.link].mailroom == nullptr;
-    return (proxied ? execution_.proxy_room : execution_.inbox_room)->signals[lane_];
+    return execution_.is_proxied(connection.link)
+               ? execution_.proxy_signals->from_proxy[lane_]
+               : execution_.signals(connection.link, execution_.rank, lane_);
   }
 
   const Execution &execution_;
+  uint64_t epoch_;
   unsigned lane_;
   unsigned position_;
   unsigned slice_;

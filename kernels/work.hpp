@@ -101,53 +101,9 @@ struct Solo {
   uint64_t words[word_capacity];
 };
 
-constexpr unsigned max_relay_ranks = 32;
-constexpr unsigned max_relay_blocks = 512;
-constexpr unsigned relay_threads = 512;
-/// Relay blocks that fit one multiprocessor.
-constexpr unsigned relay_blocks_per_unit = 2;
-
-/// The start of every arena. All values are generations, which only ever grow.
-struct ArenaControl {
-  uint64_t arrived[max_relay_blocks][max_relay_ranks];
-  uint64_t resume_at[max_relay_blocks];
-};
-
-enum class RelayPattern : uint8_t { one_shot, two_shot, exchange };
-
-/// One rank's part of `direct` through the arenas, for buffers that peers cannot map.
-struct Relay {
-  const char *send;
-  char *recv;
-  /// The whole buffer for a reduction, one rank's block for an exchange.
-  uint64_t bytes;
-  /// At least every generation that any of these arenas holds.
-  uint64_t epoch;
-  /// What one block sends to one peer in one step.
-  uint32_t piece_bytes;
-  uint32_t tiles;
-  uint32_t blocks;
-  /// Looks at a flag before a block saves its place and leaves.
-  uint32_t patience;
-  uint8_t rank;
-  uint8_t ranks;
-  RelayPattern pattern;
-  char *arenas[max_relay_ranks];
-
-  [[nodiscard]] GPUCCL_SHARED uint64_t tile_bytes() const {
-    return uint64_t{piece_bytes} * (pattern == RelayPattern::two_shot ? ranks : 1);
-  }
-  /// How often this block waits for its peers. Block 0 waits most.
-  [[nodiscard]] GPUCCL_SHARED unsigned steps(unsigned block) const {
-    return divide_up(tiles - block, blocks) * (pattern == RelayPattern::two_shot ? 2 : 1);
-  }
-  [[nodiscard]] uint64_t next_epoch() const { return epoch + steps(0) + 1; }
-};
-
 /// Host memory in which the kernels of one queue report.
 struct alignas(128) Tickets {
   uint64_t finished;
-  uint64_t stalled;
 };
 
 /// The kernels of one queue run one after another.
@@ -171,6 +127,8 @@ struct Completion {
   bool writes_locally;
   /// The kernel reports only a stall, and the host has the stream write its ticket.
   bool finishes_in_stream = false;
+  /// Pinned. A kernel that has left early, and must be launched again, puts its ticket there.
+  uint64_t *stalled = nullptr;
 
   [[nodiscard]] Queue queue() const { return static_cast<Queue>(ticket % queues); }
 };

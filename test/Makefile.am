@@ -12,24 +12,24 @@ check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other
 
 bin_unit_tests_SOURCES = \
   %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/floats_test.cpp \
-  %D%/unit/kernels_test.cpp   %D%/unit/memory_test.cpp %D%/unit/relay_test.cpp
+  %D%/unit/kernels_test.cpp %D%/unit/memory_test.cpp
 bin_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_unit_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)
 bin_unit_tests_LDADD = libengine.a libschedule.a $(topo_libraries) libharness.a $(common_library) -lgtest_main $(GTEST_LIBS)
 bin_unit_tests_DEPENDENCIES = libengine.a libschedule.a libtopo.a libharness.a $(common_library)
 
 bin_mpi_tests_SOURCES = \
-  %D%/mpi/arithmetic_test.cpp %D%/mpi/large_test.cpp %D%/mpi/schedule_test.cpp \
-  %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
-  %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
-  %D%/mpi/property_test.cpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
-  %D%/mpi/staging_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/across_test.cpp \
-  %D%/mpi/failure_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/spreads.cpp \
-  %D%/mpi/spreads.hpp %D%/mpi/stream_failure_test.cpp \
-  %D%/mpi/waiting_kernel_test.cpp %D%/mpi/stream_support.hpp \
-  %D%/mpi/stream_test.cpp %D%/mpi/big_count_test.cpp %D%/mpi/gpu_aware_test.cpp \
-  %D%/mpi/random_calls.cpp %D%/mpi/random_calls.hpp %D%/mpi/whole_program_test.cpp \
-  %D%/mpi/growth_test.cpp %D%/mpi/stock_test.cpp %D%/mpi/busy_gpu_test.cpp
+  %D%/mpi/across_test.cpp %D%/mpi/arithmetic_test.cpp %D%/mpi/big_count_test.cpp \
+  %D%/mpi/busy_gpu_test.cpp %D%/mpi/edge_test.cpp %D%/mpi/engine_test.cpp %D%/mpi/failure_test.cpp \
+  %D%/mpi/forms_test.cpp %D%/mpi/gpu_aware_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp \
+  %D%/mpi/growth_test.cpp %D%/mpi/independence_test.cpp %D%/mpi/large_test.cpp %D%/mpi/main.cpp \
+  %D%/mpi/mapping_test.cpp %D%/mpi/network_scenario_test.cpp %D%/mpi/ordering_test.cpp \
+  %D%/mpi/placement_test.cpp %D%/mpi/property_test.cpp %D%/mpi/random_calls.cpp \
+  %D%/mpi/random_calls.hpp %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp \
+  %D%/mpi/schedule_test.cpp %D%/mpi/spreads.cpp %D%/mpi/spreads.hpp %D%/mpi/staging_test.cpp \
+  %D%/mpi/stock_test.cpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
+  %D%/mpi/stream_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/waiting_kernel_test.cpp \
+  %D%/mpi/whole_program_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \
   -Wl,--export-dynamic-symbol=cuPointerGetAttributes,--export-dynamic-symbol=sched_yield
@@ -38,8 +38,8 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/language_test.cpp %D%/job/planning_test.cpp %D%/job/scenario_test.cpp \
-  %D%/job/network_test.cpp %D%/job/stream_test.cpp %D%/job/manual_test.cpp
+  %D%/job/language_test.cpp %D%/job/manual_test.cpp %D%/job/network_test.cpp \
+  %D%/job/planning_test.cpp %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 

@@ -158,10 +158,11 @@ Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options
   result.enqueueing = on_host(put);
   gpuccl::stream::Program idle{};
   reinterpret_cast<gpuccl::stream::Job *>(idle.jobs)->blocks = 1;
-  streams.prepare();
+  idle.blocks = 1;
+  harness::device().load_kernels();
   result.launching = on_host([&] {
     for (int i = 0; i < result.iterations; ++i) {
-      streams.launch(stream, idle, 1);
+      streams.launch(stream, idle);
     }
   });
   result.path = options.peer.empty() ? controls.last_path() : options.peer;

@@ -7,6 +7,7 @@
 namespace gpuccl::stream {
 
 struct GpuThreads : GpuBlock {
+  static constexpr bool alone = false;
   static constexpr unsigned worker_bits = 9;
   static constexpr unsigned least_group_bits = 5;
   static constexpr unsigned looks_per_report = 1024;
@@ -31,6 +32,7 @@ struct GpuThreads : GpuBlock {
   }
   __device__ static void relax() {}
   template <class T> __device__ static T *reach(T *address) { return address; }
+  __device__ static void reach_all(Execution & /*execution*/) {}
 };
 
 } // namespace gpuccl::stream

@@ -19,20 +19,30 @@ template <class Op, class Team, bool Whole = false> class LineRound {
 public:
   GPUCCL_SHARED explicit LineRound(const Lane<Team> &lane) : lane_(lane), round_(lane.round) {}
 
-  /// False if it had to give up.
+  /// False if it had to leave.
   [[nodiscard]] GPUCCL_SHARED bool run() const {
+    Walk walk{};
+    if (round_.resumes) {
+      if (!Team::all(lane_.place() != Counters::finished)) {
+        return true;
+      }
+      walk.done = Team::works() ? saved_place() : 0;
+    }
     const bool was_free = lane_.greet();
     if (Team::works()) {
-      for_seats([&](unsigned seat) { return push(seat), true; });
+      for_seats(walk, [&](unsigned seat) { return push(seat), true; });
     }
     bool going = lane_.greeted(was_free);
     if (Team::works()) {
-      going =
-          going && (round_.sources == 0 || for_seats([&](unsigned seat) { return fold(seat); }));
-      going =
-          going && (round_.drains == 0 || for_seats([&](unsigned seat) { return drain(seat); }));
+      going = going &&
+              (round_.sources == 0 || for_seats(walk, [&](unsigned seat) { return fold(seat); }));
+      going = going &&
+              (round_.drains == 0 || for_seats(walk, [&](unsigned seat) { return drain(seat); }));
     }
     going = Team::all(going);
+    if (!going && Team::works()) {
+      saved_place() = larger(walk.done, walk.visited);
+    }
     lane_.close(going, 0);
     return going;
   }
@@ -42,12 +52,24 @@ private:
   /// Ranks whose vectors are in flight together.
   static constexpr unsigned group = 4;
 
-  template <class Visitor> GPUCCL_SHARED bool for_seats(Visitor visit) const {
+  /// A worker's seats in all stages. In place, none may be done twice.
+  struct Walk {
+    unsigned visited;
+    /// In earlier launches.
+    unsigned done;
+  };
+
+  [[nodiscard]] GPUCCL_SHARED uint16_t &saved_place() const {
+    return lane_.counters().worker_places(lane_.index)[Team::worker()];
+  }
+
+  template <class Visitor> GPUCCL_SHARED bool for_seats(Walk &walk, Visitor visit) const {
     bool going = true;
     GPUCCL_ROLLED
     for (unsigned seat = Team::worker(); going && seat * vector_bytes < round_.line_share;
          seat += Team::workers()) {
-      going = visit(seat);
+      going = walk.visited < walk.done || visit(seat);
+      walk.visited += going ? 1 : 0;
     }
     return going;
   }

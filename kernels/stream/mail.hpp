@@ -100,34 +100,36 @@ private:
 
   GPUCCL_SHARED bool send(const Chute &chute, Progress &progress) const {
     Mailbox &far = Team::reach(chute.far)[part_of(chute)];
-    const uint64_t slot = progress.count % Mailbox::slots;
+    Mailbox::Slot &slot = far.slot[progress.count % Mailbox::slots];
     if (!progress.open) {
       const Letter &letter = letters_of(chute)[progress.first++];
       const Portion part = Portion::of(letter.bytes, part_of(chute), chute.parts);
-      far.slips[slot] = {letter.tag, letter.bytes, letter.shown};
+      slot.slip = {letter.tag, letter.bytes, letter.shown};
       progress.data = Team::reach(letter.data) + part.begin;
       progress.left = letter.shown != 0 ? 0 : part.bytes;
       progress.lent_until = letter.shown != 0 ? progress.count + 1 : progress.lent_until;
     }
     progress.from = progress.data;
-    progress.to = far.data[slot];
+    progress.to = slot.data;
     progress.bytes = smaller<uint64_t>(progress.left, Mailbox::slot_bytes);
+    slot.bytes = progress.bytes;
+    slot.bytes_to_come = progress.left - progress.bytes;
     return true;
   }
 
   GPUCCL_SHARED bool receive(const Chute &chute, Progress &progress) const {
     const Mailbox &own = Team::reach(chute.own)[part_of(chute)];
-    const uint64_t slot = progress.count % Mailbox::slots;
-    progress.from = own.data[slot];
+    const Mailbox::Slot &slot = own.slot[progress.count % Mailbox::slots];
+    progress.from = slot.data;
     uint64_t most_bytes = Mailbox::slot_bytes;
     if (!progress.open) {
-      const Mailbox::Slip slip = own.slips[slot];
+      const Mailbox::Slip slip = slot.slip;
       const Letter *letter = match(chute, progress, slip.tag);
       if (letter == nullptr || letter->bytes < slip.bytes) {
-        return letter == nullptr
-                   ? Watch<Team>::fail(watch(chute), Mistake::tag, chute.peer, 0, 0, slip.tag)
-                   : Watch<Team>::fail(watch(chute), Mistake::truncation, chute.peer, 0,
-                                       letter->bytes, slip.bytes);
+        return letter == nullptr ? Watch<Team>::fail(watch(chute), Mistake::tag, chute.peer,
+                                                     chute.in, 0, slip.tag)
+                                 : Watch<Team>::fail(watch(chute), Mistake::truncation, chute.peer,
+                                                     chute.in, letter->bytes, slip.bytes);
       }
       const Portion part = Portion::of(slip.bytes, part_of(chute), chute.parts);
       progress.data = Team::reach(letter->data) + part.begin;
@@ -186,13 +188,13 @@ private:
     return block_ + (block_ < chute.channel ? blocks_ : 0) - chute.channel;
   }
   [[nodiscard]] GPUCCL_SHARED uint64_t *counter_of(const Chute &chute) const {
-    return &Team::reach(chute.counters)->lanes[2 * part_of(chute) + (chute.sends ? 1 : 0)].free;
+    return &Team::reach(chute.counts)[2 * part_of(chute) + (chute.sends ? 1 : 0)];
   }
   [[nodiscard]] GPUCCL_SHARED const Letter *letters_of(const Chute &chute) const {
     return following<Letter>(chutes_, count_) + chute.first_letter;
   }
   [[nodiscard]] GPUCCL_SHARED Watch<Team> watch(const Chute &chute) const {
-    return {status_, chute.sends ? uint8_t{Wait::sending} : uint8_t{Wait::receiving}};
+    return {status_, chute.in};
   }
 
   Status *status_;

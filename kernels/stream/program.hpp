@@ -1,8 +1,8 @@
-// What the stream kernel is told to do, and the memory that it shares with peers and the host.
-// Nothing here counts calls, so a graph can launch the same Program any number of times.
+// What the kernels that wait for peers are told to do, and the memory that it shares with peers and
+// the host. Nothing here counts calls, so a graph can launch the same Program any number of times.
 #pragma once
 
-#include "kernels/work.hpp"
+#include "kernels/execution.hpp"
 
 namespace gpuccl::stream {
 
@@ -33,6 +33,7 @@ struct Mistake {
   enum Kind : uint64_t { none, signature, size, tag, truncation, overlap };
 
   uint64_t kind;
+  /// For the first two kinds, its place on the node.
   int64_t peer;
   uint64_t call;
   uint64_t own;
@@ -43,13 +44,24 @@ struct Mistake {
 struct Wait {
   /// What it is in, besides a gpuccl_kind.
   enum : uint8_t { sending = 254, receiving = 255 };
+  /// A schedule's lane cannot tell who holds it up, and nor can a kernel that waits for a HostTask.
+  static constexpr int unknown_peer = 0x7fffff;
 
   uint64_t since : 32;
-  uint64_t peer : 24;
+  uint64_t peer : 23;
+  uint64_t in_crew : 1;
   uint64_t in : 8;
 };
 
-/// Host memory, one for each communicator. The arrays go by the peer's rank, modulo their length.
+/// A kernel that starts tells the proxy so, which cannot see a graph's replay.
+struct ProxyRequest {
+  uint32_t operation;
+  /// The low bits of its epoch, counted in slices.
+  uint32_t slices;
+};
+
+/// Host memory, one for each communicator. The arrays go by the peer, modulo their length. A round
+/// names its peers by their places on the node, and sets `in_crew`.
 struct Status {
   static constexpr uint64_t stop = uint64_t{1} << 63;
 
@@ -59,6 +71,10 @@ struct Status {
   Mistake mistakes[max_ranks];
   /// As in Counters.
   uint64_t rounds_in_place;
+  /// By lane: that of the last Round that had one.
+  alignas(128) uint64_t tickets[max_lanes];
+  /// The last schedule's ProxyRequest.
+  alignas(128) uint64_t proxy_request;
 };
 
 /// Device memory that only its owner uses.
@@ -66,27 +82,41 @@ struct Counters {
   struct alignas(32) Lane {
     uint64_t calls;
     uint64_t steps;
-    /// Zero while a kernel has the lane, and for good once one has given up. For a chute, the slots
-    /// that it has used.
+    /// Zero while a kernel has the lane, and for good once one has given up.
     uint64_t free;
-    /// Of the last Round that had one.
-    uint64_t ticket;
+    /// Where a plain call's kernel left off.
+    uint64_t place;
   };
+  static constexpr uint64_t finished = UINT64_MAX;
 
   Lane lanes[max_lanes];
+  /// As in Status.
+  uint64_t tickets[max_lanes];
   /// Those in which all ranks had shown their buffers.
   uint64_t rounds_in_place;
+  /// Not zero once a schedule has used the slots.
+  uint64_t slots_shared;
+  /// For the barrier between a job's blocks.
+  uint64_t arrivals;
+  uint64_t barriers;
+
+  /// These follow: how far each worker of a plain call's lane has come with its lines.
+  [[nodiscard]] GPUCCL_SHARED uint16_t *worker_places(unsigned lane) {
+    return reinterpret_cast<uint16_t *>(this + 1) + size_t{lane} * most_line_workers;
+  }
 };
 
-/// The ranks that do collectives together. An inbox has an area for each peer and lane: a flag, two
-/// sets of headers and of lines, and four sets of two slots.
+/// The ranks of a node that do collectives together. It is followed by the address of each one's
+/// inbox. That has an area for each peer and lane, with a flag and two sets of headers and lines.
+/// After all areas come the slots: four sets of two for each peer and lane.
 struct Crew {
   static constexpr unsigned flag_bytes = 256;
   static constexpr unsigned header_bytes = 256;
   static constexpr unsigned slot_sets = 4;
 
   Counters *counters;
-  char *inbox;
+  /// Where a Round leaves its ticket.
+  uint64_t *tickets;
   /// The data of one shot. A call with a single shot has the room of both.
   uint32_t line_bytes;
   uint32_t slot_bytes;
@@ -94,14 +124,27 @@ struct Crew {
   uint16_t rank;
   uint16_t ranks;
 
+  [[nodiscard]] GPUCCL_SHARED char *const *inboxes() const {
+    return reinterpret_cast<char *const *>(this + 1);
+  }
   [[nodiscard]] GPUCCL_SHARED unsigned header_at(unsigned set) const {
     return flag_bytes + set * (header_bytes + 4 * line_bytes);
   }
   [[nodiscard]] GPUCCL_SHARED unsigned slot_at(unsigned set, unsigned shot) const {
-    return header_at(2) + (2 * set + shot) * slot_bytes;
+    return (2 * set + shot) * slot_bytes;
   }
-  [[nodiscard]] GPUCCL_SHARED uint64_t area_at(unsigned from, unsigned to, unsigned lane) const {
-    return uint64_t{(from - (from > to ? 1 : 0)) * lanes + lane} * slot_at(slot_sets, 0);
+  [[nodiscard]] GPUCCL_SHARED unsigned area_at(unsigned from, unsigned to, unsigned lane) const {
+    return index_of(from, to, lane) * header_at(2);
+  }
+  [[nodiscard]] GPUCCL_SHARED unsigned areas_end() const { return area_at(ranks, 0, 0); }
+  [[nodiscard]] GPUCCL_SHARED unsigned slots_at(unsigned from, unsigned to, unsigned lane) const {
+    return areas_end() + index_of(from, to, lane) * slot_at(slot_sets, 0);
+  }
+  [[nodiscard]] GPUCCL_SHARED unsigned slots_end() const { return slots_at(ranks, 0, 0); }
+
+private:
+  [[nodiscard]] GPUCCL_SHARED unsigned index_of(unsigned from, unsigned to, unsigned lane) const {
+    return (from - (from > to ? 1 : 0)) * lanes + lane;
   }
 };
 
@@ -114,12 +157,10 @@ struct Leg {
   /// Where that rank has mapped the two, if the Round is shown.
   uint64_t shown_from;
   uint64_t shown_to;
-  /// This rank's first area in that rank's inbox.
-  char *outbox;
 };
 
-/// One collective, followed by a Leg for each rank. Data passes up to three stages: legs are
-/// pushed, what has come is folded with `own` into a result, and legs are drained.
+/// One collective, followed by a Leg for each rank, or by an Execution. Data passes up to three
+/// stages: legs are pushed, what has come is folded with `own` into a result, and legs are drained.
 struct Round {
   uint64_t signature;
   /// If not zero, its lanes leave this behind for a `turn` to wait for.
@@ -137,6 +178,8 @@ struct Round {
   Reduction reduction;
   /// Of a lined round: what each lane takes of every leg. Otherwise zero.
   uint32_t line_share;
+  /// A power of two, or zero for the usual: looks at a flag before a plain call's kernel leaves.
+  uint8_t patience;
   uint8_t kind;
   uint8_t lanes;
   /// Whether any rank folds what was pushed, and whether any sends on what it has folded.
@@ -148,6 +191,10 @@ struct Round {
   bool shown;
   /// All its buffers are whole, aligned vectors.
   bool whole;
+  /// The executor does it, and the Round only brings the headers.
+  bool scheduled;
+  /// A plain call's kernel has left early, and is launched again.
+  bool resumes;
 
   [[nodiscard]] GPUCCL_SHARED bool has_two_shots() const { return folds_pushed && relays; }
 };
@@ -164,11 +211,19 @@ struct Mailbox {
     uint64_t shown;
   };
 
-  /// The other rank writes all of it.
+  struct Slot {
+    /// Of the message that begins here.
+    alignas(128) Slip slip;
+    /// What this slot has of it, and what is yet to come.
+    uint64_t bytes;
+    uint64_t bytes_to_come;
+    alignas(128) char data[slot_bytes];
+  };
+
+  /// The other end writes all of it.
   alignas(128) uint64_t filled;
-  Slip slips[slots];
   alignas(128) uint64_t emptied;
-  alignas(128) char data[slots][slot_bytes];
+  Slot slot[slots];
 };
 
 struct Letter {
@@ -190,7 +245,8 @@ struct Letter {
 struct Chute {
   static constexpr unsigned most_in_job = 128;
 
-  Counters *counters;
+  /// Device memory: by part, the slots received and those sent. One is zero while a kernel has it.
+  uint64_t *counts;
   Mailbox *own;
   Mailbox *far;
   /// Counts from the end of the job's chutes.
@@ -201,38 +257,28 @@ struct Chute {
   /// The block that takes part 0. The others follow.
   uint8_t channel;
   bool sends;
-};
-
-/// Host memory at which a stream waits while a thread does its calls.
-struct Gate {
-  alignas(128) uint64_t opened;
-  alignas(128) uint64_t closed;
-};
-
-struct Stay {
-  Gate *gate;
-  /// Set if the kernel leaves early. Peers may still be given the mirrors, so no copy must change
-  /// those.
-  uint64_t *guard;
+  /// As in a Wait.
+  uint8_t in;
 };
 
 /// Holds up a stream until as many lanes as its job counts have left that ticket.
 struct Turn {
-  Counters *counters;
+  const uint64_t *tickets;
   uint64_t ticket;
 };
 
 /// What some blocks do for one communicator. A Crew and its Rounds follow, or Chutes and their
-/// Letters, or a Stay, or a Turn.
+/// Letters, or a Turn.
 struct Job {
-  enum class Type : uint8_t { rounds, mail, gate, turn };
+  enum class Type : uint8_t { rounds, mail, turn };
 
+  /// Null in a plain call, whose kernel leaves where it would have to wait long.
   Status *status;
   /// With all that follows it.
   uint32_t bytes;
   uint32_t count : 16;
-  uint32_t blocks : 8;
-  uint32_t type : 8;
+  uint32_t blocks : 12;
+  uint32_t type : 4;
 };
 
 /// Jobs that run side by side.
@@ -242,22 +288,34 @@ struct Program {
 
   /// Pinned memory, if the jobs do not fit here.
   const char *spilled;
+  uint32_t blocks;
   alignas(8) char jobs[capacity];
 };
+
+static_assert(sizeof(Job) + sizeof(Crew) + sizeof(Round) + 8 * (sizeof(char *) + sizeof(Leg)) <=
+              Program::capacity);
 
 template <class Next, class T>
 GPUCCL_SHARED const Next *following(const T *items, size_t count = 1) {
   return reinterpret_cast<const Next *>(items + count);
 }
 
-/// The first job's, if that is one collective.
-GPUCCL_SHARED const Round &first_round(const Program &program) {
-  return *following<Round>(following<Crew>(reinterpret_cast<const Job *>(program.jobs)));
+GPUCCL_SHARED const Round &first_round(const Job &job) {
+  const Crew &crew = *following<Crew>(&job);
+  return *following<Round>(crew.inboxes(), crew.ranks);
 }
 
-/// Whether that block's job is such a collective, and is in the program itself.
+GPUCCL_SHARED const Job &first_job(const Program &program) {
+  return *reinterpret_cast<const Job *>(program.jobs);
+}
+
+GPUCCL_SHARED const Execution &execution_of(const Round &round) {
+  return *following<Execution>(&round);
+}
+
+/// Whether that block's job is one collective, and is in the program itself.
 GPUCCL_SHARED bool has_lone_round(const Program &program, unsigned block) {
-  const Job &job = *reinterpret_cast<const Job *>(program.jobs);
+  const Job &job = first_job(program);
   return program.spilled == nullptr && block < job.blocks && job.count == 1 &&
          static_cast<Job::Type>(job.type) == Job::Type::rounds;
 }

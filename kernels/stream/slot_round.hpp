@@ -15,8 +15,11 @@ struct RoundDesk {
     char *to;
     uint64_t from_bytes;
     uint64_t to_bytes;
+    /// The areas, and the slots.
     char *outbox;
     char *inbox;
+    char *out_slots;
+    char *in_slots;
     /// From that rank's header.
     uint64_t longest;
     char *far_from;
@@ -34,39 +37,51 @@ public:
   GPUCCL_SHARED SlotRound(const Lane<Team> &lane, RoundDesk &desk)
       : lane_(lane), crew_(lane.crew), round_(lane.round), desk_(desk) {}
 
-  /// False if it had to give up.
+  /// False if it had to leave. Its place is then the steps whose work is done, of which
+  /// the last has yet to end its wait.
   [[nodiscard]] GPUCCL_SHARED bool run() const {
+    const uint64_t steps_done = lane_.place();
+    if (round_.resumes && !Team::all(steps_done != Counters::finished)) {
+      return true;
+    }
+    // Until a peer has come, it may be in a schedule that has its slots. The vote rules that out
+    // for a plain call.
+    const bool greets_first =
+        round_.shown || (lane_.watch.status != nullptr && lane_.counters().slots_shared != 0);
     const bool was_free = lane_.greet();
     Team::for_heralds(crew_.ranks, [&](unsigned rank) { lay_out(rank); });
     Team::all(true);
-    // A rank whose buffers are not shown knows that slots will be used, and need not wait to hear
-    // it.
     bool going = true;
     uint64_t last = 1;
     uint64_t tiles = 0;
+    uint64_t step = 0;
     GPUCCL_ROLLED
-    for (uint64_t step = 0; going && step <= last; ++step) {
-      if (step == 0 && round_.shown) {
+    for (; going && step <= last; ++step) {
+      if (step == 0 && greets_first) {
         going = Team::all(read_headers(was_free));
-        if (going && all_shown()) {
+        if (!going) {
+          break;
+        }
+        if (all_shown()) {
           return work_in_place();
         }
       } else if (step > 0 && step < last && has_news(step, tiles)) {
         going = signal_and_wait(step);
       }
-      if (going && Team::works()) {
+      if (Team::works() && step >= steps_done) {
         work(step);
       }
-      if (step == 0 && !round_.shown) {
+      if (step == 0 && !greets_first) {
         going = read_headers(was_free);
       }
       going = Team::all(going);
       if (step == 0) {
         tiles = count_tiles();
         last = tiles - 1 + drain_lag();
+        step = going && steps_done > 1 ? steps_done - 2 : 0;
       }
     }
-    lane_.close(going, last - 1);
+    lane_.close(going, last - 1, larger(step, steps_done));
     return going;
   }
 
@@ -79,6 +94,8 @@ private:
     Route &route = desk_.routes[rank];
     route.outbox = lane_.outbox(rank);
     route.inbox = lane_.inbox(rank);
+    route.out_slots = lane_.slots(crew_.rank, rank);
+    route.in_slots = lane_.slots(rank, crew_.rank);
     if (rank != crew_.rank) {
       const Lines header = lane_.lines(route.outbox, 0);
       header.write(1, same_bits<Vector>(Halves{{round_.longest, round_.shown ? 1U : 0U}}));
@@ -94,7 +111,7 @@ private:
     route.longest = round_.longest;
     route.shown = round_.shown;
     if (rank != crew_.rank) {
-      return list_operands(rank, route.inbox, route.outbox);
+      return list_operands(rank, route.in_slots, route.out_slots);
     }
     desk_.fold = fold;
     list_operands(rank, const_cast<char *>(Team::reach(round_.own)) + fold.begin,
@@ -183,7 +200,7 @@ private:
       const bool is_me = rank == crew_.rank;
       if (tile.bytes > 0) {
         Team::carry(is_me ? Carriage::direct : Carriage::to_slot, route.from + tile.begin,
-                    is_me ? route.to + tile.begin : route.outbox + crew_.slot_at(written, 0),
+                    is_me ? route.to + tile.begin : route.out_slots + crew_.slot_at(written, 0),
                     tile.bytes, thread, threads);
       }
     });
@@ -198,7 +215,7 @@ private:
       const Route &route = desk_.routes[peer];
       const Portion tile = tile_of(route.to_bytes, step, drain_lag());
       if (tile.bytes > 0) {
-        Team::carry(Carriage::from_slot, route.inbox + crew_.slot_at(readable, last_shot),
+        Team::carry(Carriage::from_slot, route.in_slots + crew_.slot_at(readable, last_shot),
                     route.to + tile.begin, tile.bytes, thread, threads);
       }
     });
@@ -208,7 +225,7 @@ private:
   [[nodiscard]] GPUCCL_SHARED bool work_in_place() const {
     const Portion fold = desk_.fold;
     if (Team::leads() && lane_.index == 0) {
-      post(&lane_.watch.status->rounds_in_place, ++Team::reach(crew_.counters)->rounds_in_place);
+      post(&lane_.watch.status->rounds_in_place, ++lane_.counters().rounds_in_place);
     }
     lane_.for_peers([&](unsigned peer) {
       const Route &route = desk_.routes[peer];

@@ -1,5 +1,5 @@
-// The stream kernel's waits. They have no bound, so each looks now and then whether the host wants
-// it to leave, and tells the host whom it waits for.
+// How a kernel waits. In a plain call it leaves after a while, and is launched again. On a stream
+// it spins, and now and then looks whether the host wants it to leave, and says whom it waits for.
 #pragma once
 
 #include "kernels/stream/program.hpp"
@@ -33,15 +33,19 @@ template <class Team> struct Watch {
 
   Status *status;
   uint8_t in;
+  /// As in a Round.
+  uint8_t patience = 0;
+  bool in_crew = false;
 
   /// False if the kernel must leave. `ready` may change `peer`.
   template <class Ready>
   [[nodiscard]] GPUCCL_SHARED bool until(const int &peer, Ready ready) const {
     uint32_t since = 0;
+    const unsigned mask = (patience != 0 ? patience : Team::looks_per_report) - 1;
     GPUCCL_ROLLED
     for (unsigned looks = 1; !ready(); ++looks) {
       Team::relax();
-      if (looks % Team::looks_per_report == 0 && (since = report(*this, peer, since)) == 0) {
+      if ((looks & mask) == 0 && (status == nullptr || (since = report(*this, peer, since)) == 0)) {
         return false;
       }
     }
@@ -52,7 +56,7 @@ template <class Team> struct Watch {
   GPUCCL_SHARED_CALL static uint32_t report(Watch watch, int peer, uint32_t since) {
     const uint64_t pulse = acquire(&watch.status->pulse);
     const Wait wait{since != 0 ? since : static_cast<uint32_t>(pulse),
-                    static_cast<uint32_t>(peer) & 0xffffffU, watch.in};
+                    static_cast<uint32_t>(peer) & Wait::unknown_peer, watch.in_crew, watch.in};
     if (peer != nobody) {
       post(&watch.status->waits[peer % max_ranks], same_bits<uint64_t>(wait));
     }

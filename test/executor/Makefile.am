@@ -1,9 +1,9 @@
 if WITH_TESTS
 check_PROGRAMS += bin/executor-tests
 bin_executor_tests_SOURCES = \
-  %D%/arithmetic_test.cpp %D%/collectives_test.cpp %D%/job.cpp %D%/job.hpp %D%/memory_test.cpp %D%/network_test.cpp \
-  %D%/problem.cpp %D%/problem.hpp %D%/program_test.cpp %D%/schedules.cpp %D%/schedules.hpp \
-  %D%/team_test.cpp
+  %D%/arithmetic_test.cpp %D%/collectives_test.cpp %D%/job.cpp %D%/job.hpp %D%/memory_test.cpp \
+  %D%/network_test.cpp %D%/problem.cpp %D%/problem.hpp %D%/program_test.cpp %D%/schedules.cpp \
+  %D%/schedules.hpp %D%/team_test.cpp
 bin_executor_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) \
   -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"'
 bin_executor_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)

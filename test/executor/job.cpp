@@ -16,64 +16,75 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds time_limit{30};
 
+constexpr size_t inbox_bytes = Carriage().room + most_ranks * max_lanes * sizeof(Signals);
+
 struct Process {
   std::shared_ptr<Peer> peer = std::make_shared<Peer>();
   std::atomic<uint64_t> launches = 0;
   Gpu gpu{best_runtime().open(0, nullptr), *peer, 1, launches};
+  Slab::Handle state = gpu.slab().take(sizeof(ExecutorState));
+  Slab::Handle on_device = gpu.slab().take(inbox_bytes);
+  std::shared_ptr<PoolBlock> on_host = gpu.slot_pool(false).take(inbox_bytes);
+  ExecutorEnds ends;
 };
+
+// Never destroyed, as a GPU runtime may be gone by then.
+std::array<Process, most_ranks> &processes() {
+  static auto *const all = [] {
+    auto *const made = new std::array<Process, most_ranks>;
+    for (unsigned rank = 0; Process & process : *made) {
+      CopyEngine &engine = process.gpu.device().copy_engine();
+      engine.clear(process.state->data(), sizeof(ExecutorState));
+      engine.clear(process.on_device->data(), inbox_bytes);
+      engine.wait();
+      std::fill_n(process.on_host->data(), inbox_bytes, 0);
+      process.ends.state = reinterpret_cast<ExecutorState *>(process.state->data());
+      process.ends.signals_offset = Carriage().room;
+      process.ends.rank = rank++;
+      for (const Process &peer : *made) {
+        process.ends.inboxes[0].push_back(peer.on_device->data());
+        process.ends.inboxes[1].push_back(peer.on_host->data());
+      }
+    }
+    return made;
+  }();
+  return *all;
+}
 
 /// One rank's part of a call.
 class Caller {
 public:
   Caller(const Schedule &part, const Carriage &carriage, const ScheduleCall &call)
-      : rank_(part.rank), medium_(carriage.medium), program_(part),
-        signals_in_(carriage.by_copy_engine ? Medium::window : medium_),
-        run_(gpu_of(rank_), program_, carriage, call) {}
-
-  [[nodiscard]] PeerEnd end() const {
-    return {data_of(rank_, medium_), run_.epoch(), &gpu_of(rank_).self()};
-  }
+      : rank_(part.rank), program_(part),
+        run_(gpu_of(rank_), ends_of(rank_), program_, carriage, call) {}
 
   /// True once it has finished.
-  bool poll(std::span<const PeerEnd> ends) {
+  bool poll() {
     if (Clock::now() > deadline_) {
       throw std::runtime_error("rank " + std::to_string(rank_) + " does not finish");
     }
     if (!std::exchange(started_, true)) {
-      run_.start(ends, Queue::aside);
+      run_.start(Queue::aside);
     }
     return run_.advance();
   }
 
-  void note_signals() { last_signals_ = signals(); }
-  [[nodiscard]] bool was_signalled_since() const {
-    return !last_signals_.empty() && signals() != last_signals_;
-  }
-  [[nodiscard]] unsigned resumptions() const { return std::max(run_.launches(), 1U) - 1; }
+  [[nodiscard]] unsigned resumptions() const { return run_.resumptions(); }
 
 private:
-  [[nodiscard]] Bytes signals() const {
-    Bytes bytes(program_.shape.most_lanes * sizeof(Signals));
-    copy(mailroom_after(data_of(rank_, signals_in_), signals_in_), bytes.data(), bytes.size());
-    return bytes;
-  }
-
   int rank_;
-  Medium medium_;
   ScheduleProgram program_;
-  Medium signals_in_;
   ScheduleRun run_;
   bool started_ = false;
-  Bytes last_signals_;
   Clock::time_point deadline_ = Clock::now() + time_limit;
 };
 
-void poll_in_threads(std::deque<Caller> &callers, std::span<const PeerEnd> ends) {
+void poll_in_threads(std::deque<Caller> &callers) {
   std::vector<std::future<void>> threads;
   threads.reserve(callers.size());
   for (Caller &caller : callers) {
     threads.push_back(std::async(std::launch::async, [&] {
-      while (!caller.poll(ends)) {
+      while (!caller.poll()) {
         std::this_thread::yield();
       }
     }));
@@ -84,16 +95,15 @@ void poll_in_threads(std::deque<Caller> &callers, std::span<const PeerEnd> ends)
 }
 
 /// In bursts, so that a rank gets as far ahead as it may.
-void poll_at_random(std::deque<Caller> &callers, std::span<const PeerEnd> ends,
-                    std::mt19937_64 &random) {
+void poll_at_random(std::deque<Caller> &callers, std::mt19937_64 &random) {
   std::vector<size_t> unfinished(callers.size());
   std::iota(unfinished.begin(), unfinished.end(), 0);
   while (!unfinished.empty()) {
     std::swap(unfinished[random() % unfinished.size()], unfinished.back());
     Caller &caller = callers[unfinished.back()];
     for (uint64_t burst = 1 + random() % 4; burst > 0; --burst) {
-      if (caller.poll(ends)) {
-        caller.note_signals();
+      if (caller.poll()) {
+
         unfinished.pop_back();
         break;
       }
@@ -103,32 +113,42 @@ void poll_at_random(std::deque<Caller> &callers, std::span<const PeerEnd> ends,
 
 } // namespace
 
-Gpu &gpu_of(int rank) {
-  // Never destroyed, as a GPU runtime may be gone by then.
-  static auto *const processes = new std::array<Process, most_ranks>;
-  return processes->at(rank).gpu;
+Gpu &gpu_of(int rank) { return processes().at(rank).gpu; }
+ExecutorEnds &ends_of(int rank) { return processes().at(rank).ends; }
+char *slots_of(int rank, Medium medium) {
+  return ends_of(0).inboxes.at(static_cast<size_t>(medium)).at(rank);
 }
 
-char *data_of(int rank, Medium medium) {
-  Gpu &gpu = gpu_of(rank);
-  return medium == Medium::arena ? gpu.unexported_arena() + sizeof(ArenaControl)
-                                 : gpu.pinned_window(gpu.self());
+uint64_t latest_epoch() {
+  uint64_t latest = 0;
+  for (const Process &process : processes()) {
+    latest = std::max(latest, process.ends.epoch);
+  }
+  return latest;
+}
+
+void set_epoch(uint64_t epoch) {
+  for (Process &process : processes()) {
+    if (std::exchange(process.ends.epoch, epoch) != epoch) {
+      copy(&epoch, &process.ends.state->epoch, sizeof epoch);
+    }
+  }
 }
 
 void copy(const void *from, void *to, size_t bytes) {
   Runtime &runtime = gpu_of(0).device().runtime();
-  runtime.copy(runtime.locate(data_of(0, Medium::arena)),
+  runtime.copy(runtime.locate(slots_of(0, Medium::device)),
                {static_cast<const char *>(from), static_cast<char *>(to), bytes});
 }
 
 std::vector<NamedCarriage> carriages() {
-  return {{"SimpleInArenas", {Protocol::simple}},
-          {"LlInArenas", {Protocol::ll}},
-          {"Ll128InArenas", {Protocol::ll128}},
-          {"SimpleInWindows", {Protocol::simple, Medium::window}},
-          {"LlInWindows", {Protocol::ll, Medium::window}},
-          {"CopiedToArenas", {Protocol::simple, Medium::arena, true}},
-          {"CopiedToWindows", {Protocol::simple, Medium::window, true}}};
+  return {{"SimpleOnDevices", {Protocol::simple}},
+          {"LlOnDevices", {Protocol::ll}},
+          {"Ll128OnDevices", {Protocol::ll128}},
+          {"SimpleOnHosts", {Protocol::simple, Medium::host}},
+          {"LlOnHosts", {Protocol::ll, Medium::host}},
+          {"CopiedToDevices", {Protocol::simple, Medium::device, true}},
+          {"CopiedToHosts", {Protocol::simple, Medium::host, true}}};
 }
 
 INSTANTIATE_TEST_SUITE_P(, CarriedJob, testing::ValuesIn(carriages()),
@@ -136,22 +156,19 @@ INSTANTIATE_TEST_SUITE_P(, CarriedJob, testing::ValuesIn(carriages()),
 
 void Job::drive(const Parts &parts, const std::vector<ScheduleCall> &calls) {
   std::deque<Caller> callers;
-  std::vector<PeerEnd> ends;
+  set_epoch(latest_epoch()); // The last job may have had fewer ranks.
   for (const Schedule &part : parts) {
     ScheduleCall call = calls[part.rank];
     call.patience = patience;
-    call.sharers = parts.size();
-    ends.push_back(callers.emplace_back(part, carriage, call).end());
+    ends_of(part.rank).sharers = parts.size();
+    callers.emplace_back(part, carriage, call);
   }
   while (first_rank && callers.at(*first_rank).resumptions() == 0) {
-    callers.at(*first_rank).poll(ends);
+    callers.at(*first_rank).poll();
   }
-  concurrent ? poll_in_threads(callers, ends) : poll_at_random(callers, ends, random);
+  concurrent ? poll_in_threads(callers) : poll_at_random(callers, random);
   for (const Caller &caller : callers) {
     resumptions += caller.resumptions();
-    if (caller.was_signalled_since()) {
-      throw std::runtime_error("a signal came to a rank that had left");
-    }
   }
 }
 

@@ -13,8 +13,15 @@ namespace gpuccl::test {
 constexpr int most_ranks = 9;
 
 Gpu &gpu_of(int rank);
-/// The data of its arena or its window, as kernels reach it.
-char *data_of(int rank, Medium medium);
+/// Its connections to all ranks, in both media.
+ExecutorEnds &ends_of(int rank);
+/// Its slots, as kernels reach them.
+char *slots_of(int rank, Medium medium);
+/// Above every generation so far.
+uint64_t latest_epoch();
+/// On all ranks. It must not be below the latest.
+void set_epoch(uint64_t epoch);
+
 /// Between the host and any memory that the device reaches.
 void copy(const void *from, void *to, size_t bytes);
 
@@ -30,8 +37,7 @@ std::vector<NamedCarriage> carriages();
 
 class Job : public testing::Test {
 protected:
-  /// Starts the ranks, and polls them, in a random order. Throws if they do not end, or if anything
-  /// signals a rank after it has.
+  /// Starts the ranks, and polls them, in a random order. Throws if they do not end.
   virtual void drive(const Parts &parts, const std::vector<ScheduleCall> &calls);
   testing::AssertionResult solves(const Parts &parts, const Problem &problem);
   testing::AssertionResult solves(const Parts &parts, Sizes sizes);

@@ -11,71 +11,78 @@ namespace {
 
 constexpr uint64_t era = uint64_t{1} << 32;
 
-/// Epochs only grow, so a test takes the next era that no rank has been in.
-uint64_t fresh_era() {
-  uint64_t latest = 0;
-  for (int rank = 0; rank < most_ranks; ++rank) {
-    latest = std::max(latest, gpu_of(rank).arena_epoch());
-  }
-  return (latest / era + 1) * era;
-}
-
-void set_epochs(uint64_t epoch, uint64_t spread = 0) {
-  for (int rank = 0; rank < most_ranks; ++rank) {
-    gpu_of(rank).arena_epoch() = epoch + rank * spread;
-  }
-}
-
 TEST_P(CarriedJob, CrossesTheEpochsAtWhichNarrowCountersWrap) {
   const Parts parts = generate({.gpus = 3});
-  for (const uint64_t limit : {uint64_t{1} << 16, era}) {
-    const uint64_t wrap = fresh_era() + limit;
-    set_epochs(wrap - 60, 7);
-    carriage.slice_bytes = 256;
-    carriage.inbox_bytes = 0;
-    for (int call = 0; call < 8; ++call) {
-      ASSERT_TRUE(solves(parts, {.count = 1000}));
-    }
-    EXPECT_GT(gpu_of(0).arena_epoch(), wrap);
-  }
-}
-
-TEST_P(CarriedJob, IgnoresFlagsOfAnEarlierEra) {
-  const Parts parts = generate({.gpus = 3});
-  first_rank = 1;
-  for (int call = 0; call < 3; ++call) {
-    set_epochs(fresh_era() + era - 1); // The next flag would be zero, as cleared memory is.
+  const uint64_t wrap = (latest_epoch() / era + 2) * era;
+  set_epoch(wrap - 20 * slice_generations);
+  carriage.slice_bytes = 256;
+  carriage.inbox_bytes = 0;
+  for (int call = 0; call < 8; ++call) {
     ASSERT_TRUE(solves(parts, {.count = 1000}));
   }
+  EXPECT_GT(latest_epoch(), wrap);
 }
 
 TEST_P(CarriedJob, IgnoresOtherCallsDataThatLooksLikeFlags) {
-  const Parts parts = generate({.kind = gpuccl_bcast, .gpus = 2});
-  const Carriage tested = carriage;
-  const uint64_t epoch = fresh_era() + 1000;
-  // The first generation of the last call, with the same low half where LL looks for it.
-  const uint64_t flag = epoch + 1;
-  std::vector<uint64_t> poison(Gpu::arena_data_bytes / sizeof flag,
-                               tested.protocol == Protocol::ll128 ? flag : flag << 32 | flag % era);
-  set_epochs(epoch - 1000);
-  for (const NamedCarriage &other : carriages()) {
-    carriage = other.carriage;
-    Problem problem = make_problem(parts[0].shape, {.count = 40000}, random);
-    for (Image &image : problem.images) {
-      std::memcpy(&image.after[image.output], poison.data(), problem.block_bytes);
-    }
-    Image &root = problem.images[0];
-    std::memcpy(&root.before[root.input], poison.data(), problem.block_bytes);
-    std::memcpy(&root.after[root.input], poison.data(), problem.block_bytes);
-    ASSERT_TRUE(solves(parts, problem)) << other.name;
-  }
-  for (const Medium medium : {Medium::arena, Medium::window}) {
-    copy(poison.data(), data_of(1, medium), data_bytes(medium));
-  }
-  carriage = tested;
-  set_epochs(epoch);
+  // The first message's flag, wherever LL or LL128 looks for it.
+  const std::vector<uint64_t> poison(carriage.room / sizeof(uint64_t),
+                                     carriage.protocol == Protocol::ll128 ? 1 : era + 1);
+  copy(poison.data(), slots_of(1, carriage.medium), carriage.room);
   first_rank = 1;
-  EXPECT_TRUE(solves(parts, {.count = 20000}));
+  EXPECT_TRUE(solves(generate({.kind = gpuccl_bcast, .gpus = 2}), {.count = 20000}));
+}
+
+// With no vote between them, a rank may be calls ahead of a peer that it has not heard from.
+TEST_P(CarriedJob, ARankMayRunAheadIntoLaterCalls) {
+  constexpr int ranks = 4;
+  std::vector<Parts> calls;
+  for (int call = 0; call < 12; ++call) {
+    calls.push_back(
+        generate({call % 3 == 0 ? "pairwise" : "ring", call % 3 == 0 ? gpuccl_gather : gpuccl_bcast,
+                  1, ranks, 1 + call % 2, false, call % ranks}));
+  }
+  cramp();
+  set_epoch(latest_epoch());
+  std::vector<Problem> problems;
+  std::vector<Allocation> memories;
+  for (const Parts &parts : calls) {
+    for (const Image &image :
+         problems.emplace_back(make_problem(parts.at(0).shape, {.count = 3001}, random)).images) {
+      copy(image.before.data(),
+           memories.emplace_back(gpu_of(0).device(), image.before.size()).get(),
+           image.before.size());
+    }
+  }
+  std::array<size_t, ranks> done{};
+  std::array<std::optional<ScheduleProgram>, ranks> programs;
+  std::array<std::optional<ScheduleRun>, ranks> runs;
+  size_t greatest_lead = 0;
+  for (int polls = 0; std::ranges::min(done) < calls.size(); ++polls) {
+    ASSERT_LT(polls, 10000000);
+    const int rank = static_cast<int>(random() % ranks);
+    const size_t call = done.at(rank);
+    if (call < calls.size() && !runs.at(rank)) {
+      char *memory = memories[call * ranks + rank].get();
+      const Problem &problem = problems[call];
+      runs.at(rank)
+          .emplace(
+              gpu_of(rank), ends_of(rank), programs.at(rank).emplace(calls[call][rank]), carriage,
+              ScheduleCall{problem.reduction, memory + problem.images[rank].input,
+                           memory + problem.images[rank].output, problem.block_bytes, patience})
+          .start(Queue::aside);
+    } else if (call < calls.size() && runs.at(rank)->advance()) {
+      runs.at(rank).reset();
+      greatest_lead = std::max(greatest_lead, ++done.at(rank) - std::ranges::min(done));
+    }
+  }
+  EXPECT_GE(greatest_lead, 1U);
+  for (size_t index = 0; index < memories.size(); ++index) {
+    const Problem &problem = problems[index / ranks];
+    Bytes found(problem.images[index % ranks].before.size());
+    copy(memories[index].get(), found.data(), found.size());
+    EXPECT_EQ(problem.fault_in(static_cast<int>(index % ranks), found), "")
+        << "call " << index / ranks;
+  }
 }
 
 TEST_P(CarriedJob, KeepsScratchUntilItsReaderIsDone) {
@@ -117,14 +124,13 @@ TEST(Slices, ReachTheEndOfAChunkPast4GiB) {
   const ScheduleProgram program(generate({.gpus = 1, .channels = 1})[0]);
   const auto address = [](uint64_t value) { return same_bits<char *>(value); };
   Execution execution = plan_execution(program, {}, {{}, address(era), address(8 * era), block});
-  const auto room = std::make_unique<Mailroom>();
+
   execution.table = program.table.data();
-  execution.device_room = execution.inbox_room = execution.proxy_room = room.get();
-  execution.inbox_offset = 0;
+
   uint64_t covered = 0;
   for (unsigned position = 0; position < lane_positions(execution); ++position) {
     LaneTask task{};
-    TaskMaker<SimpleProtocol<void>>(execution, 0, position).make(task);
+    TaskMaker<SimpleProtocol<void>>(execution, 0, 0, position).make(task);
     ASSERT_EQ(task.portion.first_local, address(era + covered));
     ASSERT_EQ(task.portion.target, address(8 * era + covered));
     covered += task.portion.bytes;
@@ -145,15 +151,9 @@ TEST(Layout, StaysWithinItsRoomForAnyShapeAndSize) {
     shape.most_count = up_to(3);
     const uint64_t block = up_to(40);
     const ScheduleLayout layout(shape, carriage, block);
-    const Extent room = carriage.protocol == Protocol::simple
-                            ? Extent{0, std::min(carriage.by_copy_engine ? ScheduleLayout::outboxes
-                                                                         : ScheduleLayout::scratch,
-                                                 data_bytes(carriage.medium))}
-                            : lines_of(carriage.medium, carriage.protocol);
-    ASSERT_EQ(layout.inboxes, room.offset);
-    ASSERT_LE(size_t{shape.most_lanes} * layout.slots * layout.slot_bytes, room.bytes);
+    ASSERT_LE(size_t{shape.most_lanes} * layout.slots * layout.slot_bytes, carriage.room);
     ASSERT_LE(size_t{scratch_sets} * shape.most_scratch_chunks * layout.slice_bytes,
-              Gpu::arena_data_bytes - ScheduleLayout::scratch);
+              ScheduleLayout::scratch_room);
     ASSERT_GE(layout.slots, messages_in_flight);
     ASSERT_GE(layout.chunk_bytes * shape.block_chunks, block);
     ASSERT_EQ(layout.slices, divide_up<uint64_t>(layout.chunk_bytes, layout.slice_bytes));
@@ -161,19 +161,6 @@ TEST(Layout, StaysWithinItsRoomForAnyShapeAndSize) {
     laid_out += layout.slices > 1 ? 1 : 0;
   }
   EXPECT_GT(laid_out, 1000);
-}
-
-TEST(Layout, GivesLlAndLl128LinesOfTheirOwn) {
-  for (const Medium medium : {Medium::arena, Medium::window}) {
-    const Extent ll = lines_of(medium, Protocol::ll);
-    const Extent ll128 = lines_of(medium, Protocol::ll128);
-    EXPECT_GE(ll.offset, data_bytes(medium) + sizeof(Mailroom));
-    EXPECT_GE(ll128.offset, ll.offset + ll.bytes);
-    EXPECT_LE(ll128.offset + ll128.bytes, medium == Medium::arena
-                                              ? Gpu::arena_bytes - sizeof(ArenaControl)
-                                              : Peer::pinned_bytes);
-    EXPECT_EQ((sizeof(ArenaControl) | ll.offset | ll128.offset) % wire_line_bytes, 0U);
-  }
 }
 
 TEST(Layout, RefusesWhatDoesNotFit) {
@@ -186,9 +173,9 @@ TEST(Layout, RefusesWhatDoesNotFit) {
 TEST(Protocols, FallBackToSimpleWhereLinesMaySplit) {
   EXPECT_EQ(protocol_for({Protocol::ll128}, Backend::cuda), Protocol::ll128);
   EXPECT_EQ(protocol_for({Protocol::ll128}, Backend::hip), Protocol::simple);
-  EXPECT_EQ(protocol_for({Protocol::ll128, Medium::window}, Backend::cuda), Protocol::simple);
-  EXPECT_EQ(protocol_for({Protocol::ll, Medium::window}, Backend::hip), Protocol::ll);
-  EXPECT_EQ(protocol_for({Protocol::ll, Medium::arena, true}, Backend::cuda), Protocol::simple);
+  EXPECT_EQ(protocol_for({Protocol::ll128, Medium::host}, Backend::cuda), Protocol::simple);
+  EXPECT_EQ(protocol_for({Protocol::ll, Medium::host}, Backend::hip), Protocol::ll);
+  EXPECT_EQ(protocol_for({Protocol::ll, Medium::device, true}, Backend::cuda), Protocol::simple);
 }
 
 TEST_F(Job, CanBeTriedAgainAfterOneRankFailedToPrepare) {

@@ -61,32 +61,38 @@ class NetworkJob : public Job {
 protected:
   static constexpr int gpus = 2;
 
+  static ExecutorEnds ends_among(int rank, std::span<const int> mates) {
+    ExecutorEnds ends = ends_of(rank);
+    ends.rank = rank % gpus;
+    ends.inboxes[0] = {slots_of(mates[0], Medium::device), slots_of(mates[1], Medium::device)};
+    return ends;
+  }
+
   struct Rank {
     Rank(const Schedule &part, const Carriage &carriage, const ScheduleCall &call,
          LateNic::Wire &wire)
         : mates{part.rank / gpus * gpus, part.rank / gpus * gpus + 1}, program(part, mates),
-          nic(wire, part.rank), run(gpu_of(part.rank), program, carriage, call) {}
+          nic(wire, part.rank), ends(ends_among(part.rank, mates)),
+          run(gpu_of(part.rank), ends, program, carriage, call,
+              [&](size_t bytes) { return gpu_of(part.rank).slot_pool(true).take(bytes); }) {}
 
     std::array<int, gpus> mates;
     ScheduleProgram program;
     LateNic nic;
+    ExecutorEnds ends;
     ScheduleRun run;
   };
 
   void drive(const Parts &parts, const std::vector<ScheduleCall> &calls) override {
+    set_epoch(latest_epoch());
     LateNic::Wire wire;
     std::deque<Rank> ranks;
     for (const Schedule &part : parts) {
       ranks.emplace_back(part, carriage, calls[part.rank], wire);
     }
-    for (int index = 0; Rank & rank : ranks) {
-      rank.run.link(
-          [&](int mate) {
-            return PeerEnd{data_of(mate, Medium::arena), ranks[mate].run.epoch()};
-          },
-          parts.size());
-      const auto boxes = gpu_of(index++).slot_pool(true).take(rank.run.box_bytes());
-      rank.run.start(rank.nic, {boxes->data(), rank.run.box_bytes(), boxes}, Queue::aside);
+    for (Rank &rank : ranks) {
+      rank.run.start(Queue::aside, &rank.nic);
+      ends_of(rank.mates.at(rank.ends.rank)).epoch = rank.ends.epoch;
     }
     const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
     for (bool finished = false; !std::exchange(finished, true);) {
@@ -106,7 +112,9 @@ protected:
 
 // Field fault: stale bytes are read after a valid completion, and are passed on.
 TEST_F(NetworkJob, NoLaneReadsAMessageBeforeItsFlush) {
-  carriage.by_network = true;
+  if (gpu_of(0).device().facts().orders_nic_writes) {
+    GTEST_SKIP() << "needs a GPU that does not order a NIC's writes itself";
+  }
   cramp();
   for (const Request &request :
        {Request{"rails", gpuccl_allreduce, 3, gpus}, Request{"ring", gpuccl_allgather, 3, gpus},

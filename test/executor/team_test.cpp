@@ -32,7 +32,7 @@ struct ThreadTeam {
 };
 
 /// One launch. Its blocks run in turn, each with all the threads.
-template <Protocol Which> bool launch(const Execution &execution) {
+template <Protocol Which> bool launch(const Execution &execution, bool resumes) {
   std::vector<LaneTasks> tasks(execution.lanes);
   std::array<bool, ThreadTeam::size> finished{};
   std::vector<std::jthread> threads;
@@ -42,7 +42,11 @@ template <Protocol Which> bool launch(const Execution &execution) {
       finished.at(index) = true;
       for (unsigned lane = 0; lane < execution.lanes; ++lane) {
         using Run = LaneRun<WireOf<Which, ThreadTeam>, ThreadTeam>;
-        finished.at(index) &= Run(execution, tasks[lane]).run(lane);
+        const Run run(execution, 1000 * slice_generations, tasks[lane]);
+        if (!resumes) {
+          run.open(lane);
+        }
+        finished.at(index) &= run.run(lane, resumes);
       }
     });
   }
@@ -60,18 +64,21 @@ struct HostRank {
         program, carriage,
         {problem.reduction, &memory[image.input], &memory[image.output], problem.block_bytes});
     execution.table = program.table.data();
-    execution.scratch = arena.data() + ScheduleLayout::scratch;
-    execution.outboxes = arena.data() + ScheduleLayout::outboxes;
-    execution.device_room = execution.inbox_room = execution.proxy_room =
-        mailroom_after(arena.data(), Medium::arena);
-    execution.epoch = 1000 * part.rank;
+    execution.scratch = scratch.data();
+    execution.state = state.get();
+    execution.signals_offset = carriage.room;
+    execution.rank = part.rank;
+    execution.ranks = part.shape.ranks;
     execution.patience = 2;
   }
 
   ScheduleProgram program;
   Bytes memory;
-  SharedSegment arena{"gpuccl-test", Gpu::arena_bytes};
+  SharedSegment inbox{"gpuccl-test", size_t{2} * Carriage().room};
+  SharedSegment scratch{"gpuccl-test", ScheduleLayout::scratch_room};
+  std::unique_ptr<ExecutorState> state = std::make_unique<ExecutorState>();
   Execution execution;
+  bool has_started = false;
 };
 
 template <class Which> class Team : public testing::Test {
@@ -80,23 +87,21 @@ protected:
     const Problem problem = make_problem(parts[0].shape, sizes, random_);
     std::deque<HostRank> ranks;
     for (const Schedule &part : parts) {
-      ranks.emplace_back(part, problem, Carriage{Which::value, Medium::arena, false, 1280, 0});
+      ranks.emplace_back(part, problem, Carriage{Which::value, Medium::device, false, 1280, 0});
     }
-    std::vector<Execution *> unfinished;
+    std::vector<HostRank *> unfinished;
     for (HostRank &rank : ranks) {
-      std::ranges::transform(rank.program.peers, rank.execution.links, [&](int peer) {
-        return PeerLink{ranks[peer].execution.inbox_room, ranks[peer].execution.epoch};
-      });
-      unfinished.push_back(&rank.execution);
+      std::ranges::transform(ranks, rank.execution.inboxes,
+                             [](const HostRank &peer) { return peer.inbox.data(); });
+      unfinished.push_back(&rank);
     }
     for (int launches = 0; !unfinished.empty(); ++launches) {
       ASSERT_LT(launches, 10000);
       std::ranges::shuffle(unfinished, random_);
-      Execution &execution = *unfinished.back();
-      if (launch_with_a_late_line(execution)) {
+      HostRank &rank = *unfinished.back();
+      if (launch_with_a_late_line(rank.execution, std::exchange(rank.has_started, true))) {
         unfinished.pop_back();
       }
-      execution.resumes = true;
     }
     for (const Schedule &part : parts) {
       EXPECT_EQ(problem.fault_in(part.rank, ranks[part.rank].memory), "");
@@ -108,15 +113,14 @@ protected:
 
 private:
   /// Part of a message in LL or LL128 may arrive after the rest.
-  bool launch_with_a_late_line(const Execution &execution) {
+  bool launch_with_a_late_line(const Execution &execution, bool resumes) {
     const unsigned inbox_lines = execution.slots * execution.slot_bytes / wire_line_bytes;
-    char *line =
-        inbox_of(execution, execution.inbox_room, 0) + random_() % inbox_lines * wire_line_bytes;
+    char *line = inbox_of(execution, execution.rank, 0) + random_() % inbox_lines * wire_line_bytes;
     Bytes held(Which::value == Protocol::simple ? 0 : wire_line_bytes);
     std::ranges::swap_ranges(held, std::span(line, held.size()));
-    const bool finished = launch<Which::value>(execution);
+    const bool finished = launch<Which::value>(execution, resumes);
     std::ranges::swap_ranges(held, std::span(line, held.size()));
-    stops_in_steps += execution.device_room->states[0].place.seat > 0 ? 1 : 0;
+    stops_in_steps += execution.state->lanes[0].place.seat > 0 ? 1 : 0;
     return finished;
   }
 

@@ -41,7 +41,7 @@ INSTANTIATE_TEST_SUITE_P(
         Fallback{"AllocatingForTheProbe", "fault=allocate:1", "device", "shm",
                  "without zero-copy+arena"},
         Fallback{"AllocatingTheArena", "fault=allocate:1:1 layout=1x3", "managed", "shm",
-                 "without arena"},
+                 "without arena", 2},
         Fallback{"ExportingInTheProbe", "fault=export:2", "device", "shm", "fault: export"},
         Fallback{"ExportingABuffer", "fault=export:0:2 layout=1x1", "device", "zero-copy",
                  "fault: export"},

@@ -18,6 +18,35 @@ TEST(StreamJobs, WorkAcrossNodesWithAThread) {
   EXPECT_THAT(job.output, HasSubstr("OK ] Property.EveryCollectiveOnStreamsAcrossNodes"));
 }
 
+TEST(StreamJobs, TakeThePlainCallsPathsAcrossNodes) {
+  for (const int ranks : {2, 4}) {
+    const Outcome job =
+        shell(mpirun_on_loopback(ranks, with_gpuccl() + tests +
+                                            "'Forms.*Nodes*:StreamFailures.*AcrossNodes*:"
+                                            "Independence.ANonblocking*-*WithinANode' --threads"));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("OK ] Forms.ChooseAlikeAcrossNodes"));
+  }
+}
+
+TEST(StreamJobs, CrossNodesAfterAPlainInit) {
+  for (const std::string net : {"net=pml", is_built("ucx") ? "net=ucx" : "net=auto"}) {
+    const Outcome job = shell(mpirun_on_loopback(
+        3, with_gpuccl("layout=2x2 " + net) + " --mca osc ^ucx" + tests + "'FormsScenario.*'"));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("OK ] FormsScenario."));
+  }
+}
+
+TEST(StreamJobs, ShareADeviceMemoryBudgetWithPlainCalls) {
+  for (const std::string layout : {"1x4", "2x2"}) {
+    const Outcome job = shell(mpirun_on_loopback(4, with_gpuccl("layout=" + layout) + tests +
+                                                        "'IndependenceScenario.*'"));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("OK ] IndependenceScenario."));
+  }
+}
+
 TEST(StreamJobs, LeavePlainCallsNothingToLoadBehindAWaitingKernel) {
   const Outcome job = shell(mpirun(2, with_gpuccl() + tests + "'BesideAWaitingKernel.*FirstTime'"));
   EXPECT_SUCCEEDS(job);

@@ -115,7 +115,7 @@ void expect_ordered(const Group &group, Memory memory) {
 
 TEST(Arithmetic, OwnHandlesAcrossNodesAndBetweenGroups) {
   NEEDS(world_size() > 1, "needs two ranks");
-  expect_ordered(Group(Parameters{{"layout", "2x1"}}), Memory::device);
+  expect_ordered(Group(Parameters{{"layout", "2x1"}, {"reproducible", "1"}}), Memory::device);
   expect_ordered(Group(make_intercommunicator()), Memory::device);
 }
 

@@ -89,7 +89,7 @@ TEST(Scenario, BesideTheProgramsCapture) {
   for (const bool on_other_thread : {false, true}) {
     Trial trial(spec_of(gpuccl_allreduce, 100000), group.ranks);
     streams().begin_capture(stream.get());
-    streams().clear(stream.get(), scratch.start.get(), scratch.bytes);
+    streams().copy(stream.get(), scratch.start.get(), scratch.start.get() + 1, 1);
     const auto run = [&] { EXPECT_EQ(trial.run(), MPI_SUCCESS); };
     on_other_thread ? std::jthread(run).join() : run();
     EXPECT_NO_THROW(streams().end_capture(stream.get()));

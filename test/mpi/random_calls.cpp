@@ -11,12 +11,13 @@ Spec RandomCalls::random_spec(gpuccl_kind kind, bool across_nodes) {
     spec.op = spec.element->ops.at(common_() % spec.element->ops.size());
   } while (reduces(kind) && spec.op == Op::matrix);
   const bool derived = !reduces(kind) && common_() % 2 == 0;
-  // A large sum of narrow floats across nodes rounds at each hop, and the reference only once.
-  const bool may_be_large = !across_nodes || !spec.element->narrow || spec.op != Op::sum;
-  const size_t most_bytes = !may_be_large         ? 600
-                            : common_() % 16 == 0 ? 3 * mib / world_size()
-                            : common_() % 3 == 0  ? 100 * kib
-                                                  : 600;
+  // Across nodes, a sum of narrow floats rounds at each hop, and the reference only once.
+  if (across_nodes && spec.element->narrow && (spec.op == Op::sum || spec.op == Op::avg)) {
+    spec.element = &element_named("float");
+  }
+  const size_t most_bytes = common_() % 16 == 0  ? 3 * mib / world_size()
+                            : common_() % 3 == 0 ? 100 * kib
+                                                 : 600;
   const size_t unit = derived ? group_elements : 1;
   spec.count = (1 + common_() % (1 + most_bytes / spec.element->extent() / unit)) * unit;
   spec.form = static_cast<Form>(common_() % 3);

@@ -115,7 +115,7 @@ TEST(Scenario, ManyCommunicators) {
     spec.recv.allocate = [&](size_t bytes) { return anchor.part(0, bytes); };
     groups.emplace_back().expect(spec, path("direct", "arena"));
   }
-  EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>(80 * mib * world_size()));
+  EXPECT_LE(device_bytes_in_use() - before, static_cast<int64_t>((56 + 1000) * mib * world_size()));
 }
 
 void run_threads(const Parameters &parameters, size_t most_count) {

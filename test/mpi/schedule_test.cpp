@@ -114,6 +114,7 @@ TEST(Schedules, LeaveWhatTheyCannotDoToTheHandFusedKernels) {
       {"layout", "1x64"}, {"allreduce_algorithm", "ring"}, {"allgather_algorithm", "ring"}};
   const Group group(ring);
   Spec spec = spec_of(gpuccl_allreduce, 100);
+  spec.element = &element_named("int64");
   spec.op = Op::avg;
   group.expect(spec, path("direct", "zero-copy"));
   spec = spec_of(gpuccl_allgather, 10 * group_elements);

@@ -167,7 +167,7 @@ TEST_F(StreamFailures, AnAbortInMidWaitFreesEveryRank) {
   connect(Group());
 }
 
-TEST_F(StreamFailures, CallsBehindAnAbortedOneDoNotChangeWhatItSends) {
+TEST_F(StreamFailures, ASendThatIsAbortedFailsItsReceiveOnAnotherNode) {
   NEEDS(size_ > 1 && has_threads(), "needs two ranks and --threads, as in the job tests");
   const Group group(Parameters{{"layout", "2x4"}});
   const int last = size_ - 1;
@@ -187,8 +187,7 @@ TEST_F(StreamFailures, CallsBehindAnAbortedOneDoNotChangeWhatItSends) {
   MPI_Barrier(MPI_COMM_WORLD);
   if (me_ == last) {
     receive(second, 0, 0, group);
-    EXPECT_EQ(outcome(group), MPI_SUCCESS);
-    EXPECT_TRUE(second.count_from(1));
+    expect_error(outcome(group), GPUCCL_ERR_REMOTE, "rank 0 has aborted");
   }
   MPI_Barrier(MPI_COMM_WORLD);
 }
@@ -221,6 +220,77 @@ TEST_F(StreamFailures, AnAbortedReceiveFromAnotherNodeLeavesNothingBehind) {
   }
   std::this_thread::sleep_for(500ms);
   EXPECT_LE(pages(), before);
+}
+
+TEST_F(StreamFailures, AnAbortEndsPlainCallsToo) {
+  NEEDS(size_ > 1, "needs two ranks");
+  for (const Parameters &placement : {Parameters{}, Parameters{{"layout", "2x4"}}}) {
+    const Group group(placement);
+    const Spec spec = spec_of(gpuccl_allreduce, 4);
+    group.expect(spec);
+    MPI_Barrier(MPI_COMM_WORLD);
+    std::jthread aborter([&] {
+      std::this_thread::sleep_for(50ms);
+      EXPECT_EQ(me_ == 0 ? gpuccl_comm_abort(group.ranks.comm) : 0, 0);
+    });
+    // The last rank never comes.
+    if (me_ < size_ - 1) {
+      expect_error(Trial(spec, group.ranks).run(), me_ == 0 ? MPI_ERR_OTHER : GPUCCL_ERR_REMOTE,
+                   "rank 0 has aborted");
+      EXPECT_NE(sum(words_, group), MPI_SUCCESS);
+    }
+    aborter.join();
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
+TEST_F(StreamFailures, AStallAcrossNodesNamesTheRankAndTimesOut) {
+  NEEDS(size_ == 2 && has_threads(), "runs with two ranks and --threads, as in the job tests");
+  const Group group(Parameters{{"layout", "2x1"}, {"timeout", "1"}});
+  connect(group);
+  if (me_ == 0) {
+    EXPECT_EQ(sum(words_, group), MPI_SUCCESS);
+    expect_error(outcome(group), GPUCCL_ERR_REMOTE,
+                 "in allreduce_enqueue, rank 0 has waited 1 s for rank 1");
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+}
+
+TEST_F(StreamFailures, RanksThatDisagreeAcrossNodesAreTold) {
+  NEEDS(size_ == 2 && has_threads(), "runs with two ranks and --threads, as in the job tests");
+  const Group group(Parameters{{"layout", "2x1"}});
+  gpuccl_allreduce_enqueue(MPI_IN_PLACE, words_.data(), 3 + me_, MPI_UINT64_T, MPI_SUM,
+                           group.ranks.comm, stream_);
+  expect_error(outcome(group), MPI_ERR_NOT_SAME,
+               "allreduce of 24 bytes, but rank 1 in allreduce of 32");
+}
+
+TEST_F(StreamFailures, TimeoutsReturnFromEveryKindOfPlainCall) {
+  NEEDS(size_ == 2, "runs with two ranks");
+  const Parameters two_nodes{{"layout", "2x1"}, {"timeout", "1"}};
+  for (const char *element : {"float", "int64"}) {
+    const Group group(two_nodes);
+    Spec spec = spec_of(gpuccl_allreduce, 4);
+    spec.element = &element_named(element);
+    spec.op = Op::avg;
+    group.expect(spec);
+    if (me_ == 0) {
+      expect_error(Trial(spec, group.ranks).run(), GPUCCL_ERR_REMOTE, "has waited 1 s for rank 1");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+  MPI_Comm graph = MPI_COMM_NULL;
+  MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 1, &next_, MPI_UNWEIGHTED, 1, &next_,
+                                 MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+  const Group group(graph, {{"timeout", "1"}});
+  if (me_ == 0) {
+    expect_error(
+        MPI_Neighbor_alltoall(words_.data(), 1, MPI_INT, words_.data() + 1, 1, MPI_INT, graph),
+        GPUCCL_ERR_REMOTE, "has waited 1 s for rank 1");
+  }
+  MPI_Barrier(MPI_COMM_WORLD);
+  // Rank 1 has a message that it never asked for, which the next communicator must not get.
+  EXPECT_EQ(gpuccl_comm_abort(graph), MPI_SUCCESS);
 }
 
 TEST_F(StreamFailures, AnAbortEndsAWaitToConnect) {

@@ -100,6 +100,30 @@ TEST_F(Streams, TakeOneBufferAsInPlaceAndStartABarrier) {
   }
 }
 
+// Rounds and schedules lay out the same slots in different ways.
+TEST_F(Streams, RoundsAndSchedulesFollowEachOtherHoweverRanksGroupThem) {
+  NEEDS(size_ > 1, "needs two ranks");
+  for (const char *protocol : {"simple", "ll", "ll128"}) {
+    const Group group(
+        Parameters{{"layout", "1x64"}, {"allreduce_algorithm", "ring"}, {"protocol", protocol}});
+    std::list<Trial> trials;
+    for (int call = 0; call < 8; ++call) {
+      trials.emplace_back(enqueued(main_kinds.at(call / 2 % 2), call % 3 == 0 ? 10 : 300001),
+                          group.ranks);
+    }
+    Group::expect(trials.front());
+    EXPECT_TRUE(last_path().starts_with("ring")) << last_path();
+    trials.front().refill();
+    EXPECT_EQ(me_ % 2 == 0 ? gpuccl_group_start() : 0, MPI_SUCCESS);
+    std::ranges::for_each(trials, &Trial::start);
+    EXPECT_EQ(me_ % 2 == 0 ? gpuccl_group_end() : 0, MPI_SUCCESS);
+    for (Trial &trial : trials) {
+      EXPECT_EQ(trial.wait(), MPI_SUCCESS);
+      EXPECT_EQ(trial.check(), "");
+    }
+  }
+}
+
 TEST_F(Streams, LeaveUserOperationsAndIntercommunicatorsToAThread) {
   const Group group;
   Spec spec = enqueued(gpuccl_allreduce, 100);
@@ -155,6 +179,13 @@ TEST_F(Streams, GroupedSendsMatchByTagInOneLaunchAndCannotDeadlock) {
         out.emplace_back(counts.at(i % 3), 1000 * me_ + i, allocate);
         in.emplace_back(counts.at(i % 3), 0, allocate);
       }
+      // Connecting has launches of its own.
+      gpuccl_group_start();
+      for (int rank = 0; rank < size_; ++rank) {
+        send(out[1], rank, 0, group);
+        receive(in[3 * rank + 1], rank, 0, group);
+      }
+      EXPECT_EQ(gpuccl_group_end(), MPI_SUCCESS);
       const uint64_t before = launches();
       gpuccl_group_start();
       gpuccl_group_start();

@@ -62,6 +62,7 @@ private:
 Region delay_input(Trial &trial, void *stream = nullptr);
 
 inline gpuccl::Streams &streams() { return device().streams(); }
+
 bool has_threads();
 
 /// Peers can map HIP's pools.

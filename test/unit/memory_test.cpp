@@ -1,13 +1,15 @@
 #include "device/allocation.hpp"
 #include "device/cpu/cpu_runtime.hpp"
+#include "device/runtimes.hpp"
 #include "device/shared_segment.hpp"
 #include "memory/imports.hpp"
-#include "memory/lease.hpp"
 #include "memory/pool.hpp"
+#include "memory/slab.hpp"
 
 #include <filesystem>
 #include <gtest/gtest.h>
 #include <list>
+#include <random>
 
 namespace {
 
@@ -139,19 +141,55 @@ TEST_F(Mappings, CostNoMoreThanTheySaveBeyondAFirstGrant) {
   EXPECT_LE(mapped, (earned_us + taken.count() / 100) / cost_us);
 }
 
-TEST(Lease, LowerIdsWaitAndHigherOnesGiveWay) {
-  using enum Lease::Answer;
-  Lease lease;
-  EXPECT_EQ(lease.request(5), granted);
-  EXPECT_EQ(lease.request(7), give_way);
-  EXPECT_EQ(lease.request(3), wait);
-  lease.release(5);
-  EXPECT_EQ(lease.request(5), give_way);
-  EXPECT_EQ(lease.request(3), granted);
-  EXPECT_EQ(lease.request(2), wait);
-  lease.release(2);
-  lease.release(3);
-  EXPECT_EQ(lease.request(7), granted);
+class SlabTest : public testing::Test {
+protected:
+  static constexpr size_t mib = size_t{1} << 20;
+
+  std::unique_ptr<Device> device_ = load_runtime(Backend::cpu).open(0, nullptr);
+  std::unique_ptr<LoanCounts> counts_ = std::make_unique<LoanCounts>();
+  size_t allocated_ = 0;
+  Slab slab_{[this](size_t bytes) {
+               allocated_ += bytes;
+               return Allocation(*device_, bytes);
+             },
+             *counts_};
+};
+
+TEST_F(SlabTest, GivesWhatIsLeftAndGrowsOnlyForTheLeast) {
+  const Slab::Handle most = slab_.take(Slab::first_bytes - 3 * mib);
+  const Slab::Handle rest = slab_.take(mib, 48 * mib);
+  EXPECT_EQ(rest->bytes, 3 * mib);
+  EXPECT_EQ(allocated_, Slab::first_bytes);
+  EXPECT_EQ(slab_.take(4 * mib, 48 * mib)->bytes, 4 * mib);
+  EXPECT_EQ(allocated_, Slab::first_bytes + 4 * mib);
+}
+
+TEST_F(SlabTest, BlocksNeverOverlapAndJoinAgain) {
+  std::mt19937 random(3);
+  std::map<char *, Slab::Handle> held;
+  for (int step = 0; step < 2000; ++step) {
+    const Slab::Handle block = slab_.take(1 + random() % (mib / 2));
+    const auto place = held.emplace(block->data(), block).first;
+    ASSERT_EQ(place->second, block);
+    ASSERT_TRUE(std::next(place) == held.end() ||
+                block->data() + block->bytes <= std::next(place)->first);
+    ASSERT_TRUE(place == held.begin() ||
+                std::prev(place)->first + std::prev(place)->second->bytes <= block->data());
+    if (held.size() > 40) {
+      held.erase(std::next(held.begin(), static_cast<ptrdiff_t>(random() % held.size())));
+    }
+  }
+  held.clear();
+  EXPECT_EQ(slab_.take(1, Slab::first_bytes)->bytes, Slab::first_bytes);
+}
+
+TEST_F(SlabTest, KeepsALentBlockUntilItsPeersAreDone) {
+  const uint16_t loan = slab_.lend(slab_.take(mib), 2);
+  --counts_->at(loan);
+  EXPECT_EQ(slab_.lent_bytes(), mib);
+  EXPECT_EQ(slab_.take(1, Slab::first_bytes)->bytes, Slab::first_bytes - mib);
+  --counts_->at(loan);
+  EXPECT_EQ(slab_.take(1, Slab::first_bytes)->bytes, Slab::first_bytes);
 }
 
 TEST(Pool, KeepsWhatItLendsOrLendsNothing) {

@@ -60,9 +60,8 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
   }
   const Effort effort = method.effort(task);
   if (method.write == nullptr) {
-    return {{Protocol::simple, 1, 0, true,
-             price_of_servers(effort, load, task.placement, task.kind, true),
-             price_of_servers(effort, load, task.placement, task.kind, false)}};
+    return {{Protocol::simple, 1, 0, true, price_of_servers(effort, load, task.placement, true),
+             price_of_servers(effort, load, task.placement, false)}};
   }
   Task in_place = task;
   in_place.in_place = true;

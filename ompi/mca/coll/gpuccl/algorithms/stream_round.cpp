@@ -17,6 +17,7 @@ public:
       : request_(request), crew_(crew), legs_(legs), me_(crew.rank) {}
 
   Round write() {
+    std::ranges::fill(legs_, Leg{});
     round_.whole = true;
     for (const Blocks blocks : {request_.send, request_.recv}) {
       for (const Bytes block : blocks) {

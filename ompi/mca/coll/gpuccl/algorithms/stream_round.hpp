@@ -1,4 +1,4 @@
-// A collective on a stream within a node, as one rank's Round. Every pair deals directly, and
+// A collective within a node, as one rank's Round. Every pair deals directly, and
 // reductions keep rank order.
 #pragma once
 
@@ -28,8 +28,7 @@ constexpr bool has_private_counts(gpuccl_kind kind) {
          kind == gpuccl_scatterv;
 }
 
-/// Leaves the signature, the outboxes, and all that says `shown`. There is a leg for each rank, of
-/// zeros.
+/// Leaves the signature, and all that says `shown`. There is room for a leg to each rank.
 Round write_round(const RoundRequest &request, const Crew &crew, std::span<Leg> legs);
 
 /// Whether peers could work on this rank's buffers where they are.

@@ -12,7 +12,7 @@ constexpr int most_ranks_at_once = 16;
 } // namespace
 
 bool AllGather::advance() {
-  const int ranks = communicator_.size;
+  const int ranks = size_;
   while (messages_.finished()) {
     if (gathered_ == ranks) {
       return true;
@@ -21,9 +21,8 @@ bool AllGather::advance() {
     do {
       const int count = at_once ? 1 : std::min(gathered_, ranks - gathered_);
       const size_t bytes = count * record_bytes_;
-      messages_.receive((communicator_.rank + gathered_) % ranks,
-                        &records_[gathered_ * record_bytes_], bytes);
-      messages_.send((communicator_.rank - gathered_ + ranks) % ranks, records_.data(), bytes);
+      messages_.receive(peer_at(gathered_), &records_[gathered_ * record_bytes_], bytes);
+      messages_.send(peer_at(-gathered_), records_.data(), bytes);
       gathered_ += count;
     } while (at_once && gathered_ < ranks);
   }

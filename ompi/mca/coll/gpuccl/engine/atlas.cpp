@@ -58,9 +58,15 @@ Atlas::Atlas(const ProcessSettings &settings) : topology_(settings.topology) {
   tuning_digest_ = digest.value();
 }
 
-bool Atlas::speaks_of(gpuccl_kind kind, int ranks) const {
+bool Atlas::wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const {
+  if (ranks == 1 || !planner::has_schedules(kind)) {
+    return false;
+  }
+  if (settings.algorithms[kind] != Algorithm::automatic) {
+    return settings.algorithms[kind] >= Algorithm::first_method;
+  }
   const auto fits = [&](const auto &entry) { return entry.kind == kind && entry.ranks == ranks; };
-  return std::ranges::any_of(tuned_, fits) ||
+  return (settings.cpu_device && described_) || std::ranges::any_of(tuned_, fits) ||
          (scheduler_ && std::ranges::any_of(scheduler_->programs(), fits, &msccl::Program::shape));
 }
 

@@ -18,9 +18,9 @@ public:
     return scheduler_ ? scheduler_->fingerprint() : 0;
   }
   [[nodiscard]] uint64_t tuning_digest() const { return tuning_digest_; }
-  [[nodiscard]] bool has_topology() const { return described_.has_value(); }
-  /// Whether an MSCCL schedule or a measurement may have a say in such a call.
-  [[nodiscard]] bool speaks_of(gpuccl_kind kind, int ranks) const;
+
+  /// Whether the user has asked for schedules, even where the cost model would not think of them.
+  [[nodiscard]] bool wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const;
 
   Wiring wiring_of(Device &device);
   /// `wirings` has each rank's, on one node. Throws if the machine cannot be made out.

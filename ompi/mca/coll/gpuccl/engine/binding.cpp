@@ -5,35 +5,68 @@
 namespace gpuccl {
 
 Binding::Binding(Node &node, Job job) : node_(node), job_(job) {
-  bool passes = way_of(job) != Route::Way::pipeline;
   for (const Agreed *agreed : job) {
-    passes |= agreed->route.passes_through(node.rank);
     gpu_ = agreed->own().gpu() != nullptr ? agreed->own().gpu() : gpu_;
   }
-  if (passes) {
-    // Another id at each try, so that no communicator always gives way.
-    lease_id_ = (node.id + node.board->votes()) * 0x9e3779b97f4a7c15U >> 1;
-  }
 }
 
-Binding::~Binding() {
-  if (lease_id_) {
-    node_.process.station.lease().release(*lease_id_);
+void Binding::bind() {
+  if (way_of(job_) == Route::Way::schedule) {
+    return bind_schedule(*job_.front());
   }
-}
-
-bool Binding::try_bind() {
-  const auto answer =
-      lease_id_ ? node_.process.station.lease().request(*lease_id_) : Lease::Answer::granted;
-  for (Agreed *agreed : answer == Lease::Answer::granted ? job_ : Job()) {
-    if (way_of(job_) == Route::Way::schedule) {
-      bind_schedule(*agreed);
-    } else if (has_kernels(*agreed)) {
+  take_passages();
+  for (Agreed *agreed : job_) {
+    if (has_kernels(*agreed)) {
       bind(*agreed);
     }
   }
-  confirmation_.again |= answer == Lease::Answer::give_way;
-  return answer != Lease::Answer::wait;
+}
+
+// A call takes what is free, so that it never waits for another communicator's.
+void Binding::take_passages() {
+  constexpr size_t least_slot_bytes = size_t{1} << 20;
+  constexpr size_t most_slot_bytes = size_t{12} << 20;
+  const auto passes_through = [&](Access medium) {
+    return std::ranges::any_of(job_, [&](const Agreed *agreed) {
+      return std::ranges::count(agreed->route.access[node_.rank], medium) > 0;
+    });
+  };
+  if (passes_through(Access::arena)) {
+    const size_t wanted = std::min(job_.back()->passage_end(), most_slot_bytes);
+    // Several calls take one round.
+    const size_t least = job_.size() > 1 ? wanted : std::min(wanted, least_slot_bytes);
+    attempt(arena, [&] {
+      passage_ = gpu_->slab().take(passage_slots * least, passage_slots * wanted);
+      confirmation_.segment = node_.ranks() > 1 ? gpu_->export_segment(*passage_) : 0;
+      confirmation_.passage_offset = passage_->offset;
+      confirmation_.passage_bytes = passage_->bytes;
+    });
+  }
+  if (passes_through(Access::window)) {
+    window_ = node_.process.station.take_window();
+    confirmation_.again |= window_ == nullptr;
+    confirmation_.window = window_ != nullptr ? *window_ : 0;
+  }
+}
+
+bool Binding::note_passages() {
+  bool as_bound = true;
+  for (int rank = 0; rank < node_.ranks(); ++rank) {
+    const auto theirs = node_.board->ballot<Confirmation>(rank);
+    Member &member = node_.members[rank];
+    as_bound &= theirs.passage_bytes == 0 ||
+                std::exchange(member.segment, theirs.segment) == theirs.segment;
+    as_bound &= !theirs.window || std::exchange(member.window, *theirs.window) == *theirs.window;
+  }
+  return as_bound;
+}
+
+void Binding::abandon() {
+  node_.abandoned.insert(node_.abandoned.end(), {passage_, window_});
+  if (schedule_run_) {
+    node_.abandoned.insert(node_.abandoned.end(),
+                           {schedule_run_->launch().scratch, schedule_run_->launch().boxes});
+  }
 }
 
 template <class Step> void Binding::attempt(Transport transport, Step step) {
@@ -65,19 +98,10 @@ void Binding::bind(Agreed &agreed) {
   const Route &route = agreed.route;
   const int me = node_.rank;
   agreed.bases.resize(node_.ranks());
-  if (way_of(job_) == Route::Way::relay) {
-    // Its own first: peers can map it only once it is there.
-    for (int ahead = 0; ahead < node_.ranks(); ++ahead) {
-      const int rank = (me + ahead) % node_.ranks();
-      agreed.bases[rank][send_side] = reach_arena(rank);
-    }
-    confirmation_.relay_blocks = gpu_->device().facts().relay_blocks() / route.sharers_of(me);
-    confirmation_.arena_epoch = gpu_->arena_epoch();
-    return;
-  }
+
   for (const Side side : {send_side, recv_side}) {
     if (route.access[me][side] == Access::arena) {
-      agreed.own_passages[side] = reach_arena(me);
+      agreed.own_passages[side] = reach_segment(me);
     } else if (route.access[me][side] == Access::window) {
       agreed.own_passages[side] = reach_window(me, agreed.own().on_device(side));
     }
@@ -87,44 +111,22 @@ void Binding::bind(Agreed &agreed) {
   }
 }
 
-void Binding::bind_schedule(Agreed &agreed) {
-  const Route &route = agreed.route;
+void Binding::bind_schedule(const Agreed &agreed) {
+  const NodeSchedule &schedule = agreed.route.schedule;
   const Description &description = agreed.own().description();
-  const ScheduleProgram &program = *route.scheduled.program;
-  const int me = node_.rank;
-  const bool in_arenas = route.carriage.medium == Medium::arena;
-  agreed.bases.resize(node_.ranks());
-  // Its own first: peers can map it only once it is there.
-  in_arenas ? reach_arena(me) : reach_window(me, true);
-  for (const int rank : program.peers) {
-    agreed.bases[rank][send_side] = in_arenas ? reach_arena(rank) : reach_window(rank, true);
-  }
+  const ScheduleProgram &program = *schedule.scheduled.program;
   ScheduleCall call{description.reduction, description.buffers[send_side].first,
-                    description.buffers[recv_side].first, description.signature.block_bytes,
-                    route.sharers_of(me)};
-  call.place_roots_output(program.shape, me);
-  if (confirmation_.lost == 0) {
-    attempt(executor, [&] {
-      confirmation_.arena_epoch =
-          schedule_run_.emplace(*gpu_, program, route.carriage, call).epoch();
-    });
-  }
-}
-
-ScheduleRun &Binding::start_schedule(Queue queue) {
-  std::array<PeerEnd, max_node_ranks> ends;
-  for (int rank = 0; rank < node_.ranks(); ++rank) {
-    ends[rank] = {job_.front()->bases[rank][send_side],
-                  node_.board->ballot<Confirmation>(rank).arena_epoch, &node_.peer(rank)};
-  }
-  schedule_run_->start(ends, queue);
-  return *schedule_run_;
+                    description.buffers[recv_side].first, description.signature.block_bytes};
+  call.place_roots_output(program.shape, node_.rank);
+  attempt(executor, [&] {
+    schedule_run_.emplace(*gpu_, node_.connections->executor(), program, schedule.carriage, call);
+  });
 }
 
 char *Binding::reach(const Agreed &agreed, int rank, Side side) {
   switch (agreed.route.access[rank][side]) {
   case Access::none: return nullptr;
-  case Access::arena: return reach_arena(rank);
+  case Access::arena: return reach_segment(rank);
   case Access::window: return reach_window(rank, agreed.route.on_gpu);
   default: break;
   }
@@ -139,24 +141,22 @@ char *Binding::reach(const Agreed &agreed, int rank, Side side) {
   return first;
 }
 
-char *Binding::reach_arena(int rank) {
-  char *data = nullptr;
-  attempt(arena, [&] {
-    if (rank == node_.rank) {
-      data = gpu_->arena() + sizeof(ArenaControl);
-    } else if (const uint32_t slot_after = node_.peer(rank).page().arena; slot_after != 0) {
-      data = gpu_->acquire_import(node_.peer(rank), slot_after - 1).get() + sizeof(ArenaControl);
-    } else {
-      confirmation_.again = true;
-    }
-  });
-  return data;
+// A peer's passage is taken to be in the segment of its last one.
+char *Binding::reach_segment(int rank) {
+  char *segment = nullptr;
+  if (rank == node_.rank) {
+    segment = passage_ != nullptr ? passage_->segment->get() : nullptr;
+  } else if (const std::optional<ExportSlot> slot = node_.members[rank].segment) {
+    attempt(arena, [&] { segment = gpu_->acquire_import(node_.peer(rank), *slot).get(); });
+  }
+  return segment;
 }
 
 char *Binding::reach_window(int rank, bool from_gpu) {
-  char *window = node_.peer(rank).window();
+  const unsigned index = node_.members[rank].window;
+  char *window = node_.peer(rank).window(index);
   if (from_gpu) {
-    attempt(shm, [&] { window = gpu_->pinned_window(node_.peer(rank)); });
+    attempt(shm, [&] { window = gpu_->pinned_window(node_.peer(rank), index); });
   }
   return window;
 }

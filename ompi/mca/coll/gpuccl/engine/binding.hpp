@@ -1,5 +1,5 @@
-// Gets hold of all that some calls need on this rank: the lease, kernels, the arena, and mappings.
-// The ranks then vote on whether that worked, so that nothing can fail once data moves.
+// Gets hold of all that some calls need on this rank: kernels, passages, and mappings. The ranks
+// then vote on whether that worked, so that nothing can fail once data moves.
 #pragma once
 
 #include "engine/call.hpp"
@@ -8,11 +8,14 @@
 namespace gpuccl {
 
 struct Confirmation {
-  uint64_t arena_epoch = 0;
-  uint32_t relay_blocks = 0;
+  /// The rank's passage on the device, in a segment of its slab, if it has one.
+  uint32_t passage_offset = 0;
+  uint32_t passage_bytes = 0;
+  ExportSlot segment = 0;
+  std::optional<uint8_t> window;
   /// Transports that failed.
   uint8_t lost = 0;
-  /// Something was not there yet, or was in use.
+  /// Something was not known yet, or was in use.
   bool again = false;
   /// The kernels do not load.
   bool declines = false;
@@ -28,34 +31,39 @@ inline Route::Way way_of(Job job) {
 
 class Binding {
 public:
-  Binding(Node &node, Job job);
-  Binding(const Binding &) = delete;
-  Binding &operator=(const Binding &) = delete;
-  ~Binding();
+  /// A passage has slots for both sides of two rounds.
+  static constexpr size_t passage_slots = 4;
 
-  /// False while another job holds the lease, and this one may wait for it.
-  bool try_bind();
+  Binding(Node &node, Job job);
+
+  void bind();
+  /// Reads the confirmations from the board. False if some passage is elsewhere than it was bound.
+  bool note_passages();
+  /// Peers may still write to its passages.
+  void abandon();
+
   [[nodiscard]] const Confirmation &confirmation() const { return confirmation_; }
   [[nodiscard]] const std::string &cause() const { return cause_; }
-
   /// Null if this rank has only host buffers.
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
-  /// Reads the confirmations from the board. The run lasts as long as this does.
-  ScheduleRun &start_schedule(Queue queue);
+  /// For that way.
+  ScheduleRun &schedule_run() { return *schedule_run_; }
 
 private:
   template <class Step> void attempt(Transport transport, Step step);
   bool has_kernels(const Agreed &agreed);
+  void take_passages();
   void bind(Agreed &agreed);
-  void bind_schedule(Agreed &agreed);
+  void bind_schedule(const Agreed &agreed);
   char *reach(const Agreed &agreed, int rank, Side side);
-  char *reach_arena(int rank);
+  char *reach_segment(int rank);
   char *reach_window(int rank, bool from_gpu);
 
   Node &node_;
   Job job_;
   Gpu *gpu_ = nullptr;
-  std::optional<uint64_t> lease_id_;
+  Slab::Handle passage_;
+  std::shared_ptr<const unsigned> window_;
   Confirmation confirmation_;
   std::string cause_;
   std::optional<ScheduleRun> schedule_run_;

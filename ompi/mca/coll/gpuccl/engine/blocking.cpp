@@ -50,16 +50,14 @@ bool same(const gpuccl_call &a, const gpuccl_call &b) {
 
 } // namespace
 
-int BlockingCalls::run(Process &process, gpuccl_communicator &communicator,
-                       const gpuccl_call &call) {
-  Meeting &meeting = communicator.node->meeting;
+int BlockingCalls::run(Communicator &communicator, Meeting &meeting, const gpuccl_call &call) {
   if (!operation_ || !same(call, call_) || !operation_->collective().lasts()) {
     operation_.reset();
     call_ = call;
-    operation_.emplace(process, communicator, call_, meeting);
+    operation_.emplace(communicator, meeting, call_);
   }
   try {
-    return start_and_wait(*operation_, process.host);
+    return start_and_wait(*operation_, communicator.process.host);
   } catch (...) {
     operation_.reset();
     throw;

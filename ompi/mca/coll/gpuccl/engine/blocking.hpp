@@ -8,7 +8,7 @@ namespace gpuccl {
 
 class BlockingCalls {
 public:
-  int run(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call);
+  int run(Communicator &communicator, Meeting &meeting, const gpuccl_call &call);
 
 private:
   gpuccl_call call_{};
@@ -21,8 +21,7 @@ private:
 struct gpuccl_node {
   static gpuccl_node &of(gpuccl::Process &process, gpuccl_communicator &communicator);
 
-  gpuccl::Meeting meeting;
+  gpuccl::Communicator communicator;
+  gpuccl::Meeting meeting{communicator};
   gpuccl::BlockingCalls blocking{};
-  /// Those of its other calls that have started and not ended.
-  std::atomic<size_t> pending = 0;
 };

@@ -7,8 +7,9 @@
 
 namespace gpuccl {
 
-Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator)
-    : node_(node), communicator_(communicator) {
+Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator,
+                     std::shared_ptr<Failure> failure)
+    : node_(node), communicator_(communicator), failure_(std::move(failure)) {
   const gpuccl_host &host = node.process.host;
   Introduction mine{};
   mine.host = mine.real_host = host_id();
@@ -63,9 +64,7 @@ bool Bootstrap::advance() {
       }
       return true;
     }
-    if (!(stage_ == Stage::introductions ? after_introductions() : after_attempt())) {
-      return false;
-    }
+    stage_ == Stage::introductions ? after_introductions() : after_attempt();
     if (error_) {
       return true;
     }
@@ -73,31 +72,32 @@ bool Bootstrap::advance() {
   return false;
 }
 
-bool Bootstrap::after_introductions() {
-  introductions_.clear();
-  mates_.clear();
-  const uint64_t here = round_->record<Introduction>(communicator_.rank).host;
+void Bootstrap::split_crowded_nodes() {
+  std::unordered_map<uint64_t, int> seated;
+  for (Introduction &other : introductions_) {
+    other.host += static_cast<uint64_t>(seated[other.host]++ / max_node_ranks) << 32;
+  }
+}
+
+void Bootstrap::after_introductions() {
+  introductions_ = round_->records<Introduction>();
+  if (!settings_agree()) {
+    return;
+  }
+  split_crowded_nodes();
   for (int rank = 0; rank < communicator_.size; ++rank) {
-    if (introductions_.emplace_back(round_->record<Introduction>(rank)).host == here) {
+    if (introductions_[rank].host == introductions_[communicator_.rank].host) {
       mates_.push_back(rank);
     }
-  }
-  if (!settings_agree()) {
-    return true;
   }
   node_.id = introductions_[0].unique_id;
   // The network knows peers by their world ranks, so the ranks of several jobs stay staged.
   if (std::ssize(mates_) == communicator_.size || !node_.process.host.in_one_job(&communicator_)) {
-    join_node(std::ssize(mates_) == communicator_.size ? introductions_[0].board
-                                                       : SegmentAddress{});
-    return true;
+    return join_node(std::ssize(mates_) == communicator_.size ? introductions_[0].board
+                                                              : SegmentAddress{});
   }
-  const Network::Turn turn(node_.process.network);
-  if (turn) {
-    form_cluster();
-    try_transport();
-  }
-  return static_cast<bool>(turn);
+  form_cluster();
+  try_transport();
 }
 
 bool Bootstrap::settings_agree() {
@@ -124,8 +124,9 @@ void Bootstrap::form_cluster() {
     members.push_back({other.world_rank});
   }
   Process &process = node_.process;
-  cluster_ = std::make_shared<Cluster>(process, node_.id, me, std::move(members),
-                                       process.atlas.planning_for(arrangement, me, {}, {}));
+  cluster_ =
+      std::make_shared<Cluster>(process, node_.id, me, std::move(members),
+                                process.atlas.planning_for(arrangement, me, {}, {}), failure_);
   for (int rank = 0; rank < communicator_.size; ++rank) {
     const Introduction &other = introductions_[rank];
     if (rank != me && other.real_host == introductions_[me].real_host && other.has_shared_memory &&
@@ -146,7 +147,7 @@ void Bootstrap::form_cluster() {
   node_.rank = static_cast<int>(std::ranges::find(mates_, me) - mates_.begin());
   node_.board.reset();
   try {
-    if (node_.rank == 0 && mates_.size() > 1 && mates_.size() <= max_node_ranks) {
+    if (node_.rank == 0 && mates_.size() > 1) {
       node_.board.emplace(static_cast<int>(mates_.size()));
     }
   } catch (const std::exception &cause) {
@@ -166,14 +167,13 @@ void Bootstrap::try_transport() {
   round_.emplace(node_.process.host, communicator_, gpuccl_set_up_tag, mine);
 }
 
-bool Bootstrap::after_attempt() {
+void Bootstrap::after_attempt() {
   int lacking = round_->record<Attempt>(communicator_.rank).opened ? 0 : communicator_.rank;
   while (lacking < communicator_.size && round_->record<Attempt>(lacking).opened) {
     ++lacking;
   }
   if (lacking == communicator_.size) {
-    join_node(round_->record<Attempt>(mates_[0]).board);
-    return true;
+    return join_node(round_->record<Attempt>(mates_[0]).board);
   }
   const std::string name(net::name_of(candidates_.front()));
   if (candidates_.size() == 1) {
@@ -181,17 +181,13 @@ bool Bootstrap::after_attempt() {
                    "coll_gpuccl_net is \"" + name + "\", but " +
                        name_of_rank(node_.process.host, &communicator_, lacking) +
                        " cannot use that" + (lacking == communicator_.rank ? ": " + cause_ : ""));
-    return true;
+    return;
   }
-  const Network::Turn turn(node_.process.network);
-  if (turn) {
-    if (lacking == communicator_.rank) {
-      node_.process.warn("Collectives between nodes do not use " + name, cause_);
-    }
-    candidates_.erase(candidates_.begin());
-    try_transport();
+  if (lacking == communicator_.rank) {
+    node_.process.warn("Collectives between nodes do not use " + name, cause_);
   }
-  return static_cast<bool>(turn);
+  candidates_.erase(candidates_.begin());
+  try_transport();
 }
 
 void Bootstrap::join_node(const SegmentAddress &board) {
@@ -206,7 +202,7 @@ void Bootstrap::join_node(const SegmentAddress &board) {
     for (const int rank : joined ? mates_ : std::vector<int>()) {
       const Introduction &other = introductions_[rank];
       node_.members.push_back(
-          {rank == communicator_.rank ? station.self() : station.connect(other.page),
+          {rank == communicator_.rank ? station.self() : station.connect(other.page), rank,
            other.layout_gpu});
       node_.transports &=
           other.settings.zero_copy != ZeroCopy::nowhere ? ~0U : ~unsigned{zero_copy};

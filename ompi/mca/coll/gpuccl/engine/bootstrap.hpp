@@ -13,7 +13,7 @@ namespace gpuccl {
 
 class Bootstrap {
 public:
-  Bootstrap(Node &node, gpuccl_communicator &communicator);
+  Bootstrap(Node &node, gpuccl_communicator &communicator, std::shared_ptr<Failure> failure);
 
   /// True when over. A node then has a board on all its ranks, or on none.
   bool advance();
@@ -51,9 +51,10 @@ private:
 
   void read_settings(Introduction &mine);
   bool settings_agree();
-  /// Each starts the next round, or returns false if it must be called again.
-  bool after_introductions();
-  bool after_attempt();
+  /// Each starts the next round.
+  void after_introductions();
+  void after_attempt();
+  void split_crowded_nodes();
   void form_cluster();
   void try_transport();
   void join_node(const SegmentAddress &board);
@@ -61,6 +62,7 @@ private:
 
   Node &node_;
   gpuccl_communicator &communicator_;
+  std::shared_ptr<Failure> failure_;
   Stage stage_ = Stage::introductions;
   std::optional<AllGather> round_;
   std::vector<Introduction> introductions_;

@@ -12,7 +12,7 @@ struct gpuccl_operation {
   gpuccl_operation(gpuccl::Process &process, gpuccl_communicator &communicator,
                    const gpuccl_call &call)
       : node(gpuccl_node::of(process, communicator)), kept(process.host, communicator, call),
-        operation(process, communicator, kept.call(), node.meeting) {}
+        operation(node.communicator, node.meeting, kept.call()) {}
 
   gpuccl_node &node;
   gpuccl::KeptCall kept;
@@ -54,9 +54,31 @@ std::optional<int> advance(gpuccl_operation &operation, Pass &pass) {
   return error != 0 ? error : result;
 }
 
+/// False if some thread is doing so already. That may be this one, should the stock component call
+/// progress from in here.
+bool poll_backlogs(const std::function<bool(gpuccl_operation &)> &poll) {
+  if (engine->progressing.test_and_set(std::memory_order_acquire)) {
+    return false;
+  }
+  {
+    const std::lock_guard lock(engine->started_mutex);
+    for (gpuccl_operation *operation : engine->started) {
+      engine->backlogs[&operation->node].add(operation->kept.call().key, operation,
+                                             operation->entered);
+    }
+    engine->started.clear();
+  }
+  for (auto next = engine->backlogs.begin(); next != engine->backlogs.end();) {
+    next->second.advance(enter, poll);
+    next = next->second.empty() ? engine->backlogs.erase(next) : std::next(next);
+  }
+  engine->progressing.clear(std::memory_order_release);
+  return true;
+}
+
 void complete(gpuccl_operation &operation, int result) {
   void *request = operation.request;
-  --operation.node.pending;
+  --operation.node.communicator.pending;
   operation.idle.store(true, std::memory_order_release);
   engine->process.host.complete(request, result);
 }
@@ -138,8 +160,8 @@ int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
     if (call->kind == gpuccl_reduce_local) {
       return reduce_locally({engine->process, *communicator, *call});
     }
-    return gpuccl_node::of(engine->process, *communicator)
-        .blocking.run(engine->process, *communicator, *call);
+    gpuccl_node &node = gpuccl_node::of(engine->process, *communicator);
+    return node.blocking.run(node.communicator, node.meeting, *call);
   });
 }
 
@@ -178,18 +200,20 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
       return 0;
     });
     operation->entered = false;
-    if (++operation->node.pending <= Backlog::window) {
+    if (++operation->node.communicator.pending <= Backlog::window) {
       enter(*operation);
     }
   }
   // Now, so that peers and the GPU can get on while the program computes.
   Pass pass;
   size_t left = 0;
+  bool needs_help = engine->helps_all_calls;
   for (gpuccl_operation *operation : std::span(operations, count)) {
     if (const auto result = operation->entered ? advance(*operation, pass) : std::nullopt) {
       complete(*operation, *result);
     } else {
       operations[left++] = operation;
+      needs_help |= operation->operation.collective().on_device();
     }
   }
   if (left > 0) {
@@ -197,7 +221,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
     engine->started.insert(engine->started.end(), operations, operations + left);
     engine->pending += left;
   }
-  if (left > 0 && engine->thread) {
+  if (left > 0 && needs_help && engine->thread) {
     engine->thread->wake();
   }
 }
@@ -208,25 +232,20 @@ void gpuccl_discard(gpuccl_operation *operation) {
 }
 
 int gpuccl_progress() {
-  if (stream::Steward::is_this_thread()) {
-    return 0; // The program's calls may wait for the GPU, which may wait for that thread.
+  // The program's calls may wait for the GPU, which may wait for the proxy and for the lock.
+  if (stream::Proxy::is_this_thread() || Network::Lock::held_by_this_thread()) {
+    return 0;
   }
   guarded(engine->process.host, [] {
     engine->process.network.attend();
     Operation::watch_stock_call();
     return 0;
   });
-  // The flag also keeps out this thread, should the stock component call progress from in here.
-  if (engine->pending == 0 || engine->progressing.test_and_set(std::memory_order_acquire)) {
+  if (engine->pending == 0) {
     return 0;
   }
-  {
-    const std::lock_guard lock(engine->started_mutex);
-    for (gpuccl_operation *operation : engine->started) {
-      engine->backlogs[&operation->node].add(operation->kept.call().key, operation,
-                                             operation->entered);
-    }
-    engine->started.clear();
+  if (engine->thread && !ProgressThread::is_this_thread()) {
+    engine->thread->note_poll();
   }
   Pass pass;
   size_t completed = 0;
@@ -234,17 +253,31 @@ int gpuccl_progress() {
     const auto result = advance(operation, pass);
     if (result) {
       complete(operation, *result);
+      --engine->pending;
       ++completed;
     }
     return result.has_value();
   };
-  for (auto next = engine->backlogs.begin(); next != engine->backlogs.end();) {
-    next->second.advance(enter, std::ref(poll));
-    next = next->second.empty() ? engine->backlogs.erase(next) : std::next(next);
-  }
-  if (completed > 0) {
-    engine->pending -= completed;
-  }
-  engine->progressing.clear(std::memory_order_release);
+  poll_backlogs(std::ref(poll));
   return static_cast<int>(completed);
+}
+
+// Unless Open MPI takes its locks, the program's next call is left to complete the requests.
+bool Engine::advance_in_background() {
+  if (process.host.threads) {
+    process.host.progress();
+    return pending > 0;
+  }
+  Pass pass;
+  bool more = false;
+  const auto poll = [&](gpuccl_operation &operation) {
+    if (operation.early_error == 0) {
+      operation.early_error = guarded(process.host, [&] {
+        more |= operation.operation.advance_without_mpi(pass);
+        return 0;
+      });
+    }
+    return false;
+  };
+  return !poll_backlogs(std::ref(poll)) || more;
 }

@@ -54,8 +54,6 @@ struct gpuccl_call {
   bool internal;
 };
 
-enum gpuccl_ending { gpuccl_not_ended, gpuccl_aborted, gpuccl_allocation_cut_short };
-
 struct gpuccl_communicator {
   int rank;
   int size;
@@ -67,9 +65,7 @@ struct gpuccl_communicator {
    * Session. */
   void *handle;
   unsigned id;
-  /* Only the engine uses these. The first is why it takes no calls on streams, if it has had none.
-   */
-  enum gpuccl_ending ending;
+  /* Only the engine uses this. */
   bool quarantined;
 };
 
@@ -104,10 +100,11 @@ enum {
   gpuccl_set_up_tag,
   gpuccl_packet_tag,
   gpuccl_bulk_tag,
-  gpuccl_crew_tag,
+  gpuccl_connect_tag,
+  gpuccl_stream_connect_tag,
   gpuccl_pair_tag,
-  /* With the second engine's. */
-  gpuccl_own_tags = 2 * gpuccl_pair_tag
+  gpuccl_exchange_tag,
+  gpuccl_own_tags
 };
 enum { gpuccl_any_peer = -1 };
 
@@ -118,6 +115,8 @@ struct gpuccl_message {
   void *type;
   int peer;
   int tag;
+  /* A send ends only once it has been matched. */
+  bool synchronous;
 };
 
 struct gpuccl_status {
@@ -150,8 +149,7 @@ struct gpuccl_host {
   bool threads;
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
-  /* Added to the positive tags, so that two engines keep apart. */
-  int tag_shift;
+
   const void *in_place;
   /* MPI_BYTE and MPI_UINT64_T. */
   void *byte_type;
@@ -231,6 +229,9 @@ struct gpuccl_parameter *gpuccl_parameters(void);
 /* A bad value counts as on, so that gpuccl_open() gets to report it. */
 bool gpuccl_parameter_is_on(const char *name);
 
+/* Whether a thread of gpuccl's own will use the point-to-point, in a job of that size. */
+bool gpuccl_needs_threads(int ranks, int local_ranks);
+
 int gpuccl_open(const struct gpuccl_host *host);
 /* Comes first, while Open MPI's point-to-point still works. */
 void gpuccl_hang_up(void);
@@ -285,8 +286,8 @@ void gpuccl_open_group(void);
 void gpuccl_cancel_group(void);
 /* After an error, `first` is a retained communicator of the group, if it has one. */
 int gpuccl_close_group(void **first);
-void gpuccl_abort_streams(struct gpuccl_communicator *communicator);
-int gpuccl_stream_error(struct gpuccl_communicator *communicator);
+void gpuccl_abort(struct gpuccl_communicator *communicator);
+int gpuccl_async_error(struct gpuccl_communicator *communicator);
 /* While it still works. Waits for its calls. With none, for those of all. */
 void gpuccl_leave_streams(struct gpuccl_communicator *communicator);
 int gpuccl_allocate_shown(struct gpuccl_communicator *communicator, size_t bytes, void **memory);

@@ -130,8 +130,8 @@ void Buffer::visit_samples(const std::function<void(const char *)> &visit) const
 }
 
 BufferLocation Buffer::locate(Locator &locator) const {
-  const bool is_dense = type_.solid && type_.extent == static_cast<ptrdiff_t>(type_.size);
-  if (arguments_.counts.values == nullptr && (type_.predefined || is_dense)) {
+  const bool has_no_holes = type_.solid && type_.extent == static_cast<ptrdiff_t>(type_.size);
+  if (arguments_.counts.values == nullptr && (type_.predefined || has_no_holes)) {
     return {bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
                         : Location{}};
   }

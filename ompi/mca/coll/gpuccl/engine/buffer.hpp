@@ -14,6 +14,11 @@ inline size_t count_of(const gpuccl_arguments &arguments, int block) {
                                             : arguments.count;
 }
 
+/// Whether its elements are their bytes in a row, from their address on.
+inline bool is_dense(const gpuccl_type &type) {
+  return type.solid && type.lowest == 0 && type.extent == static_cast<ptrdiff_t>(type.size);
+}
+
 struct Block {
   /// The first element's address.
   char *origin;

@@ -49,10 +49,10 @@ public:
 struct Agreed {
   Call *call = nullptr;
   Route route;
-  /// For a server: each buffer's first address, or the arena's data or the window that it goes
+  /// For a server: each buffer's first address, or the slab's segment or the window that it goes
   /// through.
   std::vector<std::array<char *, 2>> bases;
-  /// The arena's data or the window, as whatever copies this rank's buffers sees it.
+  /// That segment or window, as whatever copies this rank's buffers sees it.
   std::array<char *, 2> own_passages{};
   /// Of its part of a slot, where several calls share one.
   size_t passage_offset = 0;

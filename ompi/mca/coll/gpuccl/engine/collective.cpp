@@ -30,9 +30,7 @@ void Collective::find_reduction() {
 }
 
 bool Collective::locate(Locator &locator) {
-  if (process.host_only) {
-    return false;
-  }
+
   const std::array before{send_location, recv_location};
   const uint64_t seen = process.runtimes.seen();
   look_up_buffers(locator);
@@ -73,6 +71,29 @@ Location Collective::place_of_default_stream(const Gpu *gpu) const {
   const Location current = place().runtime->current(nullptr);
   const std::shared_ptr<Device> own = current.on_any_gpu ? process.station.device() : nullptr;
   return own != nullptr && own->holds(current) && own->alive() ? own->place() : current;
+}
+
+Signature Collective::signature() const {
+  const Reduction used = reduction.value_or(Reduction{});
+  Signature signature{};
+  signature.block_bytes = has_even_blocks() && send.blocks() + recv.blocks() > 0
+                              ? bytes_of((recv.blocks() > 0 ? recv : send).block(0))
+                              : 0;
+  signature.kind = call.kind;
+  signature.root = call.root;
+  signature.element = used.element;
+  signature.op = used.op;
+  return signature;
+}
+
+bool Collective::needs_order(bool reproducible) const {
+  // A guest cannot start the stock component's calls late, as it does not give out their tags.
+  return !facts.pairwise || host.guest || (reproducible && depends_on_order());
+}
+
+bool Collective::depends_on_order() const {
+  const gpuccl_element element = reduction.value_or(Reduction{}).element;
+  return reduces(call.kind) && (element < GPUCCL_ELEMENT_I8 || element > GPUCCL_ELEMENT_U64);
 }
 
 void Collective::note(Path path) const {

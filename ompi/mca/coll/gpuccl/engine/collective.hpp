@@ -3,6 +3,7 @@
 
 #include "engine/outline.hpp"
 #include "engine/process.hpp"
+#include "engine/signature.hpp"
 #include "kernels/reductions.hpp"
 #include "schedule/blocks.hpp"
 
@@ -34,6 +35,17 @@ struct Collective : Outline {
   [[nodiscard]] Gpu *find_gpu() const;
   /// The GPU whose default stream it follows, given the result of find_gpu().
   [[nodiscard]] Location place_of_default_stream(const Gpu *gpu) const;
+  [[nodiscard]] Signature signature() const;
+  /// A reduction takes whole extents, and its kernel leaves the holes alone.
+  [[nodiscard]] size_t bytes_of(const Block &block) const {
+    return reduction.value_or(Reduction{}).copies() ? block.bytes()
+                                                    : block.count * block.type.extent;
+  }
+  /// Whether another order of the operands might give other bits.
+  [[nodiscard]] bool depends_on_order() const;
+  /// Whether the stock component must not choose the order of the operands.
+  [[nodiscard]] bool needs_order(bool reproducible) const;
+
   /// Counts it in the report.
   void note(Path path) const;
 

@@ -6,16 +6,6 @@
 #include <algorithm>
 
 namespace gpuccl {
-namespace {
-
-bool has_even_blocks(const gpuccl_call &call) {
-  const bool counts = call.kind == gpuccl_allgatherv || call.kind == gpuccl_alltoallv ||
-                      call.kind == gpuccl_alltoallw || call.kind == gpuccl_gatherv ||
-                      call.kind == gpuccl_scatterv || call.kind == gpuccl_reduce_scatter;
-  return !counts && !goes_to_neighbors(call.kind);
-}
-
-} // namespace
 
 // On a grid, what goes up a dimension arrives from below. Other edges between two ranks pair up in
 // order.
@@ -32,17 +22,10 @@ bool Description::fits(const Collective &collective) {
 }
 
 Description::Description(const Collective &collective)
-    : reduction(collective.reduction.value_or(Reduction{})), facts(collective.facts) {
+    : reduction(collective.reduction.value_or(Reduction{})), facts(collective.facts),
+      signature(collective.signature()) {
   const gpuccl_call &call = collective.call;
-  const bool even = has_even_blocks(call);
-  signature.kind = call.kind;
-  signature.root = call.root;
-  signature.element = reduction.element;
-  signature.op = reduction.op;
-  if (even) {
-    signature.block_bytes =
-        bytes_of((collective.recv.blocks() > 0 ? collective.recv : collective.send).block(0));
-  }
+  const bool even = collective.has_even_blocks();
   describe(collective, send_side, even);
   describe(collective, recv_side, even);
 
@@ -85,20 +68,15 @@ Spot Description::spot(Side side, int block, size_t offset, Strides *copy_for_cp
   return spot;
 }
 
-// A reduction takes whole extents, and its kernel leaves the holes alone.
-size_t Description::bytes_of(const Block &block) const {
-  return reduction.copies() ? block.bytes() : block.count * block.type.extent;
-}
-
 void Description::describe(const Collective &collective, Side side, bool even) {
-  const Buffer &given = side == send_side ? collective.send : collective.recv;
+  const Buffer &given = collective.buffer(side);
   OwnBuffer &buffer = buffers[side];
   buffer.blocks = given.blocks();
   if (buffer.blocks == 0) {
     return;
   }
   const Block first = given.block(0);
-  const size_t bytes = bytes_of(first);
+  const size_t bytes = collective.bytes_of(first);
   buffer.first = first.origin;
   if (even && bytes == signature.block_bytes && (first.contiguous() || !reduction.copies()) &&
       (buffer.blocks == 1 || given.stride() == static_cast<ptrdiff_t>(bytes))) {
@@ -120,20 +98,20 @@ void Description::describe(const Collective &collective, Side side, bool even) {
       entry.edge = edge_of(neighbors, side, index);
       block.count = entry.peer < 0 ? 0 : block.count;
     }
-    add_block(collective.process.host, buffer, block, entry);
+    add_block(collective, buffer, block, entry);
   }
 }
 
-void Description::add_block(const gpuccl_host &host, OwnBuffer &buffer, const Block &block,
+void Description::add_block(const Collective &collective, OwnBuffer &buffer, const Block &block,
                             BlockEntry entry) {
-  entry.bytes = bytes_of(block);
+  entry.bytes = collective.bytes_of(block);
   entry.packed_offset = static_cast<uint32_t>(buffer.bytes);
   entry.layout = BlockEntry::contiguous;
   entry.offset = block.first() - buffer.first;
   char *low = block.first();
   char *high = low + entry.bytes;
   if (entry.bytes > 0 && reduction.copies() && !block.contiguous()) {
-    const auto layout = TypeLayout::of(host, block.handle, block.type);
+    const auto layout = TypeLayout::of(collective.host, block.handle, block.type);
     entry.layout = static_cast<int32_t>(std::ranges::find(layouts, layout) - layouts.begin());
     if (static_cast<size_t>(entry.layout) == layouts.size()) {
       layouts.push_back(layout);

@@ -56,9 +56,9 @@ public:
   std::vector<Strides> strides;
 
 private:
-  [[nodiscard]] size_t bytes_of(const Block &block) const;
   void describe(const Collective &collective, Side side, bool even);
-  void add_block(const gpuccl_host &host, OwnBuffer &buffer, const Block &block, BlockEntry entry);
+  void add_block(const Collective &collective, OwnBuffer &buffer, const Block &block,
+                 BlockEntry entry);
 };
 
 } // namespace gpuccl

@@ -9,14 +9,18 @@ namespace gpuccl {
 
 struct Engine {
   Engine(const gpuccl_host &host, const ProcessSettings &settings)
-      : report(settings.report && host.world_rank == 0), process(host, settings, report) {
-    if (settings.progress_thread && !host.guest) {
-      thread.emplace(process, pending);
+      : process(host, settings), helps_all_calls(settings.progress_thread.value_or(false)) {
+    if (settings.progress_thread.value_or(true) && !host.guest) {
+      thread.emplace(process, [this] { return advance_in_background(); });
     }
   }
 
-  Report report;
+  /// For the thread. False once it has nothing more to do.
+  bool advance_in_background();
+
   Process process;
+  /// Those on host buffers too.
+  const bool helps_all_calls;
   std::atomic<size_t> pending = 0;
   std::mutex started_mutex;
   std::vector<gpuccl_operation *> started;

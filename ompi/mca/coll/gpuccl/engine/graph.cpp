@@ -1,15 +1,20 @@
 #include "engine/graph.hpp"
 
+#include "engine/abandoned.hpp"
 #include "engine/messages.hpp"
+#include "engine/parameters.hpp"
+#include "engine/vigil.hpp"
 
 #include <bit>
 #include <map>
 
 namespace gpuccl {
 
-bool graph_is_connected(const Outline &outline) {
+bool graph_is_connected(const Outline &outline, const std::function<void()> &check) {
   gpuccl_communicator &communicator = outline.communicator;
-  std::map<int, uint64_t> reached_by_neighbor;
+  // Open MPI keeps what a failure cuts short.
+  auto words = std::make_shared<std::map<int, uint64_t>>();
+  std::map<int, uint64_t> &reached_by_neighbor = *words;
   for (const auto *ranks : {&outline.neighbors.sources, &outline.neighbors.targets}) {
     for (const int rank : *ranks) {
       reached_by_neighbor[rank] = 0;
@@ -24,8 +29,14 @@ bool graph_is_connected(const Outline &outline) {
       messages.receive(rank, &theirs, sizeof theirs);
       messages.send(rank, &reached, sizeof reached);
     }
-    while (!messages.finished()) {
-      outline.host.progress();
+    try {
+      wait_for(
+          outline.host, communicator, planner::name_of(outline.call.kind),
+          [&] { return check(), messages.finished(); }, [&] { return messages.awaited(); });
+    } catch (const Error &) {
+      messages.abandon();
+      keep_for_good(words);
+      throw;
     }
     for (const auto &[rank, theirs] : reached_by_neighbor) {
       reached |= theirs;

@@ -6,7 +6,7 @@ namespace gpuccl {
 
 std::vector<Leg> legs_of(const Outline &collective, Side side) {
   const gpuccl_kind kind = collective.call.kind;
-  const Buffer &buffer = side == send_side ? collective.send : collective.recv;
+  const Buffer &buffer = collective.buffer(side);
   const bool inter = collective.communicator.remote_size > 0;
   const int me = collective.communicator.rank;
   const int ranks = inter ? collective.communicator.remote_size : collective.communicator.size;

@@ -1,6 +1,6 @@
 #include "engine/meeting.hpp"
 
-#include "engine/graph.hpp"
+#include "algorithms/stream_round.hpp"
 #include "engine/vigil.hpp"
 
 #include <algorithm>
@@ -9,125 +9,109 @@
 
 namespace gpuccl {
 
-using Outcome = Call::Outcome;
-
 namespace {
 
-bool can_meet(const gpuccl_host &host, gpuccl_communicator &communicator) {
-  return !host.guest && communicator.remote_size == 0 &&
-         (host.on_one_node(&communicator) ? communicator.size <= max_node_ranks
-                                          : host.in_one_job(&communicator));
+void write_all_pairs(ProgramWriter &writer, Connections &connections,
+                     const Description &description) {
+  constexpr uint8_t time_sliced_patience = 8;
+  std::array<std::array<std::span<char>, max_node_ranks>, 2> blocks;
+  std::array<stream::Blocks, 2> buffers;
+  for (const Side side : {send_side, recv_side}) {
+    const BufferShape shape = description.shape(side);
+    for (int block = 0; block < shape.blocks; ++block) {
+      blocks[side][block] = {description.spot(side, block, 0, nullptr).address,
+                             shape.bytes_of(block)};
+    }
+    buffers[side] = std::span(blocks[side]).first(shape.blocks);
+  }
+  const stream::Crew &crew = connections.crew();
+  std::array<stream::Leg, max_node_ranks> room;
+  const std::span legs = std::span(room).first(crew.ranks);
+
+  const Signature &signature = description.signature;
+  stream::Round round = write_round({static_cast<gpuccl_kind>(signature.kind),
+                                     static_cast<int>(signature.root), description.reduction,
+                                     buffers[send_side], buffers[recv_side], description.facts},
+                                    crew, legs);
+  // A peer that waits for this GPU cannot arrive until the kernel leaves.
+  round.patience = connections.executor().takes_turns ? time_sliced_patience : 0;
+  writer.open_rounds(nullptr, crew, connections.inboxes());
+  writer.add_round(round, legs);
+  writer.close_rounds();
 }
 
 } // namespace
 
-Meeting::Meeting(Process &process, gpuccl_communicator &communicator)
-    : communicator_(communicator),
-      meets_(can_meet(process.host, communicator)), node_{process, communicator.rank} {
-  if (!meets_) {
-    stage_ = Stage::offer;
-    settled_ = true;
-  }
-}
-
-Meeting::~Meeting() {
-  if (const Cluster *cluster = cluster_so_far()) {
-    node_.process.network.leave(cluster->id);
-  }
-}
-
-Cluster *Meeting::cluster_so_far() const {
-  return (bootstrap_ != nullptr ? bootstrap_->cluster() : cluster_).get();
-}
-
-// Open MPI ends two blocking calls early on a rank whose counts are zero. That only works if its
-// neighbours' are zero too, but those in another part of the graph need not be.
-bool Meeting::draws_everyone(const Collective &collective) {
-  const gpuccl_call &call = collective.call;
-  if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||
-      (call.kind != gpuccl_neighbor_allgather && call.kind != gpuccl_neighbor_alltoall)) {
-    return true;
-  }
-  if (!graph_connected_) {
-    graph_connected_ =
-        meets_ && communicator_.size <= max_node_ranks && graph_is_connected(collective);
-  }
-  return *graph_connected_;
-}
+using Outcome = Call::Outcome;
 
 void Meeting::add(Call &call) {
   const std::lock_guard lock(mutex_);
-  if (leaves_to_stock(call.collective.call.kind)) {
+  if (communicator_.leaves_to_stock(call.collective.call.kind)) {
     call.finish(Outcome::for_stock);
-  } else if (cluster_ != nullptr && !error_) {
+  } else if (communicator_.is_set_up() && communicator_.cluster() != nullptr) {
     call.finish(Outcome::for_cluster);
   } else {
     agenda_.add(call);
   }
 }
 
-void Meeting::advance() {
+bool Meeting::advance(bool uses_mpi) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || agenda_.empty()) {
-    return;
-  }
-  // A cluster's calls must hear of a failure there, so that it is passed on to other nodes.
-  if (!failure_ && cluster_so_far() == nullptr) {
-    failure_ = node_.failure();
-  }
   try {
-    while (!error_ && !failure_ && !agenda_.empty()) {
+    while (lock && !agenda_.empty()) {
+      if (!uses_mpi && (stage_ == Stage::set_up || stage_ == Stage::connect)) {
+        return false;
+      }
+      if (stage_ != Stage::set_up && communicator_.failure() != nullptr) {
+        end_calls();
+        break;
+      }
       const Stage last = std::exchange(stage_, step());
       // Before the ranks vote again, the caller gets a turn: what they lack may be up to it.
       const bool again =
           stage_ == Stage::offer && (last == Stage::choose || last == Stage::confirm);
       if (stage_ == last || again) {
-        return;
+        break;
       }
     }
   } catch (const std::exception &error) {
-    fail(failure_of(node_.process.host, communicator_, error));
+    communicator_.fail(failure_of(node_.process.host, communicator_.mpi, error));
   }
-  if (error_ || failure_) {
-    clear_job();
-    agenda_.finish_if(Outcome::failed, [&](Call &call) {
-      call.error = in_call(call.collective.call.kind, error_ ? *error_ : *failure_);
-      return true;
-    });
-  }
+  return true;
 }
 
-void Meeting::fail(const Error &error) {
-  failure_ = failure_.value_or(error);
-  node_.post_failure(error);
-  if (bootstrap_ != nullptr) {
-    bootstrap_->messages().abandon();
+void Meeting::end_calls() {
+  if (Messages *messages = stage_ == Stage::connect ? node_.connections->messages() : nullptr) {
+    messages->abandon();
   }
-  if (Cluster *cluster = cluster_so_far()) {
-    cluster->fail(error);
+  if (binding_) {
+    binding_->abandon();
   }
-}
-
-void Meeting::give_up(const Error &error) {
-  if (const std::unique_lock lock(mutex_, std::try_to_lock); lock) {
-    fail(error);
-  }
+  stage_ = drop_job();
+  agenda_.finish_if(Outcome::failed, [&](Call &call) {
+    call.error = communicator_.error_for(call.collective.call.kind);
+    return true;
+  });
 }
 
 std::vector<int> Meeting::look_around(const Call &call) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
-  if (!lock || failure_ || cluster_ != nullptr || (bootstrap_ == nullptr && !node_.board)) {
+  if (!lock || communicator_.failure() != nullptr) {
     return {};
   }
-  if (bootstrap_ != nullptr) {
-    return bootstrap_->messages().awaited();
+  if (stage_ == Stage::set_up) {
+    return communicator_.awaited();
+  }
+  if (communicator_.cluster() != nullptr || !node_.board) {
+    return {};
   }
   std::vector<int> awaited;
   const bool in_vote = !node_.board->everyone_posted();
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     if (!node_.peer(rank).address().on_offer()) {
-      fail({gpuccl_remote, name_of_rank(node_.process.host, &communicator_, rank) +
-                               " is lost (shm: " + process_ended + ")"});
+      communicator_.fail(
+          {gpuccl_remote, name_of_rank(node_.process.host, &communicator_.mpi, rank) +
+                              " is lost (shm: " + process_ended + ")"});
     }
     if (call.absent != 0 ? (call.absent >> rank & 1) != 0
                          : in_vote && !node_.board->has_posted(rank)) {
@@ -142,12 +126,10 @@ Meeting::Stage Meeting::step() {
   case Stage::set_up: return set_up();
   case Stage::offer: return offer();
   case Stage::choose: return node_.board->everyone_posted() ? choose() : stage_;
-  case Stage::probe: return probe_->advance() ? (clear_job(), Stage::offer) : stage_;
-  case Stage::survey: return survey_->advance() ? (clear_job(), Stage::offer) : stage_;
-  case Stage::order: return !exposed() || announce_order() ? Stage::bind : stage_;
-  case Stage::bind:
-    return replay_.state == Replay::State::ready || binding_->try_bind() ? post_confirmation()
-                                                                         : stage_;
+  case Stage::probe: return probe_->advance() ? drop_job() : stage_;
+  case Stage::connect:
+    return node_.connect(communicator_.mpi, *connecting_, false) ? drop_job() : stage_;
+  case Stage::order: return !exposed() || announce_order() ? bind() : stage_;
   case Stage::confirm:
     return may_run_unconfirmed() ? start() : node_.board->everyone_posted() ? confirm() : stage_;
   default:
@@ -157,20 +139,14 @@ Meeting::Stage Meeting::step() {
 }
 
 Meeting::Stage Meeting::set_up() {
-  if (bootstrap_ == nullptr) {
-    bootstrap_ = std::make_unique<Bootstrap>(node_, communicator_);
-  }
-  if (!bootstrap_->advance()) {
+  if (!communicator_.set_up()) {
     return Stage::set_up;
   }
-  error_ = bootstrap_->error();
-  cluster_ = bootstrap_->cluster();
-  bootstrap_.reset();
-  settled_.store(true, std::memory_order_release);
-  agenda_.finish_if(Outcome::for_stock,
-                    [&](const Call &call) { return leaves_to_stock(call.collective.call.kind); });
+  agenda_.finish_if(Outcome::for_stock, [&](const Call &call) {
+    return communicator_.leaves_to_stock(call.collective.call.kind);
+  });
   agenda_.finish_if(Outcome::for_cluster,
-                    [&](const Call &) { return cluster_ != nullptr && !error_; });
+                    [&](const Call &) { return communicator_.cluster() != nullptr; });
   return Stage::offer;
 }
 
@@ -209,9 +185,12 @@ Meeting::Stage Meeting::choose() {
     probe_ = std::make_unique<Probe>(node_, first.own().gpu(), first.route.offers);
     return Stage::probe;
   }
-  if (const Agreed &first = *job_.front(); first.route.way == Route::Way::survey) {
-    survey_ = std::make_unique<Survey>(node_, *first.own().gpu(), first.route.offers);
-    return Stage::survey;
+  if (const Agreed &first = *job_.front(); first.route.way == Route::Way::connect) {
+    connecting_ = first.own().gpu();
+    return Stage::connect;
+  }
+  if (way_of(job_) == Route::Way::all_pairs) {
+    return start_all_pairs();
   }
   exposed_ranks_ = 0;
   alone_ = true;
@@ -275,7 +254,10 @@ bool Meeting::announce_order() {
   return ordered_vote_ == offer_vote_;
 }
 
-Meeting::Stage Meeting::post_confirmation() {
+Meeting::Stage Meeting::bind() {
+  if (replay_.state != Replay::State::ready) {
+    binding_->bind();
+  }
   node_.board->post(binding_->confirmation());
   return Stage::confirm;
 }
@@ -292,7 +274,7 @@ bool Meeting::may_run_unconfirmed() const {
 }
 
 Meeting::Stage Meeting::confirm() {
-  bool again = false;
+  bool again = !binding_->note_passages();
   bool declined = false;
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     const auto confirmation = node_.board->ballot<Confirmation>(rank);
@@ -308,28 +290,37 @@ Meeting::Stage Meeting::confirm() {
   }
   if (again) {
     replay_ = {};
-    clear_job();
-    return Stage::offer;
+    return drop_job();
   }
   return start();
 }
 
 Meeting::Stage Meeting::start() {
-  const Agreed &first = *job_.front();
-  const Queue queue = first.call->blocking() ? Queue::default_stream : Queue::aside;
-  if (way_of(job_) == Route::Way::schedule) {
-    first.call->path = first.route.scheduled_path;
-    schedule_run_ = &binding_->start_schedule(queue);
-  } else if (way_of(job_) == Route::Way::relay) {
-    relay_.emplace(node_, first, binding_->confirmation(), queue);
+  if (const Agreed &first = *job_.front(); way_of(job_) == Route::Way::schedule) {
+    first.call->path = first.route.schedule.path;
+    schedule_run_ = &binding_->schedule_run();
+    schedule_run_->start(queue());
   } else {
-    pipeline_.emplace(node_, job_, *binding_, queue, replay_).advance();
+    pipeline_.emplace(node_, job_, *binding_, queue(), replay_).advance();
   }
   return Stage::run;
 }
 
+// It has nothing to bind, so it needs no second vote.
+Meeting::Stage Meeting::start_all_pairs() {
+  const Agreed &agreed = *job_.front();
+  agreed.call->path.transports = arena;
+  exposed_ranks_ = 0;
+  ProgramWriter writer;
+  write_all_pairs(writer, *node_.connections, agreed.own().description());
+  all_pairs_.emplace(*agreed.own().gpu(), writer, queue());
+  return Stage::run;
+}
+
 bool Meeting::advance_run() {
-  return pipeline_ ? pipeline_->advance() : relay_ ? relay_->advance() : schedule_run_->advance();
+  return pipeline_    ? pipeline_->advance()
+         : all_pairs_ ? all_pairs_->advance()
+                      : schedule_run_->advance();
 }
 
 Meeting::Stage Meeting::finish_job(Outcome outcome) {
@@ -339,18 +330,18 @@ Meeting::Stage Meeting::finish_job(Outcome outcome) {
   }
   std::for_each(job_.rbegin(), job_.rend(),
                 [&](const Agreed *agreed) { agenda_.finish(*agreed->call, outcome); });
-  clear_job();
-  return Stage::offer;
+  return drop_job();
 }
 
-void Meeting::clear_job() {
+Meeting::Stage Meeting::drop_job() {
   probe_.reset();
-  survey_.reset();
+
   schedule_run_ = nullptr;
-  relay_.reset();
+  all_pairs_.reset();
   pipeline_.reset();
   binding_.reset();
   job_.clear();
+  return Stage::offer;
 }
 
 } // namespace gpuccl

@@ -21,14 +21,14 @@ void quarantine(const gpuccl_host &host, gpuccl_communicator &communicator) {
 }
 
 void Messages::send(int peer, const void *data, size_t count, void *type) {
-  const gpuccl_message message{const_cast<void *>(data), count, type, peer, tag_};
+  const gpuccl_message message{const_cast<void *>(data), count, type, peer, tag_, false};
   void *request = nullptr;
   check_message(host_.send(&communicator_, &message, &request));
   requests_.push_back({peer, request, nullptr});
 }
 
 void Messages::receive(int peer, void *data, size_t count, void *type, size_t *received) {
-  const gpuccl_message message{data, count, type, peer, tag_};
+  const gpuccl_message message{data, count, type, peer, tag_, false};
   void *request = nullptr;
   check_message(host_.receive(&communicator_, &message, &request));
   requests_.push_back({peer, request, received});

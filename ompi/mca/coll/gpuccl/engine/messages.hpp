@@ -17,7 +17,7 @@ void quarantine(const gpuccl_host &host, gpuccl_communicator &communicator);
 class Messages {
 public:
   Messages(const gpuccl_host &host, gpuccl_communicator &communicator, int tag)
-      : host_(host), communicator_(communicator), tag_(tag + (tag > 0 ? host.tag_shift : 0)) {}
+      : host_(host), communicator_(communicator), tag_(tag) {}
 
   /// With no type, the count is of bytes.
   void send(int peer, const void *data, size_t count, void *type = nullptr);

@@ -3,8 +3,10 @@
 #pragma once
 
 #include "algorithms/patterns.hpp"
+#include "engine/connections.hpp"
 #include "engine/error.hpp"
 #include "engine/process.hpp"
+#include "engine/signature.hpp"
 #include "kernels/reductions.hpp"
 #include "schedule/transfer.hpp"
 #include "transport/board.hpp"
@@ -15,6 +17,8 @@ namespace gpuccl {
 
 struct Member {
   std::shared_ptr<const Peer> peer;
+  /// In the communicator.
+  int rank = 0;
   /// The GPU that coll_gpuccl_layout gives it.
   int layout_gpu = 0;
   /// The identity and the generation of its GPU that has been probed, or zero.
@@ -24,9 +28,23 @@ struct Member {
   uint64_t probed_with = 0;
   /// As bits: the ranks whose GPUs do not take its writes.
   uint64_t unreached = 0;
+  /// Where its last passages were: the slab's segment, if it has had one, and the window.
+  std::optional<ExportSlot> segment{};
+  uint8_t window = 0;
+};
+
+/// A schedule within a node.
+struct NodeSchedule {
+  Scheduled scheduled;
+  Carriage carriage;
+  Path path;
 };
 
 struct Node {
+  /// A call on a stream has no vote to tell whether its buffers are all registered. It is planned
+  /// as if they were, so that those which are can be used in place.
+  enum class Buffers : uint8_t { ordinary, mappable, on_stream };
+
   [[nodiscard]] int ranks() const { return static_cast<int>(members.size()); }
   [[nodiscard]] const Peer &peer(int member) const { return *members[member].peer; }
   /// Whether host buffers of any size go through the pipeline.
@@ -37,15 +55,20 @@ struct Node {
     return runs_host_in_kernels(kind) || (settings.reproducible && reduces(kind)) ||
            !facts_of(reduction).pairwise;
   }
-  /// Whether the user has asked for schedules, even where the cost model would not think of them.
   [[nodiscard]] bool wants_schedules(gpuccl_kind kind) const {
-    const Algorithm algorithm = settings.algorithms[kind];
-    return ranks() > 1 && planner::has_schedules(kind) &&
-           (algorithm >= Algorithm::first_method ||
-            (algorithm == Algorithm::automatic &&
-             (process.atlas.speaks_of(kind, ranks()) ||
-              (settings.cpu_device && process.atlas.has_topology()))));
+    return process.atlas.wants_schedules(settings, kind, ranks());
   }
+  /// For even blocks on the device, in any form of call. Nothing if it is to be `fused` or
+  /// `direct`.
+  [[nodiscard]] std::optional<NodeSchedule> schedule(const Connections &over,
+                                                     const Signature &signature, bool in_place,
+                                                     Buffers buffers) const;
+  /// For connections among these ranks.
+  [[nodiscard]] Connections::Request request_for(Connections::Use use, int own_rank,
+                                                 bool across_nodes) const;
+  /// Takes the plain calls' connections further, which it makes if there are none. True once they
+  /// are settled.
+  bool connect(gpuccl_communicator &communicator, Gpu &gpu, bool across_nodes);
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
 
@@ -70,11 +93,14 @@ struct Node {
   bool meshed = true;
   /// All that have been probed, as coll_gpuccl_layout may pretend.
   bool on_one_gpu = false;
-  std::shared_ptr<Planning> planning{};
-  /// To `transports`, to what has been probed, and to the plan.
+  /// For plain calls.
+  std::unique_ptr<Connections> connections{};
+  /// To `transports`, to what has been probed, and to the connections.
   uint64_t changes = 0;
   std::vector<Member> members{};
   std::optional<Board> board{};
+  /// Passages that peers may still write to after a failure.
+  std::vector<std::shared_ptr<const void>> abandoned{};
   /// Pipeline rounds of all calls so far.
   uint64_t rounds = first_generation;
 };

@@ -8,30 +8,20 @@ namespace gpuccl {
 
 namespace {
 
-bool needs_order(const Collective &collective, bool reproducible) {
-  // A guest cannot start the stock component's calls late, as it does not give out their tags.
-  if (!collective.facts.pairwise || collective.host.guest) {
-    return true;
-  }
-  const gpuccl_element element = collective.reduction.value_or(Reduction{}).element;
-  const bool exact = element >= GPUCCL_ELEMENT_I8 && element <= GPUCCL_ELEMENT_U64;
-  return reproducible && reduces(collective.call.kind) && !exact;
-}
-
 thread_local Operation *in_stock_component = nullptr;
 
 } // namespace
 
-Operation::Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
-                     Meeting &meeting)
-    : collective_(process, communicator, call),
-      needs_order_(needs_order(collective_, meeting.reproducible() && !call.internal)) {
+Operation::Operation(Communicator &communicator, Meeting &meeting, const gpuccl_call &call)
+    : communicator_(communicator), collective_(communicator.process, communicator.mpi, call),
+      needs_order_(collective_.needs_order(communicator.reproducible && !call.internal)) {
+  const Process &process = communicator.process;
   Locator locator(process.runtimes);
   collective_.locate(locator);
   const bool alone_on_host =
-      communicator.size == 1 && !collective_.on_device() && !process.cpu_device;
-  if (!is_empty_ && !call.internal && meeting.draws_everyone(collective_) && !alone_on_host &&
-      !meeting.leaves_to_stock(call.kind) && Description::fits(collective_)) {
+      communicator.mpi.size == 1 && !collective_.on_device() && !process.cpu_device;
+  if (!is_empty_ && !call.internal && communicator.draws_everyone(collective_) && !alone_on_host &&
+      !communicator.leaves_to_stock(call.kind) && Description::fits(collective_)) {
     meeting_ = &meeting;
     description_.emplace(collective_);
   }
@@ -111,6 +101,18 @@ std::optional<int> Operation::advance(Pass &pass) {
   return result;
 }
 
+bool Operation::advance_without_mpi(Pass &pass) {
+  if (is_empty_ || !enter()) {
+    return !is_empty_;
+  }
+  const auto is_pending = [&] {
+    return stage_ == Stage::meeting &&
+           call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending;
+  };
+  return is_pending() && std::exchange(pass.advanced, meeting_) != meeting_ &&
+         meeting_->advance(false) && is_pending();
+}
+
 std::optional<int> Operation::take_step(Pass &pass) {
   if (is_empty_) {
     collective_.note({});
@@ -152,16 +154,18 @@ std::optional<int> Operation::conclude(Call::Outcome outcome) {
 }
 
 std::optional<int> Operation::start_crossing() {
-  Cluster &cluster = meeting_->cluster();
-  if (!itinerary_) {
-    itinerary_ = Itinerary::of(cluster, meeting_->node(), collective_, *description_, needs_order_);
+  if (communicator_.failure() != nullptr) {
+    throw communicator_.error_for(collective_.call.kind);
   }
-  if (!*itinerary_) {
+  Cluster &cluster = *communicator_.cluster();
+  if (!itinerary_) {
+    itinerary_ = Itinerary::of(communicator_, collective_, *description_);
+  }
+  if (!itinerary_) {
     return conclude(Call::Outcome::for_stock);
   }
-  const Itinerary &itinerary = **itinerary_;
   const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
-  crossing_ = std::make_unique<Crossing>(cluster, meeting_->node(), itinerary, *call_, id);
+  crossing_ = std::make_unique<Crossing>(communicator_, *itinerary_, *call_, id);
   stage_ = Stage::crossing;
   return conclude(crossing_->advance(false));
 }
@@ -181,11 +185,12 @@ std::optional<std::vector<int>> Operation::look_around() {
   if (stage_ == Stage::meeting) {
     return meeting_->look_around(*call_);
   }
-  if (!itinerary_ || !*itinerary_ || !call_->blocking()) {
+  if (!itinerary_ || !call_->blocking() ||
+      (stock_run_ != nullptr && stock_run_->can_be_abandoned())) {
     return stock_run_ != nullptr ? stock_run_->awaited() : std::vector<int>();
   }
   if (inquiry_ == nullptr) {
-    inquiry_ = std::make_unique<Inquiry>(meeting_->cluster(), **itinerary_);
+    inquiry_ = std::make_unique<Inquiry>(*communicator_.cluster(), *itinerary_);
   }
   try {
     return inquiry_->look_around();
@@ -206,12 +211,11 @@ void Operation::keep_watch() {
   const auto timeout = awaited ? vigil_.judge(collective_.host, collective_.communicator,
                                               name_of(collective_.call.kind), *awaited)
                                : std::nullopt;
-  if (timeout && stage_ == Stage::crossing) {
-    meeting_->cluster().fail(*timeout);
-  } else if (timeout && stage_ == Stage::meeting) {
-    meeting_->give_up(*timeout);
-  } else if (timeout) {
+  if (timeout && stage_ == Stage::stock &&
+      !(stock_run_ != nullptr && stock_run_->can_be_abandoned())) {
     stop_job(*timeout);
+  } else if (timeout) {
+    communicator_.fail(*timeout);
   }
 }
 
@@ -227,6 +231,10 @@ std::optional<int> Operation::advance_stock() {
   }
   if (stock_run_ == nullptr) {
     stock_run_ = std::make_unique<StockRun>(collective_, gpu_, needs_order_);
+  }
+  if (stock_run_->can_be_abandoned() && communicator_.failure() != nullptr) {
+    abandon(std::move(stock_run_));
+    throw communicator_.error_for(collective_.call.kind);
   }
   const auto leave = [](Operation *) { in_stock_component = nullptr; };
   const bool blocks = collective_.call.form == gpuccl_blocking;

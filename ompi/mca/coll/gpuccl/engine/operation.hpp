@@ -26,8 +26,7 @@ struct Pass {
 class Operation {
 public:
   /// The call must outlive the operation.
-  Operation(Process &process, gpuccl_communicator &communicator, const gpuccl_call &call,
-            Meeting &meeting);
+  Operation(Communicator &communicator, Meeting &meeting, const gpuccl_call &call);
 
   /// Whether the stock component can have the call just as it is.
   [[nodiscard]] bool passes_untouched() const;
@@ -40,9 +39,13 @@ public:
   bool enter();
   /// The result, once there is one. Only a blocking call's stock component waits in here.
   std::optional<int> advance(Pass &pass);
+  /// The part of that which needs nothing of Open MPI. False if there is no more such.
+  bool advance_without_mpi(Pass &pass);
+
   /// Whether its messages move only in Open MPI's progress.
   [[nodiscard]] bool needs_progress() const {
-    return stage_ == Stage::stock || (stage_ == Stage::crossing && meeting_->cluster().uses_pml());
+    return stage_ == Stage::stock ||
+           (stage_ == Stage::crossing && communicator_.cluster()->uses_pml());
   }
   /// For now and then while it is pending: looks for dead peers, and tells of a stall.
   void keep_watch();
@@ -60,6 +63,7 @@ private:
   std::optional<int> conclude(Call::Outcome outcome);
   std::optional<int> advance_stock();
 
+  Communicator &communicator_;
   Collective collective_;
   /// The stock component must not choose the order of the operands.
   bool needs_order_;
@@ -70,8 +74,8 @@ private:
   Meeting *meeting_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;
-  /// Made at its first crossing. The inner one is nothing if it must be staged.
-  std::optional<std::optional<Itinerary>> itinerary_;
+  /// Made at its first crossing. Nothing if it must be staged.
+  std::optional<Itinerary> itinerary_;
   std::unique_ptr<Crossing> crossing_;
   std::unique_ptr<Inquiry> inquiry_;
   uint32_t starts_ = 0;

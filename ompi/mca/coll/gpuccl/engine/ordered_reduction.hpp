@@ -16,7 +16,7 @@ public:
 
   /// True once it is over.
   bool advance();
-  [[nodiscard]] std::vector<int> awaited() const { return messages_.awaited(); }
+  Messages &messages() { return messages_; }
 
 private:
   /// In elements of the input.

@@ -1,5 +1,7 @@
 #include "engine/outline.hpp"
 
+#include "algorithms/patterns.hpp"
+
 namespace gpuccl {
 
 Outline::Outline(const gpuccl_host &host, gpuccl_communicator &communicator,
@@ -22,6 +24,13 @@ bool Outline::is_empty() const {
   case gpuccl_neighbor_alltoall: return call.form == gpuccl_blocking && bytes() == 0;
   default: return bytes() == 0;
   }
+}
+
+bool Outline::has_even_blocks() const {
+  const bool counts = call.kind == gpuccl_allgatherv || call.kind == gpuccl_alltoallv ||
+                      call.kind == gpuccl_alltoallw || call.kind == gpuccl_gatherv ||
+                      call.kind == gpuccl_scatterv || call.kind == gpuccl_reduce_scatter;
+  return !counts && !goes_to_neighbors(call.kind);
 }
 
 void Outline::set(int send_blocks, int recv_blocks) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "engine/buffer.hpp"
+#include "schedule/blocks.hpp"
 
 #include <vector>
 
@@ -17,6 +18,7 @@ struct Neighbors {
 struct Outline {
   Outline(const gpuccl_host &host, gpuccl_communicator &communicator, const gpuccl_call &call);
 
+  [[nodiscard]] const Buffer &buffer(Side side) const { return side == send_side ? send : recv; }
   [[nodiscard]] size_t bytes() const { return std::max(send.bytes(), recv.bytes()); }
   /// Whether no rank has anything to do with this one. Open MPI drops such calls before gpuccl sees
   /// them, but only on ranks that say so by a count of zero.
@@ -26,6 +28,7 @@ struct Outline {
     return send.lasts() && recv.lasts() && call.send.counts.values == nullptr &&
            call.recv.counts.values == nullptr;
   }
+  [[nodiscard]] bool has_even_blocks() const;
   /// Whether all neighbours get the same block.
   [[nodiscard]] bool gathers() const {
     return call.kind == gpuccl_neighbor_allgather || call.kind == gpuccl_neighbor_allgatherv;

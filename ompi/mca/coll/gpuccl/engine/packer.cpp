@@ -99,7 +99,7 @@ Launcher &Packer::launcher(bool on_device) {
 }
 
 Block Packer::block_of(const Part &part) const {
-  return (part.side == send_side ? collective_.send : collective_.recv).block(part.block);
+  return collective_.buffer(part.side).block(part.block);
 }
 
 void Packer::move(const Part &part, const net::Span &packed) {

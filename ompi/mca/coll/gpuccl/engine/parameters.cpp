@@ -2,6 +2,7 @@
 
 #include "algorithms/choice.hpp"
 #include "engine/error.hpp"
+#include "schedule/transfer.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -53,8 +54,10 @@ auto table = std::to_array<gpuccl_parameter>({
     row("timeout", "0", 2, "Seconds after which a stalled collective fails. 0 is never"),
     row("stall_notice", "60", 5,
         "Seconds after which a stalled collective says who it waits for. 0 is never"),
-    row("progress_thread", "0", 2,
-        "1 starts a thread that advances nonblocking calls while the program computes"),
+    row("progress_thread", "auto", 2,
+        "A thread advances nonblocking calls while the program computes. auto: those on device "
+        "buffers. 1: all. 0: none. Unless it is 0, a job on several nodes has Open MPI take its "
+        "locks; with 1, any job"),
     row("net", "auto", 2,
         "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator"),
     row("net_devices", "", 3,
@@ -129,6 +132,10 @@ public:
   [[nodiscard]] bool boolean() const {
     constexpr std::array<std::string_view, 6> words{"0", "1", "false", "true", "no", "yes"};
     return choice(words) % 2 == 1;
+  }
+
+  [[nodiscard]] std::optional<bool> boolean_or_auto() const {
+    return is_auto() ? std::nullopt : std::optional(boolean());
   }
 
   [[nodiscard]] int number(std::string_view digits, int least, int most, const char *form) const {
@@ -216,9 +223,7 @@ NetworkSettings read_network() {
   options.mtu = mtu > 0 ? 128 << mtu : 0;
   options.queue_pairs = read_number("verbs_queue_pairs", 1, 8, "1 to 8");
   options.split = Value("verbs_split").boolean();
-  if (const Value gpudirect("gpudirect"); !gpudirect.is_auto()) {
-    settings.gpudirect = gpudirect.boolean();
-  }
+  settings.gpudirect = Value("gpudirect").boolean_or_auto();
   return settings;
 }
 
@@ -250,7 +255,7 @@ ProcessSettings ProcessSettings::read() {
                            .schedules = Value("schedules").text(),
                            .tuning = Value("tuning").text(),
                            .network = read_network(),
-                           .progress_thread = Value("progress_thread").boolean()};
+                           .progress_thread = Value("progress_thread").boolean_or_auto()};
   if (const Value fault("fault"); !fault.empty()) {
     constexpr const char *form = "STEP:RANK or STEP:RANK:N";
     const auto parts = fault.split(':');
@@ -307,6 +312,16 @@ std::optional<std::string> Settings::conflict_with(const Settings &other) const 
 } // namespace gpuccl
 
 gpuccl_parameter *gpuccl_parameters() { return gpuccl::table.data(); }
+
+bool gpuccl_needs_threads(int ranks, int local_ranks) {
+  try {
+    const bool spans_nodes =
+        ranks > local_ranks || ranks > gpuccl::max_node_ranks || gpuccl::read_layout().nodes > 1;
+    return gpuccl::Value("progress_thread").boolean_or_auto().value_or(spans_nodes);
+  } catch (const std::exception &) {
+    return false; // gpuccl_open() reports it.
+  }
+}
 
 bool gpuccl_parameter_is_on(const char *name) {
   try {

@@ -41,7 +41,8 @@ struct ProcessSettings {
   std::string schedules{};
   std::string tuning{};
   NetworkSettings network{};
-  bool progress_thread = false;
+  /// Nothing for `auto`.
+  std::optional<bool> progress_thread{};
 
   static ProcessSettings read();
 };

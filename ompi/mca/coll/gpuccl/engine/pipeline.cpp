@@ -9,11 +9,7 @@ namespace {
 
 using Counter = Board::Counter;
 
-constexpr size_t slots = 4;
-
-size_t slot_bytes(bool in_arena) {
-  return (in_arena ? Gpu::arena_data_bytes : Peer::window_bytes) / slots;
-}
+constexpr size_t slots = Binding::passage_slots;
 
 /// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the
 /// program has set.
@@ -54,14 +50,23 @@ Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &r
 
 bool Pipeline::has_room(Job job, const Route &route) {
   return job.front()->route.may_share() && route.may_share() &&
-         job.back()->passage_end() + route.passage_bytes <= slot_bytes(false);
+         job.back()->passage_end() + route.passage_bytes <= Peer::window_bytes / slots;
+}
+
+Pipeline::Passage Pipeline::passage_of(int rank, Access access) const {
+  if (access == Access::window) {
+    return {0, Peer::window_bytes / slots};
+  }
+  const auto confirmation = node_.board->ballot<Confirmation>(rank);
+  return {confirmation.passage_offset,
+          confirmation.passage_bytes / slots / Route::granule * Route::granule};
 }
 
 void Pipeline::size_rounds(const Route &route) {
   for (int rank = 0; rank < node_.ranks(); ++rank) {
     for (const Side side : {send_side, recv_side}) {
       if (const Access access = route.access[rank][side]; access >= Access::arena) {
-        const size_t room = slot_bytes(access == Access::arena) / route.offer(rank).blocks[side];
+        const size_t room = passage_of(rank, access).slot_bytes / route.offer(rank).blocks[side];
         round_bytes_ = std::min(round_bytes_, room / Route::granule * Route::granule);
       }
     }
@@ -113,12 +118,14 @@ bool Pipeline::all_done(Counter counter, uint64_t ranks, uint64_t round) const {
   return all;
 }
 
-View Pipeline::view(const Agreed &agreed, char *base, Access access, const BufferShape &shape,
-                    Side side, uint64_t round) const {
+View Pipeline::view(const Agreed &agreed, int rank, char *base, const BufferShape &shape, Side side,
+                    uint64_t round) const {
+  const Access access = agreed.route.access[rank][side];
   if (access < Access::arena) {
     return View::in_place(base, shape, round * round_bytes_);
   }
-  char *slot = base + (side * depth + round % depth) * slot_bytes(access == Access::arena);
+  const Passage passage = passage_of(rank, access);
+  char *slot = base + passage.offset + (side * depth + round % depth) * passage.slot_bytes;
   return {View::Order::even, slot + agreed.passage_offset,
           std::min(round_bytes_, agreed.route.longest_bytes), 0, &shape};
 }
@@ -133,7 +140,7 @@ void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter
   // A reduction of one source is a copy that leaves the holes of its elements alone.
   writer.switch_to(description.facts.has_holes ? description.reduction : Reduction{});
   const BufferShape shape = description.shape(side);
-  const View slot = view(agreed, agreed.own_passages[side], access, shape, side, round);
+  const View slot = view(agreed, node_.rank, agreed.own_passages[side], shape, side, round);
   const Round range{{}, {}, round * round_bytes_, round_bytes_};
   const bool by_engine = agreed.route.by_copy_engines && own.on_device(side);
   // Even blocks are the rows of one copy.
@@ -198,8 +205,8 @@ uint64_t Pipeline::serve_round(uint64_t round) {
     }
     for (int rank = 0; rank < node_.ranks(); ++rank) {
       for (const Side side : {send_side, recv_side}) {
-        views[side][rank] = view(*agreed, agreed->bases[rank][side], route.access[rank][side],
-                                 route.shapes[rank][side], side, round);
+        views[side][rank] =
+            view(*agreed, rank, agreed->bases[rank][side], route.shapes[rank][side], side, round);
       }
     }
     launcher.switch_to(agreed->own().description().reduction);

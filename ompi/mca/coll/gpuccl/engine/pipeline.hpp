@@ -23,6 +23,13 @@ private:
   /// Rounds under way at once. A passage has that many slots for each side.
   static constexpr uint64_t depth = 2;
 
+  /// Where a rank's slots begin in its segment or window, and the room of one.
+  struct Passage {
+    size_t offset;
+    size_t slot_bytes;
+  };
+
+  [[nodiscard]] Passage passage_of(int rank, Access access) const;
   void size_rounds(const Route &route);
   void advance_passing();
   void advance_serving();
@@ -30,7 +37,7 @@ private:
   void pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter &writer);
   uint64_t drain_and_fill(uint64_t step);
   uint64_t serve_round(uint64_t round);
-  [[nodiscard]] View view(const Agreed &agreed, char *base, Access access, const BufferShape &shape,
+  [[nodiscard]] View view(const Agreed &agreed, int rank, char *base, const BufferShape &shape,
                           Side side, uint64_t round) const;
 
   Node &node_;

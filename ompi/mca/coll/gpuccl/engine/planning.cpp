@@ -92,7 +92,9 @@ std::shared_ptr<const Scheduled::Program> Planning::program(const Key &key, Part
 std::optional<planner::Choice> Planning::ask_model(const Request &request,
                                                    const Settings &settings) const {
   planner::Allowed allowed{.only = method_of(settings.algorithms[request.kind]),
-                           .protocol = settings.protocol,
+                           .protocol = request.reduction.op == GPUCCL_OPERATOR_AVERAGE
+                                           ? Protocol::simple
+                                           : settings.protocol,
                            .rank_order = settings.reproducible,
                            .most_lanes = max_lanes,
                            .in_place = request.in_place,
@@ -104,7 +106,7 @@ std::optional<planner::Choice> Planning::ask_model(const Request &request,
   }
   // The rounding depends on the machine, and not on which buffers are mapped.
   planner::Allowed at_best = allowed;
-  at_best.mapped = request.meshed;
+  at_best.mapped = true;
   const auto quickest = chooser_.choose(request.kind, request.block_bytes, at_best);
   at_best.rank_order = allowed.rank_order = true;
   const auto exact = chooser_.choose(request.kind, request.block_bytes, at_best);
@@ -116,7 +118,12 @@ std::optional<planner::Choice> Planning::ask_model(const Request &request,
 std::optional<Scheduled> Planning::choose(const Request &request, const Settings &settings) {
   const bool forced = settings.algorithms[request.kind] != Algorithm::automatic;
   const bool keeps_order = settings.reproducible && planner::combines(request.kind);
-  const msccl::Program *loaded = forced || keeps_order
+  const bool averages = request.reduction.op == GPUCCL_OPERATOR_AVERAGE;
+  // A scan's partial results are results too.
+  if (averages && (request.kind == gpuccl_scan || request.kind == gpuccl_exscan)) {
+    return {};
+  }
+  const msccl::Program *loaded = forced || keeps_order || averages
                                      ? nullptr
                                      : shortlist_.pick({request.kind, request.block_bytes,
                                                         request.root, request.in_place, false});

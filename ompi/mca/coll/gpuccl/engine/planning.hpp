@@ -52,9 +52,8 @@ public:
     size_t block_bytes;
     int root;
     bool in_place;
-    bool mapped;
-    /// Every rank could map every other's memory.
-    bool meshed = false;
+    /// Peers could map the buffers.
+    bool mapped = true;
   };
 
   /// The scheduler may be null, and must outlive this.

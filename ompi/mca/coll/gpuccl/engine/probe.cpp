@@ -169,7 +169,11 @@ void Probe::note_probed() {
 }
 
 void Probe::settle() {
-  node_.planning.reset();
+  // Whatever was in a GPU that has been reset is gone.
+  node_.connections.reset();
+  for (Member &member : node_.members) {
+    member.segment.reset();
+  }
   if (all_mapped_ && ballot_.unreached != 0 && ballot_.lost == 0) {
     node_.process.warn("Collectives will be slower, without some pairs of GPUs", why_unreached());
   }

@@ -24,13 +24,11 @@ uint64_t host_id() {
   return std::hash<std::string_view>{}(name.data());
 }
 
-Process::Process(const gpuccl_host &services, const ProcessSettings &settings, Report &report,
-                 bool host_only)
-    : host(services), cpu_device(settings.device == Backend::cpu), host_only(host_only),
-      report(report), atlas(settings), network(*this, settings.network) {
-  if (host_only) {
-    return;
-  }
+Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
+    : host(services), cpu_device(settings.device == Backend::cpu),
+      report(settings.report && services.world_rank == 0), atlas(settings),
+      network(*this, settings.network) {
+
   if (settings.device) {
     require_backend(*settings.device);
   }
@@ -40,9 +38,7 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings, R
 }
 
 Gpu *Process::cpu_as_gpu() {
-  if (host_only) {
-    return nullptr;
-  }
+
   static const bool has_gpu = !cpu_device && best_runtime().backend() != Backend::cpu;
   try {
     return has_gpu ? nullptr : station.gpu_for({.runtime = &load_runtime(Backend::cpu)});

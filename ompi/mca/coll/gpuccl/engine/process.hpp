@@ -18,9 +18,7 @@ uint64_t host_id();
 
 class Process {
 public:
-  /// One that is `host_only` takes every buffer to be the host's, and never calls a GPU's runtime.
-  Process(const gpuccl_host &services, const ProcessSettings &settings, Report &report,
-          bool host_only = false);
+  Process(const gpuccl_host &services, const ProcessSettings &settings);
 
   /// Says each `loss` once, with the first cause.
   void warn(const std::string &loss, const std::string &cause);
@@ -38,8 +36,8 @@ public:
 
   const gpuccl_host host;
   const bool cpu_device;
-  const bool host_only;
-  Report &report;
+
+  Report report;
   Runtimes runtimes;
   /// For messages, and for packed copies of buffers.
   Pool host_pool;

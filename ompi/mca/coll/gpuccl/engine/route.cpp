@@ -99,8 +99,8 @@ void Route::choose_anew(const Node &node) {
     if (!all_mappable()) {
       weigh_copy_engines(node);
     }
-    if (way != Way::stock && !by_copy_engines && may_schedule(node)) {
-      weigh_schedules(node);
+    if (way != Way::stock && !by_copy_engines) {
+      weigh_connections(node);
     }
     weigh_copy_engines(node);
   }
@@ -133,14 +133,6 @@ void Route::assign_servers(const Node &node) {
                            std::span(gpus).first(offers.size()));
 }
 
-bool Route::may_relay() const {
-  const Signature &signature = offer(0).signature;
-  const auto even = [](const PostedOffer &posted) { return posted.offer.bytes_after == 0; };
-  return (signature.kind == gpuccl_allreduce || signature.kind == gpuccl_alltoall) &&
-         static_cast<size_t>(servers.count) == offers.size() && offers.size() <= max_relay_ranks &&
-         std::ranges::all_of(offers, even) && facts_of(signature.reduction()).relays;
-}
-
 unsigned Route::sharers_of(int rank) const {
   return std::ranges::count_if(
       offers, [&](const PostedOffer &other) { return other.offer.gpu == offer(rank).gpu; });
@@ -148,10 +140,11 @@ unsigned Route::sharers_of(int rank) const {
 
 bool Route::may_share() const {
   // Whether calls meet is chance, so sharing must not change their bits.
-  const bool small = scheduled.predicted && !facts_of(offer(0).signature.reduction()).rounds &&
+  const bool small = schedule.scheduled.predicted &&
+                     !facts_of(offer(0).signature.reduction()).rounds &&
                      !cost::sharing_out_pays(longest_bytes);
   return on_gpu && !offer(0).blocking &&
-         (way == Way::pipeline || way == Way::relay || (way == Way::schedule && small));
+         (way == Way::pipeline || way == Way::all_pairs || (way == Way::schedule && small));
 }
 
 bool Route::all_mappable() const {
@@ -163,13 +156,14 @@ bool Route::all_mappable() const {
 }
 
 void Route::weigh_copy_engines(const Node &node) {
-  if ((way != Way::pipeline && way != Way::relay) || !on_gpu || (path.transports & arena) == 0 ||
-      (node.transports & shm) == 0 || facts_of(offer(0).signature.reduction()).has_holes ||
+  if ((way != Way::pipeline && way != Way::all_pairs) || !on_gpu ||
+      (path.transports & arena) == 0 || (node.transports & shm) == 0 ||
+      facts_of(offer(0).signature.reduction()).has_holes ||
       node.settings.algorithms[kind_of(offer(0))] != Algorithm::automatic) {
     return;
   }
   unsigned sharers = node.settings.copy_engine ? 2 : 1;
-  bool in_pieces = false;
+
   size_t most_blocks = 0;
   const bool pretended = node.settings.layout.nodes > 0 && servers.linked;
   for (int rank = 0; rank < node.ranks(); ++rank) {
@@ -178,13 +172,10 @@ void Route::weigh_copy_engines(const Node &node) {
     }
     for (const BufferShape &shape : shapes[rank]) {
       most_blocks = std::max<size_t>(most_blocks, shape.blocks);
-      for (const BlockEntry &block :
-           std::span(shape.table, shape.table != nullptr ? shape.blocks : 0)) {
-        in_pieces |= block.layout != BlockEntry::contiguous;
-      }
     }
   }
-  if (sharers == 1 || in_pieces || !cost::host_pays(longest_bytes * most_blocks, sharers)) {
+  if (sharers == 1 || std::ranges::any_of(shapes, in_pieces) ||
+      !cost::host_pays(longest_bytes * most_blocks, sharers)) {
     return;
   }
   std::array<uint64_t, max_node_ranks> cores;
@@ -244,13 +235,11 @@ Route::Way Route::assign_access(const Node &node) {
     servers.keep_first();
     std::ranges::replace(access[servers.ranks[0]], Access::mapped, Access::own);
   }
-  const bool relays = (transports & (arena | shm)) == arena && may_relay();
+
   sum_up_access();
   path.algorithm = servers.algorithm;
-  path.transports = static_cast<uint16_t>(relays            ? unsigned{arena}
-                                          : transports != 0 ? transports
-                                                            : unsigned{zero_copy});
-  return relays ? Way::relay : Way::pipeline;
+  path.transports = static_cast<uint16_t>(transports != 0 ? transports : unsigned{zero_copy});
+  return Way::pipeline;
 }
 
 } // namespace gpuccl

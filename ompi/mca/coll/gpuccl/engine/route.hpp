@@ -3,7 +3,6 @@
 
 #include "algorithms/servers.hpp"
 #include "engine/offer.hpp"
-#include "engine/schedule_layout.hpp"
 
 namespace gpuccl {
 
@@ -20,6 +19,14 @@ enum class Access : uint8_t {
   window,
 };
 
+inline bool in_pieces(const RankShape &shapes) {
+  return std::ranges::any_of(shapes, [](const BufferShape &shape) {
+    return std::ranges::any_of(
+        std::span(shape.table, shape.table != nullptr ? shape.blocks : 0),
+        [](const BlockEntry &block) { return block.layout != BlockEntry::contiguous; });
+  });
+}
+
 /// Keep one and choose into it again: like calls then cost no second choice.
 struct Route {
   /// A block's place in a passage is a multiple of this.
@@ -30,12 +37,12 @@ struct Route {
     with_vote,
     /// Some GPU is new to this communicator. Vote again after a probe.
     probe,
-    /// The cost model needs a plan. Vote again after a survey.
-    survey,
+    /// It may need connections, and there are none. Vote again once they are made.
+    connect,
     /// Servers launch moves, and the hosts pace the rounds.
     pipeline,
-    /// Every rank launches one relay kernel.
-    relay,
+    /// Every rank launches the all-pairs kernel.
+    all_pairs,
     /// Every rank launches the executor.
     schedule,
   };
@@ -87,9 +94,7 @@ struct Route {
   std::vector<RankShape> shapes;
   std::vector<Transfer> transfers;
   /// For the way `schedule`. All else stands as it would for the pipeline.
-  Scheduled scheduled;
-  Carriage carriage;
-  Path scheduled_path;
+  NodeSchedule schedule;
 
 private:
   void choose_anew(const Node &node);
@@ -102,8 +107,9 @@ private:
   void weigh_copy_engines(const Node &node);
   [[nodiscard]] bool may_schedule(const Node &node) const;
   [[nodiscard]] std::optional<bool> schedule_in_place() const;
-  void weigh_schedules(const Node &node);
-  [[nodiscard]] bool may_relay() const;
+
+  [[nodiscard]] bool suits_all_pairs() const;
+  void weigh_connections(const Node &node);
 
   bool settled_ = false;
   uint64_t node_changes_ = 0;

@@ -1,17 +1,13 @@
-// The part of a route's choice that may put a schedule in the place of the hand-fused kernels.
+// The part of a route's choice that may put the connections in the place of the pipeline.
 #include "engine/route.hpp"
-#include "engine/schedule_run.hpp"
 
-#include <algorithm>
+#include "schedule/cost_model.hpp"
 
 namespace gpuccl {
 
 bool Route::may_schedule(const Node &node) const {
-  const Signature &signature = offer(0).signature;
-  const auto kind = static_cast<gpuccl_kind>(signature.kind);
-  // On a mesh, the arena is lost only for want of the memory that the executor needs too.
-  const bool by_model = servers.linked && (!node.meshed || (node.transports & arena) != 0) &&
-                        planner::has_schedules(kind) &&
+  const auto kind = static_cast<gpuccl_kind>(offer(0).signature.kind);
+  const bool by_model = servers.linked && planner::has_schedules(kind) &&
                         node.settings.algorithms[kind] == Algorithm::automatic;
   const auto plain_on_device = [](const PostedOffer &posted) {
     return posted.offer.generation != 0 &&
@@ -20,8 +16,7 @@ bool Route::may_schedule(const Node &node) const {
            });
   };
   return (node.transports & executor) != 0 && (by_model || node.wants_schedules(kind)) &&
-         std::ranges::all_of(offers, plain_on_device) &&
-         ScheduleRun::supports(signature.reduction());
+         std::ranges::all_of(offers, plain_on_device);
 }
 
 /// Nothing if the ranks differ, which MPI forbids but Open MPI lets pass.
@@ -37,38 +32,40 @@ std::optional<bool> Route::schedule_in_place() const {
   return std::ranges::all_of(offers, alike) ? std::optional(root.in_place) : std::nullopt;
 }
 
-void Route::weigh_schedules(const Node &node) {
-  if (node.planning == nullptr) {
-    way = Way::survey;
-    return;
-  }
+bool Route::suits_all_pairs() const {
   const Signature &signature = offer(0).signature;
   const auto kind = static_cast<gpuccl_kind>(signature.kind);
-  const auto in_place = schedule_in_place();
-  const auto found =
-      in_place ? node.planning->choose({kind, signature.reduction(), signature.block_bytes,
-                                        static_cast<int>(signature.root), *in_place,
-                                        node.meshed && all_mappable(), node.meshed},
-                                       node.settings)
-               : std::nullopt;
-  const bool in_arenas = found && found->program->reaches_peers && (node.transports & arena) != 0;
-  if (!found || (!in_arenas && (node.transports & shm) == 0)) {
-    node.warn_of_unused(kind, node.rank);
+  bool suits = (path.transports & (arena | shm)) == arena &&
+               static_cast<size_t>(servers.count) == offers.size() && !goes_to_neighbors(kind) &&
+               !facts_of(signature.reduction()).has_holes;
+  for (size_t rank = 0; suits && rank < offers.size(); ++rank) {
+    // In place, the result would overwrite uneven blocks that other lanes have yet to read.
+    suits =
+        !in_pieces(shapes[rank]) && !(kind == gpuccl_reduce_scatter && offers[rank].offer.in_place);
+  }
+  return suits;
+}
+
+void Route::weigh_connections(const Node &node) {
+  const bool schedules = may_schedule(node);
+  if (!schedules && !suits_all_pairs()) {
     return;
   }
-  if (!found->same_bits && facts_of(signature.reduction()).rounds && node.rank == 0) {
-    node.process.warn("The ranks' results may differ in their last bits",
-                      "an MSCCL schedule groups its operands in another way on each");
+  if (node.connections == nullptr) {
+    way = Way::connect;
+    return;
   }
-  way = Way::schedule;
-  scheduled = *found;
-  carriage = {found->protocol, in_arenas ? Medium::arena : Medium::window,
-              node.settings.copy_engine};
-  scheduled_path = {found->algorithm, path.backend,
-                    static_cast<uint16_t>((in_arenas ? arena : shm) |
-                                          (carriage.by_copy_engine ? copy_engine : 0)),
-                    protocol_for(carriage, path.backend),
-                    static_cast<uint8_t>(std::min(found->channels, UINT8_MAX))};
+  const std::optional<bool> in_place = schedules ? schedule_in_place() : std::nullopt;
+  const auto buffers = all_mappable() ? Node::Buffers::mappable : Node::Buffers::ordinary;
+  if (auto found = in_place
+                       ? node.schedule(*node.connections, offer(0).signature, *in_place, buffers)
+                       : std::nullopt) {
+    way = Way::schedule;
+    schedule = std::move(*found);
+  } else if (suits_all_pairs() && node.connections->transport() == arena &&
+             cost::all_pairs_pays(longest_bytes, node.connections->crew())) {
+    way = Way::all_pairs;
+  }
 }
 
 } // namespace gpuccl

@@ -1,5 +1,6 @@
 #include "engine/schedule_layout.hpp"
 
+#include "kernels/execution.hpp"
 #include "kernels/line_formats.hpp"
 
 #include <algorithm>
@@ -8,7 +9,8 @@
 namespace gpuccl {
 namespace {
 
-constexpr size_t scratch_room = Gpu::arena_data_bytes - ScheduleLayout::scratch;
+/// A lane clears its lines at each call.
+constexpr size_t most_line_room = size_t{4} << 20;
 /// With as many slots as messages, a small call needs no credits.
 constexpr size_t most_slots = 32;
 
@@ -27,21 +29,29 @@ uint64_t granule_for(uint64_t bytes, const Carriage &carriage) {
                                       : std::max(vector_bytes, carriage.element_bytes);
 }
 
-Extent inbox_room(const Carriage &carriage) {
-  if (carriage.protocol != Protocol::simple) {
-    return lines_of(carriage.medium, carriage.protocol);
-  }
-  const size_t in_arena = carriage.by_network       ? ScheduleLayout::network_room
-                          : carriage.by_copy_engine ? ScheduleLayout::outboxes
-                                                    : ScheduleLayout::scratch;
-  return {0, std::min(in_arena, data_bytes(carriage.medium))};
+size_t lane_room_for(const ScheduleShape &shape, const Carriage &carriage) {
+  const size_t most = carriage.protocol == Protocol::simple ? SIZE_MAX : most_line_room;
+  return std::min<size_t>(carriage.room, most) / std::max(shape.most_lanes, 1U);
+}
+
+size_t longest_slice(const ScheduleShape &shape, const Carriage &carriage) {
+  const size_t slot =
+      lane_room_for(shape, carriage) / messages_in_flight / std::max(shape.most_count, 1U);
+  return std::min(
+      {size_t{carriage.slice_bytes}, slot / line_pair_bytes * pair_payload(carriage.protocol),
+       ScheduleLayout::scratch_room / scratch_sets / std::max(shape.most_scratch_chunks, 1U)});
 }
 
 } // namespace
 
+bool ScheduleLayout::fits(const ScheduleShape &shape, const Carriage &carriage) {
+  return longest_slice(shape, carriage) >= granule_for(0, carriage) &&
+         shape.most_lanes <= max_lanes;
+}
+
 Protocol protocol_for(const Carriage &carriage, Backend backend) {
   // A copy may arrive in any order, and on AMD a line takes more than one store.
-  const bool splits_lines = carriage.medium == Medium::window || backend == Backend::hip;
+  const bool splits_lines = carriage.medium == Medium::host || backend == Backend::hip;
   return carriage.by_copy_engine || (carriage.protocol == Protocol::ll128 && splits_lines)
              ? Protocol::simple
              : carriage.protocol;
@@ -49,15 +59,12 @@ Protocol protocol_for(const Carriage &carriage, Backend backend) {
 
 ScheduleLayout::ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage,
                                uint64_t block_bytes) {
-  const Extent room = inbox_room(carriage);
+
   const size_t payload = pair_payload(carriage.protocol);
   const size_t count = std::max(shape.most_count, 1U);
-  const size_t lane_room = room.bytes / std::max(shape.most_lanes, 1U);
-  size_t longest =
-      std::min({size_t{carriage.slice_bytes},
-                lane_room / messages_in_flight / count / line_pair_bytes * payload,
-                scratch_room / scratch_sets / std::max(shape.most_scratch_chunks, 1U)});
-  if (longest < granule_for(0, carriage) || shape.most_lanes > max_lanes) {
+  const size_t lane_room = lane_room_for(shape, carriage);
+  size_t longest = longest_slice(shape, carriage);
+  if (!fits(shape, carriage)) {
     throw DeviceError("the executor has no room for " + std::to_string(shape.most_lanes) +
                       " lanes with messages of " + std::to_string(count) + " chunks, and " +
                       std::to_string(shape.most_scratch_chunks) + " chunks of scratch");
@@ -76,7 +83,6 @@ ScheduleLayout::ScheduleLayout(const ScheduleShape &shape, const Carriage &carri
   slots = std::bit_floor(
       std::clamp<size_t>(std::min<size_t>(lane_room, carriage.inbox_bytes) / slot_bytes,
                          messages_in_flight, most_slots));
-  inboxes = room.offset;
 }
 
 unsigned busy_threads(Protocol protocol, unsigned slice_bytes) {

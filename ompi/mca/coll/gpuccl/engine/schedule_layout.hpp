@@ -2,23 +2,26 @@
 // common, so both ends of a connection agree without talking.
 #pragma once
 
+#include "device/device.hpp"
 #include "schedule/schedule.hpp"
-#include "transport/mailrooms.hpp"
 
 namespace gpuccl {
+
+/// Where inboxes are.
+enum class Medium : uint8_t { device, host };
 
 /// How messages travel. It must be equal on all ranks.
 struct Carriage {
   Protocol protocol = Protocol::simple;
-  Medium medium = Medium::arena;
+  Medium medium = Medium::device;
   /// Lanes fill outboxes, and the host has those copied.
   bool by_copy_engine = false;
   /// The most of a chunk that a step moves at once. More hides the fence of each step better.
   uint32_t slice_bytes = 128 << 10;
   /// A lane gets further slots while they fit in this. Less keeps the inboxes in the cache.
   uint32_t inbox_bytes = 256 << 10;
-  /// The host carries the messages of some lanes, in boxes of their own.
-  bool by_network = false;
+  /// For the inboxes of all lanes. Ranks on several nodes cannot ask each other, so they have this.
+  uint32_t room = 8 << 20;
   /// No cut may fall within one.
   uint32_t element_bytes = 1;
 };
@@ -27,11 +30,9 @@ struct Carriage {
 Protocol protocol_for(const Carriage &carriage, Backend backend);
 
 struct ScheduleLayout {
-  /// From the start of the arena's data, where Simple's inboxes come first.
-  static constexpr size_t scratch = Gpu::arena_data_bytes / 4 * 3;
-  static constexpr size_t outboxes = scratch / 2;
-  /// For the network's inboxes, and as much for its outboxes.
-  static constexpr size_t network_room = size_t{16} << 20;
+  static constexpr size_t scratch_room = size_t{12} << 20;
+
+  static bool fits(const ScheduleShape &shape, const Carriage &carriage);
 
   /// Throws a DeviceError if there is no room for the shape.
   ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage, uint64_t block_bytes);
@@ -41,8 +42,6 @@ struct ScheduleLayout {
   uint32_t slice_bytes;
   uint32_t slot_bytes;
   uint32_t slots;
-  /// From the start of the medium's data.
-  size_t inboxes;
 };
 
 /// Threads that have work in one slice of a chunk, if the block is wide enough.

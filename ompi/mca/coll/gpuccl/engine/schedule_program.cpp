@@ -1,5 +1,6 @@
 #include "engine/schedule_program.hpp"
 
+#include "engine/average_marks.hpp"
 #include "engine/chunk_users.hpp"
 
 #include <algorithm>
@@ -14,10 +15,10 @@ using I = Instruction;
 /// Until all lanes are written, `after_instruction` holds a step.
 class LaneCompiler {
 public:
-  LaneCompiler(const Schedule &schedule, const ChunkUsers &users, uint32_t lane, Connection from,
-               Connection to)
-      : block_chunks_(schedule.shape.block_chunks), users_(users), lane_(lane), from_(from),
-        to_(to) {
+  LaneCompiler(const Schedule &schedule, const ChunkUsers &users, const AverageMarks &marks,
+               uint32_t lane, Connection from, Connection to)
+      : block_chunks_(schedule.shape.block_chunks), users_(users), marks_(marks), lane_(lane),
+        from_(from), to_(to) {
     for (const Step &step : schedule.lanes[lane].steps) {
       await_last_scratch_users(step);
       add(step);
@@ -87,8 +88,9 @@ private:
       whole.from = from_;
     }
     for (uint32_t piece = 0; piece < pieces; ++piece) {
-      const uint32_t flags =
-          every | (piece == 0 ? first : 0U) | (piece == pieces - 1 ? I::closes : 0U);
+      const uint32_t flags = every | (piece == 0 ? first : 0U) |
+                             (piece == pieces - 1 ? I::closes : 0U) |
+                             marks_.of(lane_, last_of_step.size(), piece);
       instructions.push_back({flags, piece, follows ? static_cast<uint32_t>(step.after_lane) : 0,
                               step.after_step, operand(step.reads, step.source, piece),
                               operand(step.accumulates || step.writes, step.target, piece), from_,
@@ -98,6 +100,7 @@ private:
 
   uint32_t block_chunks_;
   const ChunkUsers &users_;
+  const AverageMarks &marks_;
   uint32_t lane_;
   Connection from_;
   Connection to_;
@@ -108,13 +111,14 @@ private:
 Connection connect(std::vector<int> &peers, LaneAddress address, size_t messages,
                    std::optional<std::span<const int>> linkable) {
   if (messages == 0) {
-    return {};
+    return {.link = Connection::to_proxy};
   }
-  if (linkable && std::ranges::count(*linkable, address.rank) == 0) {
-    address.rank = LaneAddress::no_rank;
+  size_t link = address.rank;
+  if (linkable) {
+    link = std::ranges::find(*linkable, address.rank) - linkable->begin();
+    link = link < linkable->size() ? link : Connection::to_proxy;
   }
-  const size_t link = std::ranges::find(peers, address.rank) - peers.begin();
-  if (link == peers.size()) {
+  if (link != Connection::to_proxy && std::ranges::count(peers, address.rank) == 0) {
     peers.push_back(address.rank);
   }
   return {static_cast<uint16_t>(link), static_cast<uint16_t>(address.lane), 0,
@@ -143,19 +147,30 @@ ScheduleProgram::ScheduleProgram(const Schedule &schedule,
                                  std::optional<std::span<const int>> linkable)
     : shape(schedule.shape), id(next_id--) {
   const ChunkUsers users(schedule);
+  const AverageMarks marks(schedule);
   std::vector<LaneCompiler> compiled;
   for (uint32_t lane = 0; lane < schedule.lanes.size(); ++lane) {
     LaneTraffic &traffic = lanes.emplace_back(traffic_of(schedule.lanes[lane]));
     const Connection from = connect(peers, traffic.from, traffic.received_chunks.size(), linkable);
     const Connection to = connect(peers, traffic.to, traffic.message_chunks.size(), linkable);
-    traffic.from_link = from.link;
-    traffic.to_link = to.link;
-    compiled.emplace_back(schedule, users, lane, from, to);
+    traffic.from_end = from;
+    traffic.to_end = to;
+    compiled.emplace_back(schedule, users, marks, lane, from, to);
     lane_instructions = std::max<uint32_t>(lane_instructions, compiled.back().instructions.size());
   }
+  // A rank with nothing to do still counts the call.
+  lane_instructions = std::max(lane_instructions, 1U);
+  lanes.resize(std::max<size_t>(lanes.size(), 1),
+               {{}, {}, {}, {}, {Connection::to_proxy}, {Connection::to_proxy}});
   table.resize(lanes.size() * lane_instructions);
   for (size_t lane = 0; lane < lanes.size(); ++lane) {
-    std::ranges::copy(compiled[lane].instructions, table.begin() + lane * lane_instructions);
+    const auto first = table.begin() + lane * lane_instructions;
+    if (lane < compiled.size()) {
+      std::ranges::copy(compiled[lane].instructions, first);
+    }
+    // It speaks for the lane, even if it only waits.
+    first->from = lanes[lane].from_end;
+    first->to = lanes[lane].to_end;
   }
   for (Instruction &waiter : table) {
     if (waiter.has(I::follows)) {

@@ -18,19 +18,19 @@ struct ScheduleProgram {
     /// In one slice: the chunks of each message that it sends, and of each that it receives.
     std::vector<uint32_t> message_chunks{};
     std::vector<uint32_t> received_chunks{};
-    uint16_t to_link = 0;
-    uint16_t from_link = 0;
+    Connection to_end{};
+    Connection from_end{};
   };
 
-  /// The schedule must be one that the verifier accepts. If `linkable` is given, all ranks that
-  /// it lacks share one link, which stays null.
+  /// The schedule must be one that the verifier accepts. If `linkable` is given, a link is a
+  /// place in it, and a proxy serves all other ranks. Otherwise a link is a rank.
   explicit ScheduleProgram(const Schedule &schedule,
                            std::optional<std::span<const int>> linkable = {});
 
   ScheduleShape shape;
   /// Names the table among all that a Gpu keeps.
   uint64_t id;
-  /// The rank at the end of each link, or LaneAddress::no_rank.
+  /// Those that are linked.
   std::vector<int> peers;
   std::vector<LaneTraffic> lanes;
   /// Lane after lane. Shorter ones are padded.

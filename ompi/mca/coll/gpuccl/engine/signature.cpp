@@ -11,10 +11,11 @@ std::string describe(const Signature &signature) {
 }
 
 Error disagreement(int rank, const Signature &signature, int other_rank, const Signature &other) {
-  const std::string difference = describe(signature) != describe(other) ? " in " + describe(other)
-                                 : signature.reduction() == other.reduction()
-                                     ? " has another root"
-                                     : " has another datatype or operation";
+  const std::string difference =
+      describe(signature) != describe(other)       ? " in " + describe(other)
+      : signature.reduction() != other.reduction() ? " has another datatype or operation"
+      : !planner::has_root(static_cast<gpuccl_kind>(signature.kind)) ? " differs in MPI_IN_PLACE"
+                                                                     : " has another root";
   return {gpuccl_mismatch, "rank " + std::to_string(rank) + " is in " + describe(signature) +
                                ", but rank " + std::to_string(other_rank) + difference};
 }

@@ -10,6 +10,7 @@ struct Signature {
   /// Zero where the blocks may differ.
   uint64_t block_bytes : 43;
   uint64_t kind : 5;
+  /// For a schedule on a stream that has no root: whether it is in place.
   uint64_t root : 6;
   uint64_t element : 6;
   uint64_t op : 4;

@@ -30,8 +30,7 @@ char *Staging::stage_operand(Side side) {
   }
   Room &room = rooms_[side];
   const gpuccl_type type = buffer(side).block(0).type;
-  if (collective_.reduction ||
-      (type.solid && type.lowest == 0 && type.extent == static_cast<ptrdiff_t>(type.size))) {
+  if (collective_.reduction || is_dense(type)) {
     return room.packed.data;
   }
   room.elements = {type, room.packed.bytes / type.size};

@@ -40,9 +40,7 @@ private:
   };
 
   Packer &packer();
-  [[nodiscard]] const Buffer &buffer(Side side) const {
-    return side == send_side ? collective_.send : collective_.recv;
-  }
+  [[nodiscard]] const Buffer &buffer(Side side) const { return collective_.buffer(side); }
   [[nodiscard]] bool is_read(Side side) const {
     return side == send_side || collective_.call.kind == gpuccl_reduce_local;
   }

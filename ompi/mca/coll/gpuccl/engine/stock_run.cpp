@@ -1,16 +1,13 @@
 #include "engine/stock_run.hpp"
 
 #include "algorithms/patterns.hpp"
+#include "engine/abandoned.hpp"
 
 #include <algorithm>
 #include <climits>
 
 namespace gpuccl {
 namespace {
-
-const Buffer &buffer_of(const Collective &collective, Side side) {
-  return side == send_side ? collective.send : collective.recv;
-}
 
 /// Of an even collective, on any rank.
 size_t block_bytes_of(const Collective &collective) {
@@ -72,7 +69,7 @@ StockRun::StockRun(const Collective &collective, Gpu *gpu, bool needs_order)
 
 // A buffer that the call ignores still has its count read, to choose an algorithm.
 gpuccl_arguments StockRun::as_bytes(Side side) {
-  const Buffer &buffer = buffer_of(collective_, side);
+  const Buffer &buffer = collective_.buffer(side);
   gpuccl_arguments arguments{};
   arguments.type = collective_.host.byte_type;
   arguments.count = static_cast<ptrdiff_t>(buffer.blocks() > 0 ? buffer.block(0).bytes()
@@ -122,7 +119,7 @@ void StockRun::stage_messages() {
     // Messages between two ranks match in order.
     std::ranges::stable_sort(legs_[side], {}, &Leg::edge);
     const auto needs_packing = [&](const Leg &leg) {
-      const Block block = buffer_of(collective_, side).block(leg.block);
+      const Block block = collective_.buffer(side).block(leg.block);
       return block.type.packs_wrongly && !block.contiguous();
     };
     if (!legs_[side].empty() &&
@@ -222,8 +219,14 @@ Path StockRun::path() const {
           on_device ? uint16_t{staged} : uint16_t{0}};
 }
 
+void abandon(std::unique_ptr<StockRun> run) {
+
+  (run->ordered_ != nullptr ? run->ordered_->messages() : run->messages_).abandon();
+  keep_for_good(std::move(run));
+}
+
 std::vector<int> StockRun::awaited() const {
-  return ordered_ != nullptr ? ordered_->awaited() : messages_.awaited();
+  return (ordered_ != nullptr ? ordered_->messages() : messages_).awaited();
 }
 
 } // namespace gpuccl

@@ -23,6 +23,13 @@ public:
   /// The ranks that it waits for, where it can tell.
   [[nodiscard]] std::vector<int> awaited() const;
 
+  /// Whether gpuccl's own messages do it, and not the stock component, which never lets go.
+  [[nodiscard]] bool can_be_abandoned() const {
+    return form_ == Form::ordered || form_ == Form::messages;
+  }
+  /// Withdraws what it can. Open MPI may still have the run's memory, so that stays for good.
+  friend void abandon(std::unique_ptr<StockRun> run);
+
 private:
   enum class Form : uint8_t { reduction, ordered, bytes, messages };
   enum class Stage : uint8_t { copy_in, run, copy_out };
@@ -49,5 +56,7 @@ private:
   std::unique_ptr<OrderedReduction> ordered_;
   void *request_ = nullptr;
 };
+
+void abandon(std::unique_ptr<StockRun> run);
 
 } // namespace gpuccl

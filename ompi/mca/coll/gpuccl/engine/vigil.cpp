@@ -3,6 +3,7 @@
 #include "engine/parameters.hpp"
 
 #include <ctime>
+#include <thread>
 #include <utility>
 
 namespace gpuccl {
@@ -43,6 +44,17 @@ Error in_call(std::string_view name, const Error &error) {
   return has_name || error.kind() == gpuccl_mismatch || error.kind() == gpuccl_bad_parameter
              ? error
              : Error(error.kind(), opening + ", " + error.what());
+}
+
+void wait_for(const gpuccl_host &host, gpuccl_communicator &communicator, std::string_view call,
+              const std::function<bool()> &done, const std::function<std::vector<int>()> &awaited) {
+  for (Vigil vigil; !done(); std::this_thread::yield()) {
+    host.progress();
+    if (const auto timeout =
+            vigil.due() ? vigil.judge(host, communicator, call, awaited()) : std::nullopt) {
+      throw in_call(call, *timeout);
+    }
+  }
 }
 
 bool Vigil::due() {

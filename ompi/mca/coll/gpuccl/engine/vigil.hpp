@@ -4,8 +4,10 @@
 #include "engine/error.hpp"
 
 #include <chrono>
+#include <functional>
 #include <optional>
 #include <span>
+#include <vector>
 
 namespace gpuccl {
 
@@ -44,5 +46,9 @@ private:
   bool looked_ = false;
   bool said_ = false;
 };
+
+/// Polls `done` and Open MPI's progress, and tells of a stall as a collective would.
+void wait_for(const gpuccl_host &host, gpuccl_communicator &communicator, std::string_view call,
+              const std::function<bool()> &done, const std::function<std::vector<int>()> &awaited);
 
 } // namespace gpuccl

@@ -2,12 +2,33 @@
 #include "mca/glue.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/mca/osc/base/base.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define CLASS(type)                                                                                \
   { #type, sizeof(type), OBJ_CLASS(type) }
+
+static ompi_osc_base_component_init_fn_t start_pt2pt;
+
+static int start_pt2pt_without_threads(bool progress_threads, bool mpi_threads) {
+  return start_pt2pt(progress_threads, false);
+}
+
+/* On TCP, osc/pt2pt is all that Open MPI 4.1 has. It takes its locks, but would refuse a program
+ * with several threads. It is started after the collectives. */
+void gpuccl_keep_one_sided(void) {
+  mca_base_component_list_item_t *item = NULL;
+  OPAL_LIST_FOREACH(item, &ompi_osc_base_framework.framework_components,
+                    mca_base_component_list_item_t) {
+    if (strcmp(item->cli_component->mca_component_name, "pt2pt") == 0) {
+      ompi_osc_base_component_t *component = (ompi_osc_base_component_t *)item->cli_component;
+      start_pt2pt = component->osc_init;
+      component->osc_init = start_pt2pt_without_threads;
+    }
+  }
+}
 
 bool gpuccl_fits_open_mpi(char *reason, size_t capacity) {
   char built[32];

@@ -16,6 +16,8 @@ static int start_engine(bool progress_threads, bool mpi_threads);
 static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int *priority);
 
 static enum { off, on, guest } state;
+/* gpuccl, and not the program, has asked for MPI_THREAD_MULTIPLE. */
+static bool added_threads;
 
 __attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_gpuccl_component = {
     .collm_version =
@@ -168,8 +170,10 @@ static int open_component(void) {
   }
   require_fitting_open_mpi();
   gpuccl_announce();
-  /* The thread uses the point-to-point, which is chosen after this. */
-  if (gpuccl_parameter_is_on("progress_thread")) {
+  /* The point-to-point is chosen after this. */
+  if (!ompi_mpi_thread_multiple && gpuccl_needs_threads((int)ompi_process_info.num_procs,
+                                                        ompi_process_info.num_local_peers + 1)) {
+    added_threads = true;
     ompi_mpi_thread_multiple = true;
     opal_set_using_threads(true);
   }
@@ -178,6 +182,9 @@ static int open_component(void) {
 
 static int start_engine(bool progress_threads, bool mpi_threads) {
   state = on;
+  if (added_threads) {
+    gpuccl_keep_one_sided();
+  }
   open_engine();
   char reason[128];
   if (!gpuccl_check_job(reason, sizeof reason)) {

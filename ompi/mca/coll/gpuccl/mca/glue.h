@@ -134,5 +134,7 @@ enum gpuccl_operator gpuccl_operator_of(void *op);
 
 /* compatibility.c: false, with the reason, if this Open MPI is not the one built for. */
 bool gpuccl_fits_open_mpi(char *reason, size_t capacity);
+/* Keeps one-sided calls working where gpuccl has turned on threads. */
+void gpuccl_keep_one_sided(void);
 
 #endif

@@ -128,10 +128,11 @@ static int tag_of(const struct gpuccl_message *message) {
 
 static int send_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
                         void **request) {
-  return MCA_PML_CALL(isend(message->data, message->count,
-                            message->type != NULL ? message->type : MPI_BYTE, message->peer,
-                            tag_of(message), MCA_PML_BASE_SEND_STANDARD, comm_of(shared),
-                            (ompi_request_t **)request));
+  return MCA_PML_CALL(
+      isend(message->data, message->count, message->type != NULL ? message->type : MPI_BYTE,
+            message->peer, tag_of(message),
+            message->synchronous ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD,
+            comm_of(shared), (ompi_request_t **)request));
 }
 
 static int receive_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,

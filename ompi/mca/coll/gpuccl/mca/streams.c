@@ -160,7 +160,7 @@ int mca_coll_gpuccl_abort(MPI_Comm comm) {
   if (module == NULL) {
     return refuse_communicator(comm);
   }
-  gpuccl_abort_streams(&module->shared);
+  gpuccl_abort(&module->shared);
   return MPI_SUCCESS;
 }
 
@@ -169,7 +169,7 @@ int mca_coll_gpuccl_async_error(MPI_Comm comm, int *error) {
   if (module == NULL) {
     return refuse_communicator(comm);
   }
-  *error = gpuccl_stream_error(&module->shared);
+  *error = gpuccl_async_error(&module->shared);
   return MPI_SUCCESS;
 }
 

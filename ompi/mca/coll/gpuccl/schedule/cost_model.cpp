@@ -72,42 +72,43 @@ int network_channels(double message_bytes) {
                                                     : 1;
 }
 
-void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
-                 bool time_sliced) {
-  constexpr size_t one_shot_limit = 512 * kib;
-  constexpr size_t least_step_bytes = 16 * kib;
-  constexpr size_t granule = 512;
-
-  relay.pattern = !reduces                                      ? RelayPattern::exchange
-                  : relay.bytes * relay.ranks <= one_shot_limit ? RelayPattern::one_shot
-                                                                : RelayPattern::two_shot;
-  const size_t blocks = std::clamp(max_blocks, 1U, max_relay_blocks);
-  const size_t pieces = blocks * (relay.pattern == RelayPattern::two_shot ? relay.ranks : 1);
-  // Steps are as large as the arena allows, since each costs two fences.
-  const size_t most = arena_bytes / 2 / blocks / relay.ranks;
-  const size_t piece = std::max(divide_up(relay.bytes, pieces), least_step_bytes / relay.ranks);
-  relay.piece_bytes =
-      static_cast<uint32_t>(std::min(round_up(piece, granule), most / granule * granule));
-  relay.tiles = static_cast<uint32_t>(divide_up(relay.bytes, relay.tile_bytes()));
-  relay.blocks = std::min(static_cast<uint32_t>(blocks), relay.tiles);
-  // A look takes about 0.5 µs. A peer that waits for this GPU cannot arrive until we leave.
-  relay.patience = time_sliced ? 8 : 2000;
+unsigned most_crew_lanes(unsigned multiprocessors, int wanted, bool spins) {
+  constexpr unsigned kernels_at_once = 4;
+  const unsigned usual =
+      spins ? std::min(multiprocessors / kernels_at_once, 32U) : stream::max_lanes;
+  return std::max(std::min(wanted > 0 ? wanted : usual, multiprocessors), 1U);
 }
 
-unsigned most_stream_lanes(unsigned multiprocessors, int wanted) {
-  constexpr unsigned kernels_at_once = 4;
-  const unsigned lanes = wanted > 0 ? wanted : std::min(multiprocessors / kernels_at_once, 32U);
-  return std::max(std::min(lanes, multiprocessors), 1U);
+// Each takes a third of what is left, so the first are the quickest and eight fit the slab.
+size_t inbox_room(size_t taken_bytes) {
+  constexpr size_t budget = 52 * kib * kib;
+  return std::max((budget - std::min(taken_bytes, budget)) / 3, 448 * kib);
 }
 
 // A step must outlast its signals. Where processes take turns, it costs a turn.
-void shape_crew(stream::Crew &crew, bool time_sliced) {
+void shape_crew(stream::Crew &crew, size_t room, bool time_sliced) {
   const size_t step_bytes = (time_sliced ? 128 : 64) * kib;
+
   // Lines cost twice the bytes and save the fences, which pays up to an Allreduce of 1 MiB.
   crew.line_bytes = std::min<size_t>(
       stream::Portion::longest(stream::Portion::longest(1024 * kib, crew.ranks), crew.lanes),
       16 * kib);
-  crew.slot_bytes = std::max(step_bytes / std::bit_ceil(std::max(crew.ranks - 1U, 1U)), kib);
+  const unsigned peers = std::bit_ceil(std::max(crew.ranks - 1U, 1U));
+  crew.slot_bytes = std::max(step_bytes / peers, kib);
+  while (crew.areas_end() > room / 4 && crew.line_bytes > 512) {
+    crew.line_bytes = round_up(crew.line_bytes / 2, 256U);
+  }
+  while (crew.slots_end() > room && crew.lanes > 1) {
+    if (crew.slot_bytes > kib && size_t{crew.slot_bytes} * peers > step_bytes / 4) {
+      crew.slot_bytes /= 2;
+    } else {
+      crew.lanes /= 2;
+    }
+  }
+}
+
+bool all_pairs_pays(size_t longest, const stream::Crew &crew) {
+  return crew.lanes >= 8 || longest <= crew.lanes * 256 * kib;
 }
 
 unsigned stream_lanes(size_t longest, const stream::Crew &crew) {

@@ -47,17 +47,16 @@ bool packs_at_once(size_t bytes);
 /// The channels that keep a link busy while lanes work, where one channel's message is that long.
 int network_channels(double message_bytes);
 
-/// Sets the relay's pattern, piece, tiles, blocks and patience from its bytes and ranks.
-void shape_relay(Relay &relay, bool reduces, unsigned max_blocks, size_t arena_bytes,
-                 bool time_sliced);
+/// The blocks that one communicator's all-pairs kernel may have, on its share of a GPU. If they
+/// spin, this leaves room for others, unless the user has said how many.
+unsigned most_crew_lanes(unsigned multiprocessors, int wanted, bool spins);
+/// What a new inbox may take, where the process's others have that much.
+size_t inbox_room(size_t taken_bytes);
+/// Sets a crew's lines and slots from its ranks and lanes. It takes lanes away if it must.
+void shape_crew(stream::Crew &crew, size_t room, bool time_sliced);
 
-/// On streams: the blocks that one communicator's kernel may have, on its share of a GPU. All of
-/// them spin, so this leaves room for others, unless the user has said how many.
-unsigned most_stream_lanes(unsigned multiprocessors, int wanted);
-
-/// Sets a crew's lines and slots from its ranks and lanes.
-void shape_crew(stream::Crew &crew, bool time_sliced);
-
+/// For a plain call, which can also borrow a passage: whether a crew that had little room will do.
+bool all_pairs_pays(size_t longest, const stream::Crew &crew);
 /// For a call whose longest leg has that size.
 unsigned stream_lanes(size_t longest, const stream::Crew &crew);
 

@@ -11,16 +11,15 @@ namespace {
 constexpr double bytes_per_us_in_gbps = 1000;
 
 // From docs/performance.md: a blocking call's floor, and what each rank of the node adds to it.
-constexpr double mapped_start_us = 9.7;
-constexpr double relay_start_us = 13.8;
+constexpr double direct_start_us = 9.7;
 constexpr double executor_start_us = 13;
 constexpr double us_per_local_rank = 0.3;
 /// Read plus written.
 constexpr double memory_gbps = 4000;
 /// The arena adds a copy in and a copy out.
 constexpr double arena_passes = 3;
-/// A long Allreduce in the relay kernel, whose blocks stop to signal, over one in the executor.
-constexpr double relay_slowdown = 1.24;
+/// A long call through the all-pairs kernel's slots, over one in the executor.
+constexpr double all_pairs_slowdown = 1.25;
 /// Without MPS, each further process with a kernel on a GPU costs a switch.
 constexpr double context_switch_us = 140;
 
@@ -108,17 +107,16 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
 }
 
 Price price_of_servers(const Effort &effort, const Load &load, const Placement &placement,
-                       gpuccl_kind kind, bool mapped) {
+                       bool mapped) {
   const double memory_us_per_byte = effort.served_blocks / memory_gbps / bytes_per_us_in_gbps;
   Price price;
   price.start_us = us_per_local_rank * placement.ranks() + load.local_latency_us * effort.hops;
   price.us_per_byte = std::max(load.us_per_byte, memory_us_per_byte * (mapped ? 1 : arena_passes));
   if (mapped) {
-    price.start_us += mapped_start_us;
-  } else if (placement.most_on_a_gpu() == 1 &&
-             (kind == gpuccl_allreduce || kind == gpuccl_alltoall)) {
-    price.start_us += relay_start_us;
-    price.us_per_byte *= kind == gpuccl_allreduce ? relay_slowdown : 1;
+    price.start_us += direct_start_us;
+  } else if (placement.most_on_a_gpu() == 1) {
+    price.start_us += direct_start_us;
+    price.us_per_byte *= all_pairs_slowdown;
   } else {
     price.start_us += 2 * arena_round_us;
     price.us_per_byte += arena_round_us / arena_round_bytes * effort.step_blocks;

@@ -46,6 +46,6 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
                         Protocol protocol);
 /// For a hand-fused kernel, on `mapped` buffers or through the arena.
 Price price_of_servers(const Effort &effort, const Load &load, const Placement &placement,
-                       gpuccl_kind kind, bool mapped);
+                       bool mapped);
 
 } // namespace gpuccl::planner

@@ -69,9 +69,8 @@ struct DeviceFacts {
   bool time_sliced = false;
   /// A running kernel can make its writes visible to NICs, copy engines and other GPUs.
   bool coherent = true;
-
-  /// Blocks of the relay kernel that can run at once.
-  [[nodiscard]] unsigned relay_blocks() const { return relay_blocks_per_unit * multiprocessors; }
+  /// A running kernel sees what a NIC has written once that is complete, with no flush.
+  bool orders_nic_writes = false;
 };
 
 /// `rows` runs of `bytes` each.
@@ -120,14 +119,18 @@ class CopyEngine {
 public:
   virtual ~CopyEngine() = default;
   virtual void copy(const StridedCopy &copy) = 0;
+  virtual void clear(char *memory, size_t bytes) = 0;
   /// Whether the copies so far are done.
   virtual bool idle() = 0;
-  void copy_and_wait(const StridedCopy &one) {
-    copy(one);
+  void wait() {
     while (!idle()) {
     }
   }
-  /// Releases a word of pinned memory once the copies so far are done.
+  void copy_and_wait(const StridedCopy &one) {
+    copy(one);
+    wait();
+  }
+  /// Releases a word that kernels reach once the copies so far are done.
   virtual void write_after(uint64_t *word, uint64_t value) = 0;
 };
 
@@ -164,13 +167,12 @@ public:
   /// For a whole allocation, which must be a multiple of the host's page.
   virtual NicView show_to_nic(char *base, size_t bytes) = 0;
 
-  /// Loads all kernels but those of streams. That may wait for running ones, and may need memory.
+  /// Loads all kernels. That may wait for running ones, and may need memory.
   virtual void load_kernels() = 0;
   /// The completion's tickets must be pinned.
   virtual void launch(Reduction reduction, const Batch &batch, Completion completion) = 0;
-  virtual void launch(Reduction reduction, const Relay &relay, Completion completion) = 0;
-  /// The executor has one kernel for each protocol, and finds its reduction in the Execution.
-  virtual void launch(Reduction reduction, const Execution &execution, Completion completion) = 0;
+  /// A program names its own reductions.
+  virtual void launch(const stream::Program &program, Completion completion) = 0;
   virtual CopyEngine &copy_engine() = 0;
   virtual Streams &streams() = 0;
   /// Throws if a kernel has faulted. Too slow to call at every poll.

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <pthread.h>
+#include <sys/prctl.h>
 
 namespace gpuccl {
 
@@ -11,6 +12,7 @@ inline void become_helper_thread(const char *name) {
   sigfillset(&signals);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr); // They are the program's.
   pthread_setname_np(pthread_self(), name);
+  prctl(PR_SET_TIMERSLACK, 1000); // In nanoseconds. Otherwise a nap takes 50 µs longer.
 }
 
 } // namespace gpuccl

@@ -43,20 +43,18 @@ class Streams {
 public:
   virtual ~Streams() = default;
 
-  /// Loads the kernels. That may wait for those that run, so it must come before any of these do.
-  virtual void prepare() = 0;
   virtual StreamState state_of(Stream stream) = 0;
   /// Whether kernels can use that host address.
   virtual bool reaches(const void *host) = 0;
   virtual std::unique_ptr<StreamEvent> make_event() = 0;
-  virtual void launch(Stream stream, const stream::Program &program, unsigned blocks) = 0;
-  /// Only copies, and none if a `guard` in device memory is not zero by then.
-  virtual void launch(Stream stream, const Batch &batch, const uint64_t *guard) = 0;
+  virtual void launch(Stream stream, const stream::Program &program) = 0;
+  /// Only copies.
+  virtual void launch(Stream stream, const Batch &batch) = 0;
   /// The graph under capture, and all made from it, keep `token`. Any thread may drop it.
   virtual void keep_in_graph(Stream stream, std::shared_ptr<void> token) = 0;
 
   virtual void copy(Stream stream, const void *from, void *to, size_t bytes) = 0;
-  virtual void clear(Stream stream, char *memory, size_t bytes) = 0;
+
   /// It does not wait for the default stream.
   virtual std::shared_ptr<void> make_stream() = 0;
   virtual void wait(Stream stream) = 0;

@@ -44,6 +44,13 @@ bool probe_release(Device &device) {
 Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
          std::atomic<uint64_t> &launches)
     : device_(std::move(device)), self_(self), generation_(generation),
+      slab_(
+          [this](size_t bytes) {
+            fault_point(Fault::allocate);
+            return with_exports(
+                [&](Exports &exports) { return exports.allocate(bytes, MemoryKind::coherent); });
+          },
+          self.page().loans),
       exports_(*device_, self.page().exports),
       tickets_(reinterpret_cast<Tickets *>(device_->pin(
           reinterpret_cast<char *>(self.page().tickets.data()), sizeof(Peer::Page::tickets)))),
@@ -56,11 +63,13 @@ Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
 }
 
 Gpu::~Gpu() {
-  self_.page().arena = 0;
+
   device_->unpin(reinterpret_cast<char *>(self_.page().tickets.data()));
   for (const auto &[peer, link] : links_) {
-    if (link.window != nullptr) {
-      device_->unpin(peer->window());
+    for (unsigned index = 0; index < Peer::windows; ++index) {
+      if (link.windows.at(index) != nullptr) {
+        device_->unpin(peer->window(index));
+      }
     }
   }
 }
@@ -134,10 +143,11 @@ void Gpu::forget(const Peer &peer) {
   sharers_.erase(&peer);
   exports_.set_sharers(sharers_.size());
   lock.unlock();
-  if (link && link.mapped().window != nullptr) {
-    device_->disposal.add(Peer::pinned_bytes, [&device = *device_, kept = link.mapped().peer] {
-      device.unpin(kept->window());
-    });
+  for (unsigned index = 0; link && index < Peer::windows; ++index) {
+    if (link.mapped().windows.at(index) != nullptr) {
+      device_->disposal.add(Peer::window_bytes, [&device = *device_, kept = link.mapped().peer,
+                                                 index] { device.unpin(kept->window(index)); });
+    }
   }
 }
 
@@ -147,36 +157,25 @@ void Gpu::note_sharer(const Peer &peer) {
   exports_.set_sharers(sharers_.size());
 }
 
-char *Gpu::unexported_arena() {
-  if (!arena_) {
-    fault_point(Fault::allocate);
-    Allocation arena = with_exports(
-        [](Exports &exports) { return exports.allocate(arena_bytes, MemoryKind::coherent); });
-    const std::vector<char> zeros(sizeof(ArenaControl));
-    arena.copy(zeros.data(), arena.get(), zeros.size());
-    arena_ = std::move(arena);
-  }
-  return arena_->get();
-}
-
-char *Gpu::arena() {
-  if (self_.page().arena == 0) {
-    const Location location = device_->runtime().locate(unexported_arena());
-    const auto slot = acquire_export(location, Exports::Term::own);
-    if (!slot) {
-      throw DeviceError("the arena cannot be exported");
-    }
-    self_.page().arena = *slot + 1;
-  }
-  return unexported_arena();
-}
-
-char *Gpu::pinned_window(const Peer &peer) {
+ExportSlot Gpu::export_segment(const Slab::Block &block) {
   const std::lock_guard lock(mutex_);
-  char *&window = link(peer).window;
+  if (const auto known = segment_slots_.find(block.segment.get()); known != segment_slots_.end()) {
+    return known->second;
+  }
+  const Announcement announcement{*this};
+  const auto slot = exports_.acquire(block.segment->location(), Exports::Term::own);
+  if (!slot) {
+    throw DeviceError("this GPU's memory cannot be exported");
+  }
+  return segment_slots_[block.segment.get()] = *slot;
+}
+
+char *Gpu::pinned_window(const Peer &peer, unsigned index) {
+  const std::lock_guard lock(mutex_);
+  char *&window = link(peer).windows.at(index);
   if (window == nullptr) {
     fault_point(Fault::pin);
-    window = device_->pin(peer.window(), Peer::pinned_bytes);
+    window = device_->pin(peer.window(index), Peer::window_bytes);
   }
   return window;
 }

@@ -1,4 +1,4 @@
-// All that this process holds on its GPU: kernels, exports, mappings of peers, and the arena.
+// All that this process holds on its GPU: kernels, exports, mappings of peers, and the slab.
 // Thread-safe.
 #pragma once
 
@@ -16,11 +16,6 @@ namespace gpuccl {
 
 class Gpu : public std::enable_shared_from_this<Gpu> {
 public:
-  /// Follows the ArenaControl.
-  static constexpr size_t arena_data_bytes = size_t{48} << 20;
-  /// With the executor's Mailroom and lines, which follow the data.
-  static constexpr size_t arena_bytes = size_t{56} << 20;
-
   /// `launches` outlives a reset, so that tickets go on growing.
   Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
       std::atomic<uint64_t> &launches);
@@ -58,17 +53,12 @@ public:
   void forget(const Peer &peer);
   void note_sharer(const Peer &peer);
 
-  /// Allocated and exported at first use. Needs the lease.
-  char *arena();
-  /// The same, for when no peer needs to map it.
-  char *unexported_arena();
-  /// For the arena and the window: the era of the generations in its Mailroom and lines, if they
-  /// have ever been cleared. Needs the lease.
-  std::array<std::optional<uint64_t>, 2> &mailroom_eras() { return mailroom_eras_; }
-  /// Above every generation in the arena. Needs the lease.
-  uint64_t &arena_epoch() { return arena_epoch_; }
-  /// Where kernels reach the peer's host window.
-  char *pinned_window(const Peer &peer);
+  Slab &slab() { return slab_; }
+  /// Where peers find that block's segment. It is exported at first need, and for good.
+  ExportSlot export_segment(const Slab::Block &block);
+
+  /// Where kernels reach that host window of the peer's.
+  char *pinned_window(const Peer &peer, unsigned index);
 
   /// For host copies of device buffers.
   Pool &pinned_pool() { return pinned_pool_; }
@@ -81,14 +71,19 @@ public:
   /// Throws if they did not load. They are loaded with the Gpu, as that waits for running ones.
   void require_kernels() const;
   /// Returns a ticket for Peer::finished().
-  template <class Work>
-  uint64_t launch(Queue queue, Reduction reduction, const Work &work, bool writes_locally = false) {
+  uint64_t launch(Queue queue, Reduction reduction, const Batch &batch, bool writes_locally) {
     const std::lock_guard lock(mutex_);
-    fault_point(Fault::launch);
-    const auto index = static_cast<unsigned>(queue);
-    const uint64_t ticket = ++launches_ * queues + index;
-    device_->launch(reduction, work, {tickets_ + index, ticket, writes_locally});
-    return ticket;
+    const Completion completion = next_completion(queue, writes_locally);
+    device_->launch(reduction, batch, completion);
+    return completion.ticket;
+  }
+  /// `stalled` is as in a Completion.
+  uint64_t launch(Queue queue, const stream::Program &program, uint64_t *stalled) {
+    const std::lock_guard lock(mutex_);
+    Completion completion = next_completion(queue, false);
+    completion.stalled = stalled;
+    device_->launch(program, completion);
+    return completion.ticket;
   }
   [[nodiscard]] const Peer &self() const { return self_; }
 
@@ -108,7 +103,7 @@ private:
   struct Link {
     std::shared_ptr<const Peer> peer;
     Imports imports;
-    char *window = nullptr;
+    std::array<char *, Peer::windows> windows{};
     uint16_t probed_generation = 0;
     bool reached = false;
   };
@@ -121,6 +116,11 @@ private:
   };
 
   Link &link(const Peer &peer);
+  Completion next_completion(Queue queue, bool writes_locally) {
+    fault_point(Fault::launch);
+    const auto index = static_cast<unsigned>(queue);
+    return {tickets_ + index, ++launches_ * queues + index, writes_locally};
+  }
 
   std::shared_ptr<Device> device_;
   Pool pinned_pool_{device_};
@@ -131,9 +131,8 @@ private:
   Peer &self_;
   uint16_t generation_;
   std::mutex mutex_;
-  std::optional<Allocation> arena_;
-  uint64_t arena_epoch_ = first_generation;
-  std::array<std::optional<uint64_t>, 2> mailroom_eras_;
+  Slab slab_;
+  std::unordered_map<const Allocation *, ExportSlot> segment_slots_;
   struct Table {
     uint64_t id;
     size_t bytes;

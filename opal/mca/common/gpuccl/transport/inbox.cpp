@@ -1,42 +1,54 @@
 #include "transport/inbox.hpp"
 
-#include "device/faults.hpp"
-
 namespace gpuccl {
 
-Inbox::Inbox(Station &station, Device &device, Stream own, size_t bytes, bool on_device)
-    : station_(station), device_(device) {
-  if (on_device) {
-    shared_ = gpu().allocate_shared(bytes, MemoryKind::coherent);
-    device.streams().clear(own, data(), bytes);
-    device.streams().wait(own);
-  } else {
-    fault_point(Fault::pin);
-    segments_.push_back(
-        std::make_unique<PinnedSegment>(device, "gpuccl-inbox", round_up(bytes, page_bytes)));
-  }
-}
-
-Gpu &Inbox::gpu() const {
-  Gpu *const gpu = station_.gpu_for(device_.place());
-  if (gpu == nullptr || &gpu->device() != &device_) {
+Gpu &gpu_of(Station &station, const Device &device) {
+  Gpu *const gpu = station.gpu_for(device.place());
+  if (gpu == nullptr || &gpu->device() != &device) {
     throw DeviceError("the GPU has been reset");
   }
   return *gpu;
 }
 
-Inbox::Address Inbox::address() const {
-  return shared_ ? Address{gpu().self().address(), shared_->slot}
-                 : Address{segments_.front()->segment().address(), 0};
+Slab::Handle upload(Gpu &gpu, const void *data, size_t bytes) {
+  Slab::Handle block = gpu.slab().take(bytes);
+  block->segment->copy(data, block->data(), bytes);
+  return block;
+}
+
+Inbox::Inbox(Station &station, Device &device, size_t bytes, bool on_device, unsigned peers)
+    : station_(station), device_(device) {
+  if (!on_device) {
+    fault_point(Fault::pin);
+    segments_.push_back(
+        std::make_unique<PinnedSegment>(device, "gpuccl-inbox", round_up(bytes, page_bytes)));
+    address_.segment = segments_.front()->segment().address();
+    return;
+  }
+  Gpu &gpu = gpu_of(station, device);
+  block_ = gpu.slab().take(bytes);
+  const ExportSlot slot = peers > 0 ? gpu.export_segment(*block_) : 0;
+  device.copy_engine().clear(data(), bytes);
+  device.copy_engine().wait();
+  address_ = {gpu.self().address(), static_cast<uint32_t>(block_->offset), slot,
+              gpu.slab().lend(block_, peers)};
 }
 
 char *Inbox::map(const Address &other) {
-  if (!shared_) {
+  if (!block_) {
     return segments_.emplace_back(std::make_unique<PinnedSegment>(device_, other.segment))
         ->for_kernels();
   }
-  return mappings_.emplace_back(gpu().acquire_import(*station_.connect(other.segment), other.slot))
-      .get();
+  Gpu &gpu = gpu_of(station_, device_);
+  return mappings_.emplace_back(gpu.acquire_import(*station_.connect(other.segment), other.slot))
+             .get() +
+         other.offset;
+}
+
+std::shared_ptr<void> borrow(Station &station, const Inbox::Address &address) {
+  return {nullptr, [peer = station.connect(address.segment), loan = address.loan](void *) {
+            --peer->page().loans.at(loan);
+          }};
 }
 
 } // namespace gpuccl

@@ -1,4 +1,4 @@
-// Memory that other processes' stream kernels write to, and this process's mappings of theirs.
+// Memory that other processes' kernels write to, and this process's mappings of theirs.
 #pragma once
 
 #include "transport/station.hpp"
@@ -24,6 +24,8 @@ public:
   }
 
   [[nodiscard]] const SharedSegment &segment() const { return *segment_; }
+  /// Keeps it for the host, once it is no longer pinned.
+  [[nodiscard]] std::shared_ptr<void> share() const { return segment_; }
   [[nodiscard]] char *for_kernels() const { return for_kernels_; }
 
 private:
@@ -32,34 +34,46 @@ private:
   char *for_kernels_ = device_.pin(segment_->data(), segment_->address().bytes);
 };
 
+/// The process's Gpu, which must still be that device's.
+Gpu &gpu_of(Station &station, const Device &device);
+
+/// A block of the slab, with a copy of those bytes.
+Slab::Handle upload(Gpu &gpu, const void *data, size_t bytes);
+
 class Inbox {
 public:
   struct Address {
     /// Its owner's page if it is on the device, and otherwise itself.
     SegmentAddress segment;
+    uint32_t offset;
     ExportSlot slot;
+    uint16_t loan;
   };
 
-  /// Of zeros. `own` is a stream that none of the program's work is in.
-  Inbox(Station &station, Device &device, Stream own, size_t bytes, bool on_device);
+  /// Of zeros. Each of the `peers` must be given its address.
+  Inbox(Station &station, Device &device, size_t bytes, bool on_device, unsigned peers);
 
   /// These addresses are for kernels.
   [[nodiscard]] char *data() const {
-    return shared_ ? shared_->memory.get() : segments_.front()->for_kernels();
+    return block_ ? block_->data() : segments_.front()->for_kernels();
   }
   /// Another process's, of the same kind.
   char *map(const Address &other);
-  [[nodiscard]] Address address() const;
+
+  [[nodiscard]] const Address &address() const { return address_; }
 
 private:
-  [[nodiscard]] Gpu &gpu() const;
-
   Station &station_;
   Device &device_;
-  std::shared_ptr<const Gpu::Shared> shared_;
+  Address address_{};
+  Slab::Handle block_;
   std::vector<Mapping> mappings_;
   /// Its own is first.
   std::vector<std::unique_ptr<PinnedSegment>> segments_;
 };
+
+/// A peer's inbox on the device is not used again until the result is dropped, which must be after
+/// this process's last write to it.
+std::shared_ptr<void> borrow(Station &station, const Inbox::Address &address);
 
 } // namespace gpuccl

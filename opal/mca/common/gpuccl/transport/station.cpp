@@ -103,6 +103,18 @@ Gpu *Station::gpu_for(const Location &location) {
   return gpu_->device().holds(location) ? gpu_.get() : nullptr;
 }
 
+std::shared_ptr<const unsigned> Station::take_window() {
+  const std::lock_guard lock(mutex_);
+  for (unsigned index = 0; index < Peer::windows; ++index) {
+    if (windows_.at(index).expired()) {
+      auto taken = std::make_shared<const unsigned>(index);
+      windows_.at(index) = taken;
+      return taken;
+    }
+  }
+  return nullptr;
+}
+
 std::shared_ptr<Device> Station::device() {
   const std::lock_guard lock(mutex_);
   return gpu_ != nullptr ? gpu_->shared_device() : nullptr;

@@ -1,7 +1,6 @@
 // This process's end of the transports within a node. All communicators share it. Thread-safe.
 #pragma once
 
-#include "memory/lease.hpp"
 #include "transport/gpu.hpp"
 
 #include <map>
@@ -28,7 +27,9 @@ public:
   std::shared_ptr<Device> device();
 
   [[nodiscard]] uint64_t launches() const { return launches_ - first_generation; }
-  Lease &lease() { return lease_; }
+  /// The index of one of this process's windows, which is free again once the result is dropped.
+  /// Null if all are in use.
+  std::shared_ptr<const unsigned> take_window();
 
 private:
   struct Connected {
@@ -47,7 +48,7 @@ private:
   std::shared_ptr<Peer> self_;
   /// By process, file and place in it.
   std::map<std::array<uint64_t, 3>, Connected> peers_;
-  Lease lease_;
+  std::array<std::weak_ptr<const unsigned>, Peer::windows> windows_;
   std::atomic<uint64_t> launches_ = first_generation;
   /// Held while the GPU is swept or replaced.
   std::mutex sweep_mutex_;

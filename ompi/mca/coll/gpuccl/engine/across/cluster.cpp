@@ -36,7 +36,7 @@ bool Cluster::agrees(const Envelope &mine, const Envelope &theirs) {
     const Error error = rank < theirs.source
                             ? disagreement(rank, mine.signature, theirs.source, theirs.signature)
                             : disagreement(theirs.source, theirs.signature, rank, mine.signature);
-    fail(error);
+    failure_->set(error);
   }
   return same;
 }
@@ -51,22 +51,22 @@ void Cluster::hear(const Envelope &envelope, net::Bytes body) {
   using Purpose = Envelope::Purpose;
   if (envelope.purpose == Purpose::failure) {
     const Error error(static_cast<gpuccl_error>(envelope.index), {body.begin(), body.end()});
-    return fail(error);
+    return failure_->set(error);
   }
   if (const auto found = conversations_.find(envelope.call); found != conversations_.end()) {
-    if (agrees(found->second->envelope(), envelope) && !failure_) {
+    if (agrees(found->second->envelope(), envelope) && !has_failed()) {
       members_[envelope.source].unread_bytes = 0;
       found->second->hear(envelope, body);
     }
   } else if (last_ && last_->call == envelope.call) {
     agrees(*last_, envelope);
-  } else if (envelope.purpose <= Purpose::knock && !failure_) {
+  } else if (envelope.purpose <= Purpose::knock && !has_failed()) {
     early_.emplace(envelope.call, std::pair(envelope, std::vector(body.begin(), body.end())));
   }
   if (envelope.purpose != Purpose::question) {
     return;
   }
-  if (failure_) {
+  if (has_failed()) {
     tell_failure(envelope.source);
   } else if (envelope.call.key == 0 && has_finished(envelope.call)) {
     Envelope answer = envelope;
@@ -93,13 +93,16 @@ void Cluster::lose(int other, std::string_view transport_name, const std::string
                     name_of_rank(process.host, nullptr, other, world_rank_of(other)) +
                         " is lost (" + std::string(transport_name) + ": " + status + ")");
   members_[other].told = false;
-  fail(error);
+  failure_->set(error);
 }
 
 void Cluster::check_transports() {
-  if (std::exchange(losses_seen_, process.network.losses()) == process.network.losses()) {
+  const size_t losses = process.network.losses();
+  if (losses_seen_ == losses) {
     return;
   }
+  const Network::Lock lock(process.network);
+  losses_seen_ = losses;
   for (int other = 0; other < ranks(); ++other) {
     const net::Kind kind = way_to(other).kind();
     if (const std::string *status = process.network.loss_of(kind, world_rank_of(other))) {
@@ -109,6 +112,7 @@ void Cluster::check_transports() {
 }
 
 void Cluster::check_processes() {
+  const Network::Lock lock(process.network);
   for (const auto &[other, page] : in_sight) {
     if (way_to(other).kind() == net::Kind::pml && !page.on_offer()) {
       lose(other, is_mate(other) ? "shm" : "pml", process_ended);
@@ -116,24 +120,17 @@ void Cluster::check_processes() {
   }
 }
 
-void Cluster::fail(const Error &error) {
-  const auto lock = process.network.lock();
-  if (!failure_) {
-    failure_ = error;
-    failed_ = true;
-    early_.clear();
-  }
-}
-
 void Cluster::tell_failure(int other) {
   Envelope envelope{};
   envelope.purpose = Envelope::Purpose::failure;
-  envelope.index = failure_->elsewhere().kind();
-  const std::string_view text = failure_->what();
+  envelope.index = failure().elsewhere().kind();
+  const std::string_view text = failure().what();
   notify(other, envelope, text.substr(0, way_to(other).note_bytes()));
 }
 
 void Cluster::spread_failure() {
+  const Network::Lock lock(process.network);
+  early_.clear();
   for (int other = 0; !spread_ && other < ranks(); ++other) {
     if (members_[other].told && other != rank) {
       tell_failure(other);

@@ -1,8 +1,10 @@
 // A communicator whose ranks are on several nodes, and have met. It knows the way to each rank,
-// hands notes to their calls, and once it has failed, stays so. Needs the network's lock.
+// and hands notes to their calls. What changes it needs the network's lock, unless it says
+// otherwise.
 #pragma once
 
 #include "engine/across/envelope.hpp"
+#include "engine/failure.hpp"
 #include "engine/process.hpp"
 
 namespace gpuccl {
@@ -20,9 +22,9 @@ public:
   };
 
   Cluster(Process &process, uint64_t id, int rank, std::vector<Member> members,
-          std::shared_ptr<Planning> planning)
+          std::shared_ptr<Planning> planning, std::shared_ptr<Failure> failure)
       : process(process), id(id), rank(rank), planning(std::move(planning)),
-        members_(std::move(members)) {}
+        members_(std::move(members)), failure_(std::move(failure)) {}
 
   [[nodiscard]] int ranks() const { return static_cast<int>(members_.size()); }
   [[nodiscard]] bool is_mate(int other) const {
@@ -50,14 +52,12 @@ public:
   void enter(Conversation &conversation);
   void leave(const Conversation &conversation);
 
-  /// Fails if its transports have lost any rank.
+  /// The rest take the lock themselves. This fails if its transports have lost any rank.
   void check_transports();
   /// Open MPI says nothing of a dead process on the same host, but that is easy to see.
   void check_processes();
-  /// The first failure stays. The caller of these two need not hold the lock.
-  void fail(const Error &error);
-  [[nodiscard]] bool has_failed() const { return failed_; }
-  [[nodiscard]] const Error &failure() const { return *failure_; }
+  [[nodiscard]] bool has_failed() const { return failure_->get() != nullptr; }
+  [[nodiscard]] const Error &failure() const { return *failure_->get(); }
   /// Tells the ranks that this one has dealt with. Others hear when they ask.
   void spread_failure();
 
@@ -71,6 +71,14 @@ public:
   /// Only the thread in a blocking call changes this, and needs no lock.
   std::atomic<uint32_t> blocking_calls = 0;
 
+  /// Large plain calls take turns on the node's connections, in the order that rank 0 gives them.
+  struct {
+    /// Held by whoever advances a plain call.
+    std::mutex mutex;
+    uint64_t given = 0;
+    uint64_t current = 0;
+  } turns;
+
 private:
   void lose(int other, std::string_view transport_name, const std::string &status);
   void tell_failure(int other);
@@ -82,10 +90,9 @@ private:
   std::multimap<CallId, std::pair<Envelope, std::vector<char>>> early_;
   /// A rank that only sends may be done with a call before it hears that others were in another.
   std::optional<Envelope> last_;
-  std::optional<Error> failure_;
-  std::atomic<bool> failed_ = false;
+  std::shared_ptr<Failure> failure_;
   bool spread_ = false;
-  size_t losses_seen_ = 0;
+  std::atomic<size_t> losses_seen_ = 0;
 };
 
 } // namespace gpuccl

@@ -21,7 +21,13 @@ Conversation::Conversation(Cluster &cluster, CallId call, Signature signature, i
   envelope_.signature = signature;
   envelope_.root = root;
   flights_.reserve(flights_before_pruning_);
+  const auto held = lock();
   cluster.enter(*this);
+}
+
+Conversation::~Conversation() {
+  const auto held = lock();
+  cluster_.leave(*this);
 }
 
 void Conversation::next_phase(bool with_notes) {
@@ -50,6 +56,7 @@ net::FlightHandle Conversation::watch(int rank, net::FlightHandle flight) {
 }
 
 bool Conversation::quiet() {
+  const auto held = lock();
   activity_ += std::erase_if(flights_, [](const auto &entry) { return entry.second->done; });
   return flights_.empty();
 }
@@ -99,6 +106,7 @@ net::FlightHandle Conversation::receive_note(int rank, uint32_t stream, uint32_t
 }
 
 net::FlightHandle Conversation::send(int rank, uint32_t stream, uint32_t index, net::Span span) {
+  const auto held = lock();
   if (goes_as_note(rank, span.bytes)) {
     return send_note(rank, stream, index, span.bytes, {span.data, span.bytes});
   }
@@ -109,6 +117,7 @@ net::FlightHandle Conversation::send(int rank, uint32_t stream, uint32_t index, 
 }
 
 net::FlightHandle Conversation::receive(int rank, uint32_t stream, uint32_t index, net::Span span) {
+  const auto held = lock();
   if (goes_as_note(rank, span.bytes)) {
     return receive_note(rank, stream, index, std::move(span));
   }
@@ -118,14 +127,17 @@ net::FlightHandle Conversation::receive(int rank, uint32_t stream, uint32_t inde
 }
 
 net::FlightHandle Conversation::flush(int rank, net::Span span) {
+  const auto held = lock();
   return watch(rank, cluster_.way_to(rank).flush(cluster_.world_rank_of(rank), std::move(span)));
 }
 
 void Conversation::announce(int rank, uint32_t stream, size_t length, net::Bytes data) {
+  const auto held = lock();
   send_note(rank, stream, 0, length, data);
 }
 
 net::FlightHandle Conversation::expect(int rank, uint32_t stream, net::Span room) {
+  const auto held = lock();
   return receive_note(rank, stream, 0, std::move(room));
 }
 
@@ -156,6 +168,7 @@ void Conversation::hear(const Envelope &envelope, net::Bytes body) {
 }
 
 void Conversation::ask_around(std::span<const int> others) {
+  const auto held = lock();
   quiet();
   std::set<int> awaited(others.begin(), others.end());
   for (const auto &[rank, flight] : flights_) {
@@ -176,6 +189,7 @@ void Conversation::ask_around(std::span<const int> others) {
 }
 
 std::vector<int> Conversation::culprits() const {
+  const auto held = lock();
   std::set<int> ranks;
   for (const auto &[rank, asked] : asked_) {
     for (const int culprit : asked.answer.value_or(std::vector{rank})) {
@@ -190,6 +204,7 @@ std::vector<int> Conversation::culprits() const {
 }
 
 void Conversation::abandon() {
+  const auto held = lock();
   for (const auto &[key, flight] : std::exchange(expected_, {})) {
     flight->done = true;
   }

@@ -1,5 +1,6 @@
 // The messages of one run of one call. Short ones travel as notes, with the call's signature, and
 // long ones under a tag made from it. So ranks in different calls never take each other's data.
+// Each function takes the network's lock.
 #pragma once
 
 #include "engine/across/cluster.hpp"
@@ -12,7 +13,7 @@ public:
   Conversation(Cluster &cluster, CallId call, Signature signature, int root);
   Conversation(const Conversation &) = delete;
   Conversation &operator=(const Conversation &) = delete;
-  ~Conversation() override { cluster_.leave(*this); }
+  ~Conversation() override;
 
   [[nodiscard]] Cluster &cluster() const { return cluster_; }
   [[nodiscard]] const Envelope &envelope() const { return envelope_; }
@@ -36,7 +37,10 @@ public:
   /// Whether no message is under way.
   bool quiet();
   /// Grows while messages come and go.
-  [[nodiscard]] uint64_t activity() const { return activity_; }
+  [[nodiscard]] uint64_t activity() const {
+    const auto held = lock();
+    return activity_;
+  }
   /// Asks after the ranks that this one waits for, and any `others`.
   void ask_around(std::span<const int> others);
   /// Of those, the ones that have not answered, and the ranks that the rest are held up by.
@@ -45,6 +49,8 @@ public:
   void abandon();
 
 private:
+  [[nodiscard]] Network::Lock lock() const { return Network::Lock(cluster_.process.network); }
+
   using Key = std::tuple<int, uint32_t, uint32_t>;
   struct Asked {
     net::FlightHandle question;

@@ -1,7 +1,6 @@
 #include "engine/across/crossing.hpp"
 
 #include "engine/vigil.hpp"
-#include "schedule/digest.hpp"
 
 namespace gpuccl {
 namespace {
@@ -9,18 +8,24 @@ namespace {
 using namespace std::chrono_literals;
 using Outcome = Call::Outcome;
 
-/// Time for the kernels of this node's other ranks to leave, which may write to this rank's arena.
+/// Time for the news of a failure to leave, before the program can end the process.
 constexpr auto least_draining = 100ms;
 constexpr auto most_draining = 1s;
 
-enum FirstVote : uint64_t { has_device = 1, is_unsuited = 2, is_in_place = 4, is_apart = 8 };
-enum SecondVote : uint64_t { gave_way = 1, lacks_something = 2 };
+enum Ballot : uint64_t {
+  has_device = 1,
+  is_unsuited = 2,
+  is_in_place = 4,
+  is_apart = 8,
+  has_other_calls = 16,
+  has_lost_connections = 32
+};
 
 } // namespace
 
 Outcome Crossing::advance(bool polls_network) {
-  const Network::Turn turn(cluster_.process.network);
-  if (!turn) {
+  const std::unique_lock lock(cluster_.turns.mutex, std::try_to_lock);
+  if (!lock) {
     return Outcome::pending;
   }
   try {
@@ -28,21 +33,21 @@ Outcome Crossing::advance(bool polls_network) {
       cluster_.process.network.poll();
     }
     cluster_.check_transports();
-    if (const std::optional<Error> error = node_.failure()) {
-      cluster_.fail(*error);
-    }
-    for (bool moved = true; moved && !cluster_.has_failed() && outcome_ == Outcome::pending;) {
+
+    for (bool moved = true;
+         moved && communicator_.failure() == nullptr && outcome_ == Outcome::pending;) {
       const Stage last = std::exchange(stage_, step());
       moved = stage_ != last;
     }
   } catch (const std::exception &cause) {
     const auto *error = dynamic_cast<const Error *>(&cause);
-    cluster_.fail(error != nullptr && error->kind() == gpuccl_mismatch
-                      ? *error
-                      : failure_of(call_.collective.host, call_.collective.communicator, cause));
+    communicator_.fail(
+        error != nullptr && error->kind() == gpuccl_mismatch
+            ? *error
+            : failure_of(call_.collective.host, call_.collective.communicator, cause));
   }
   if (cluster_.has_failed() && outcome_ == Outcome::pending && drained()) {
-    call_.error = in_call(call_.collective.call.kind, cluster_.failure());
+    call_.error = communicator_.error_for(call_.collective.call.kind);
     outcome_ = Outcome::failed;
   }
   if (outcome_ != Outcome::pending) {
@@ -58,11 +63,8 @@ Crossing::Stage Crossing::step() {
     if (packer_->bypasses_queue() && !call_.ordered()) {
       return stage_;
     }
-    return itinerary_.large ? Stage::arrive : start_on_host();
-  case Stage::arrive:
-    // While another call has the lease, a vote would only have to be repeated.
-    if (suits_device_run() && !cluster_.process.station.lease().is_free()) {
-      return stage_;
+    if (!itinerary_.large) {
+      return start_on_host();
     }
     vote_.emplace(*conversation_, ballot());
     return Stage::vote;
@@ -71,7 +73,9 @@ Crossing::Stage Crossing::step() {
     const std::optional<uint64_t> votes = vote_->advance();
     return !votes ? stage_ : stage_ == Stage::vote ? decide(*votes) : confirm(*votes);
   }
-  case Stage::lease: return take_lease();
+  case Stage::number: return (turn_ = vote_->advance()) ? Stage::turn : stage_;
+  case Stage::turn: return turn_ == cluster_.turns.current ? Stage::connect : stage_;
+  case Stage::connect: return connect();
   default: outcome_ = advance_run() ? Outcome::done : outcome_; return stage_;
   }
 }
@@ -89,7 +93,7 @@ bool Crossing::suits_device_run() const {
             packer_->even_blocks(side, itinerary_.signature.block_bytes) != nullptr);
   };
   return is_plain(send_side) && is_plain(recv_side) &&
-         ScheduleRun::supports(call_.description.reduction) && (node_.transports & executor) != 0;
+         ScheduleLaunch::supports(call_.description.reduction);
 }
 
 uint64_t Crossing::ballot() const {
@@ -99,7 +103,12 @@ uint64_t Crossing::ballot() const {
   const uint64_t placing = rooted && cluster_.rank != itinerary_.root ? 0
                            : in_place                                 ? uint64_t{is_in_place}
                                                                       : uint64_t{is_apart};
-  return (collective.on_device() ? uint64_t{has_device} : 0) |
+  const Connections *connections = node_.connections.get();
+  const bool lost = connections != nullptr && call_.gpu != nullptr &&
+                    connections->device() != call_.gpu->shared_device();
+  return (communicator_.pending > 0 ? uint64_t{has_other_calls} : 0) |
+         (lost ? uint64_t{has_lost_connections} : 0) |
+         (collective.on_device() ? uint64_t{has_device} : 0) |
          (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
 }
 
@@ -110,46 +119,52 @@ Crossing::Stage Crossing::decide(uint64_t votes) {
   }
   const bool in_place = (votes & is_in_place) != 0;
   if ((votes & is_unsuited) == 0 && in_place != ((votes & is_apart) != 0)) {
-    on_device_ = itinerary_.schedule(cluster_, node_, in_place);
+    on_device_ = itinerary_.schedule(communicator_, in_place);
   }
   if (!on_device_) {
     return start_on_host();
   }
-  planner::Digest id;
-  id.add(cluster_.id, same_bits<uint64_t>(id_), ++attempts_);
-  lease_id_ = id.value() >> 1;
-  return Stage::lease;
+  reconnects_ = (votes & has_lost_connections) != 0;
+  if ((votes & has_other_calls) == 0) {
+    return Stage::connect;
+  }
+  // All ranks have started it, so no call that gets a later turn is held up for good.
+  vote_.emplace(*conversation_, cluster_.rank == 0 ? cluster_.turns.given++ : 0);
+  return Stage::number;
 }
 
-Crossing::Stage Crossing::take_lease() {
-  const Lease::Answer answer = cluster_.process.station.lease().request(*lease_id_);
-  if (answer == Lease::Answer::wait) {
-    return stage_;
+Crossing::Stage Crossing::connect() {
+  if (std::exchange(reconnects_, false)) {
+    node_.connections.reset();
   }
-  uint64_t bits = answer == Lease::Answer::give_way ? uint64_t{gave_way} : 0;
+  if (!node_.connect(communicator_.mpi, *call_.gpu, true)) {
+    return Stage::connect;
+  }
+  const size_t block_bytes = itinerary_.signature.block_bytes;
+  ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
+                    packer_->even_blocks(recv_side, block_bytes), block_bytes};
+  call.place_roots_output(on_device_->program->shape, cluster_.rank);
+  Network &network = cluster_.process.network;
   try {
-    const size_t block_bytes = itinerary_.signature.block_bytes;
-    ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
-                      packer_->even_blocks(recv_side, block_bytes), block_bytes};
-    call.place_roots_output(on_device_->program->shape, cluster_.rank);
-    if (bits == 0) {
-      device_run_.emplace(*conversation_, node_, *call_.gpu, *on_device_->program, call, queue());
-    }
+    device_run_.emplace(*call_.gpu, node_.connections->executor(), *on_device_->program,
+                        network_carriage(*node_.connections), call, [&](size_t bytes) {
+                          return network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
+                        });
   } catch (const DeviceError &error) {
     node_.lose(executor, true, error.what());
-    bits = lacks_something;
   }
-  vote_.emplace(*conversation_, bits);
+  vote_.emplace(*conversation_, device_run_ ? 0 : 1);
   return Stage::confirm;
 }
 
 Crossing::Stage Crossing::confirm(uint64_t votes) {
-  if (votes == 0) {
-    return Stage::run;
+  if (votes != 0) {
+    end_turn();
+    return start_on_host();
   }
-  drop_lease();
-  on_device_.reset();
-  return Stage::arrive;
+  conversation_->next_phase(false);
+  device_run_->start(queue(), &*conversation_);
+  return Stage::run;
 }
 
 Crossing::Stage Crossing::start_on_host() {
@@ -171,7 +186,8 @@ bool Crossing::advance_run() {
     return false;
   }
   if (device_run_) {
-    set_path(on_device_, true, device_run_->transports());
+    set_path(on_device_, true,
+             transports_of(device_run_->launch(), *on_device_->program, *node_.connections));
   } else {
     const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
     const unsigned from_device = by_pieces ? staged : packed;
@@ -190,18 +206,23 @@ void Crossing::set_path(const std::optional<Scheduled> &scheduled, bool on_gpu,
 }
 
 std::optional<Crossing::Standing> Crossing::look_around() {
-  const Network::Turn turn(cluster_.process.network);
-  if (!turn || !conversation_ || cluster_.has_failed()) {
+  const std::unique_lock lock(cluster_.turns.mutex, std::try_to_lock);
+  if (!lock || !conversation_ || cluster_.has_failed()) {
     return {};
   }
   cluster_.check_processes();
-  conversation_->ask_around(device_run_ ? device_run_->awaited_mates() : std::vector<int>());
+  conversation_->ask_around(device_run_ || stage_ == Stage::connect ? on_device_->program->peers
+                                                                    : std::vector<int>());
   return Standing{conversation_->activity(), conversation_->culprits()};
 }
 
 bool Crossing::drained() {
   const auto now = std::chrono::steady_clock::now();
-  if (std::exchange(stage_, Stage::drain) != Stage::drain) {
+  if (const Stage last = std::exchange(stage_, Stage::drain); last != Stage::drain) {
+    if (Messages *messages =
+            last == Stage::connect && node_.connections ? node_.connections->messages() : nullptr) {
+      messages->abandon();
+    }
     failed_at_ = now;
     node_.post_failure(cluster_.failure());
     cluster_.spread_failure();
@@ -217,15 +238,13 @@ bool Crossing::drained() {
   return now - failed_at_ >= (at_rest ? least_draining : most_draining);
 }
 
-void Crossing::drop_lease() {
+void Crossing::end_turn() {
   device_run_.reset();
-  if (lease_id_) {
-    cluster_.process.station.lease().release(*std::exchange(lease_id_, std::nullopt));
-  }
+  cluster_.turns.current += std::exchange(turn_, std::nullopt) ? 1 : 0;
 }
 
 void Crossing::clear() {
-  drop_lease();
+  end_turn();
   exchange_.reset();
   packed_run_.reset();
   vote_.reset();

@@ -3,11 +3,11 @@
 // stock component, and on plain device buffers only, to the GPU's executor.
 #pragma once
 
-#include "engine/across/device_run.hpp"
 #include "engine/across/exchange.hpp"
 #include "engine/across/itinerary.hpp"
 #include "engine/across/packed_run.hpp"
 #include "engine/call.hpp"
+#include "engine/schedule_run.hpp"
 
 #include <chrono>
 
@@ -16,12 +16,12 @@ namespace gpuccl {
 /// One run of a call. Any thread may call, and nothing waits.
 class Crossing {
 public:
-  Crossing(Cluster &cluster, Node &node, const Itinerary &itinerary, Call &call, CallId id)
-      : cluster_(cluster), node_(node), itinerary_(itinerary), call_(call), id_(id) {}
+  Crossing(Communicator &communicator, const Itinerary &itinerary, Call &call, CallId id)
+      : communicator_(communicator), itinerary_(itinerary), call_(call), id_(id) {}
   Crossing(const Crossing &) = delete;
   Crossing &operator=(const Crossing &) = delete;
 
-  /// Sets the call's path or error with its outcome. By then it has given back its lease and
+  /// Sets the call's path or error with its outcome. By then it has given back its turn and
   /// messages.
   Call::Outcome advance(bool polls_network);
 
@@ -29,17 +29,17 @@ public:
     uint64_t activity;
     std::vector<int> awaited;
   };
-  /// For a call that has waited long. Nothing if another thread has the network.
+  /// For a call that has waited long. Nothing if another thread is advancing one.
   std::optional<Standing> look_around();
 
 private:
-  enum class Stage : uint8_t { begin, order, arrive, vote, lease, confirm, run, drain };
+  enum class Stage : uint8_t { begin, order, vote, number, turn, connect, confirm, run, drain };
 
   /// Each returns the next stage, or its own while it has to wait.
   Stage step();
   Stage begin();
   Stage decide(uint64_t votes);
-  Stage take_lease();
+  Stage connect();
   Stage confirm(uint64_t votes);
   Stage start_on_host();
   bool advance_run();
@@ -50,12 +50,14 @@ private:
     return call_.blocking() ? Queue::default_stream : Queue::aside;
   }
   void set_path(const std::optional<Scheduled> &scheduled, bool on_gpu, unsigned transports);
-  void drop_lease();
+
+  void end_turn();
   bool drained();
   void clear();
 
-  Cluster &cluster_;
-  Node &node_;
+  Communicator &communicator_;
+  Cluster &cluster_ = *communicator_.cluster();
+  Node &node_ = communicator_.node;
   const Itinerary &itinerary_;
   Call &call_;
   CallId id_;
@@ -65,10 +67,11 @@ private:
   std::optional<Packer> packer_;
   std::optional<Conversation> conversation_;
   std::optional<Vote> vote_;
-  std::optional<uint64_t> lease_id_;
-  uint64_t attempts_ = 0;
+  /// Nothing if no other call can want the connections.
+  std::optional<uint64_t> turn_;
+  bool reconnects_ = false;
   std::optional<Scheduled> on_device_;
-  std::optional<DeviceRun> device_run_;
+  std::optional<ScheduleRun> device_run_;
   std::optional<PackedRun> packed_run_;
   std::optional<Exchange> exchange_;
   std::chrono::steady_clock::time_point failed_at_;

@@ -8,6 +8,9 @@ namespace gpuccl {
 
 /// Names one run of one call, alike on all ranks.
 struct CallId {
+  /// A key that no call has.
+  static constexpr uint32_t on_stream = INT32_MAX;
+
   /// Zero for blocking calls, and otherwise the call's tag.
   uint32_t key = 0;
   /// Counts the blocking calls, or a persistent call's starts.

@@ -1,5 +1,5 @@
 // Sends every block straight to its target, with no schedule: for blocks that are uneven or in
-// pieces, and for calls that have no lease. A block opens with a note of its length, and a long one
+// pieces, and for small calls. A block opens with a note of its length, and a long one
 // follows in pieces that are packed, sent and unpacked side by side.
 #pragma once
 

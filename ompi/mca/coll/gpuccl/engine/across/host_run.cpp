@@ -8,33 +8,47 @@ Carriage network_carriage(size_t element_bytes) {
   // A message takes its host microseconds, so it is longer than within a node.
   return {.slice_bytes = 512 << 10,
           .inbox_bytes = 2 << 20,
-          .by_network = true,
+
           .element_bytes = static_cast<uint32_t>(element_bytes)};
+}
+
+Carriage network_carriage(const Connections &connections) {
+  Carriage carriage = network_carriage(1);
+  carriage.medium = connections.has(Medium::device) ? Medium::device : Medium::host;
+  return carriage;
+}
+
+unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,
+                       const Connections &connections) {
+  const bool direct = launch.boxes != nullptr && launch.boxes->device() != nullptr;
+  const unsigned to_mates = connections.has(Medium::device) && !launch.proxies_mates ? arena : shm;
+  return (direct ? unsigned{gpudirect} : 0) | (program.peers.empty() ? 0 : to_mates);
 }
 
 HostRun::HostRun(Conversation &conversation, const ScheduleProgram &program,
                  const ScheduleCall &call)
-    : execution_(plan_execution(program, network_carriage(facts_of(call.reduction).element_bytes),
-                                {{}, call.input, call.output, call.block_bytes})) {
+    : execution_(
+          plan_execution(program, network_carriage(facts_of(call.reduction).element_bytes), call)) {
   conversation.next_phase();
   Pool &pool = conversation.cluster().process.host_pool;
   const size_t box_bytes = size_t{execution_.lanes} * execution_.slots * execution_.slot_bytes;
   const size_t scratch_bytes =
       size_t{scratch_sets} * execution_.scratch_chunks * execution_.slice_bytes;
-  room_ = pool.take(sizeof(Mailroom));
+  state_ = pool.take(sizeof(ExecutorState) + sizeof(ProxySignals));
   boxes_ = pool.take(2 * box_bytes + scratch_bytes);
 
-  auto &room = *reinterpret_cast<Mailroom *>(room_->data());
-  std::fill_n(room.signals, execution_.lanes, Signals{});
-  std::fill_n(room.stand_ins, execution_.lanes, Signals{});
-  std::fill_n(room.states, execution_.lanes, LaneState{});
-  execution_.device_room = execution_.inbox_room = execution_.proxy_room = &room;
+  execution_.state = reinterpret_cast<ExecutorState *>(state_->data());
+  execution_.proxy_signals = reinterpret_cast<ProxySignals *>(execution_.state + 1);
+  std::fill_n(execution_.state->lanes, execution_.lanes, LaneState{});
+  std::fill_n(execution_.proxy_signals->to_proxy, execution_.lanes, Signals{});
+  std::fill_n(execution_.proxy_signals->from_proxy, execution_.lanes, Signals{});
+  execution_.outboxes = boxes_->data();
+  execution_.proxy_inboxes = boxes_->data() + box_bytes;
   execution_.scratch = boxes_->data() + 2 * box_bytes;
   execution_.table = program.table.data();
-  execution_.reduction = call.reduction;
+
   execution_.patience = 1;
-  hand_lanes_to(proxy_.emplace(conversation, execution_, room), program, execution_,
-                {boxes_->data(), 2 * box_bytes, boxes_});
+  hand_lanes_to(proxy_.emplace(conversation, execution_, 0, boxes_), program, execution_);
 }
 
 // One lane's progress may let another go on.

@@ -1,15 +1,20 @@
 // Runs a schedule across nodes on host memory: the executor in this thread, with every peer behind
-// a proxy. It shares nothing with other calls, so it needs no lease and no vote.
+// a proxy. It shares nothing with other calls, so it needs no turn and no vote.
 #pragma once
 
 #include "device/cpu/cpu_executor.hpp"
 #include "engine/across/conversation.hpp"
-#include "engine/schedule_run.hpp"
+#include "engine/connections.hpp"
 
 namespace gpuccl {
 
 /// How messages are cut between nodes, whichever executor runs.
 Carriage network_carriage(size_t element_bytes);
+/// For the GPU's.
+Carriage network_carriage(const Connections &connections);
+/// Those that such a launch uses, but for the network's.
+unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,
+                       const Connections &connections);
 
 class HostRun {
 public:
@@ -23,7 +28,7 @@ public:
 
 private:
   Execution execution_;
-  std::shared_ptr<PoolBlock> room_;
+  std::shared_ptr<PoolBlock> state_;
   std::shared_ptr<PoolBlock> boxes_;
   std::optional<net::LaneProxy> proxy_;
   cpu::HostLanes lanes_{execution_};

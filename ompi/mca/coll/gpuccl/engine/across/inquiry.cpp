@@ -2,16 +2,8 @@
 
 namespace gpuccl {
 
-Inquiry::~Inquiry() {
-  const auto lock = cluster_.process.network.lock();
-  conversation_.reset();
-}
-
 std::vector<int> Inquiry::look_around() {
-  const Network::Turn turn(cluster_.process.network);
-  if (!turn) {
-    return {};
-  }
+
   if (!conversation_) {
     conversation_.emplace(cluster_, CallId{0, cluster_.blocking_calls}, itinerary_.signature,
                           itinerary_.root);

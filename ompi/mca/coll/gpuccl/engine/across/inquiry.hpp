@@ -14,7 +14,6 @@ public:
       : cluster_(cluster), itinerary_(itinerary) {}
   Inquiry(const Inquiry &) = delete;
   Inquiry &operator=(const Inquiry &) = delete;
-  ~Inquiry();
 
   /// The ranks that are missing. Throws the cluster's failure, if it has one.
   std::vector<int> look_around();

@@ -20,10 +20,12 @@ void pad(Itinerary &itinerary, const Description &description) {
 
 } // namespace
 
-std::optional<Scheduled> Itinerary::schedule(const Cluster &cluster, const Node &node,
+std::optional<Scheduled> Itinerary::schedule(const Communicator &communicator,
                                              bool in_place) const {
-  const Planning::Request request{
-      kind, signature.reduction(), signature.block_bytes, root, in_place, false};
+  const Cluster &cluster = *communicator.cluster();
+  const Node &node = communicator.node;
+  const Planning::Request request{kind, signature.reduction(), signature.block_bytes, root,
+                                  in_place};
   Settings settings = node.settings;
   settings.protocol.reset();
   settings.reproducible = false; // Only exact reductions come here with that.
@@ -35,39 +37,38 @@ std::optional<Scheduled> Itinerary::schedule(const Cluster &cluster, const Node 
     forced = Algorithm::automatic;
     found = cluster.planning->choose(request, settings);
   }
-  try {
-    if (found) {
-      static_cast<void>(ScheduleLayout(
-          found->program->shape, network_carriage(facts_of(request.reduction).element_bytes), 1));
-    }
-    return found;
-  } catch (const DeviceError &) {
-    return {};
-  }
+  const Carriage carriage = network_carriage(facts_of(request.reduction).element_bytes);
+  return found && ScheduleLayout::fits(found->program->shape, carriage) ? found : std::nullopt;
 }
 
-std::optional<Itinerary> Itinerary::of(const Cluster &cluster, const Node &node,
-                                       const Collective &collective, const Description &description,
-                                       bool needs_order) {
+std::optional<Itinerary> Itinerary::of(const Communicator &communicator,
+                                       const Collective &collective,
+                                       const Description &description) {
   const gpuccl_kind given = collective.call.kind;
   Itinerary itinerary{description.signature, given, collective.call.root};
   if (given == gpuccl_allgatherv || given == gpuccl_reduce_scatter) {
     pad(itinerary, description);
   }
   if (planner::has_schedules(itinerary.kind)) {
-    const size_t blocks = planner::has_block_for_each_rank(itinerary.kind) ? cluster.ranks() : 1;
+    const size_t blocks =
+        planner::has_block_for_each_rank(itinerary.kind) ? communicator.mpi.size : 1;
     itinerary.large = cost::vote_pays(itinerary.kind, itinerary.signature.block_bytes, blocks);
-    // A large sum of narrow floats rounds at each hop, as it does in a schedule within a node.
-    if (needs_order && (!itinerary.large || node.settings.reproducible ||
-                        !ScheduleRun::supports(description.reduction))) {
+    // A schedule rounds narrow floats at each hop, which the manual allows only for large calls.
+    const bool rounds_too_often =
+        !itinerary.large && collective.facts.element_bytes < sizeof(float);
+    if ((communicator.node.settings.reproducible && collective.depends_on_order()) ||
+        (!collective.facts.pairwise &&
+         (rounds_too_often || !ScheduleLaunch::supports(description.reduction)))) {
+      communicator.node.warn_of_unused(given, communicator.mpi.rank);
       return {};
     }
-    itinerary.on_host = itinerary.schedule(cluster, node, PackedRun::works_in_place(collective));
+    itinerary.on_host = itinerary.schedule(communicator, PackedRun::works_in_place(collective));
   }
   if (!itinerary.on_host && (reduces(given) || given == gpuccl_bcast)) {
     return {};
   }
-  itinerary.large &= itinerary.on_host.has_value();
+  itinerary.scheduled = itinerary.on_host.has_value();
+  itinerary.large &= itinerary.scheduled;
   if (itinerary.on_host && itinerary.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
     itinerary.on_host.reset();
   }

@@ -3,19 +3,19 @@
 #pragma once
 
 #include "engine/across/cluster.hpp"
+#include "engine/communicator.hpp"
 #include "engine/description.hpp"
 #include "engine/node.hpp"
 
 namespace gpuccl {
 
 struct Itinerary {
-  /// Nothing if the call must be staged. `needs_order` is as for the stock component.
-  static std::optional<Itinerary> of(const Cluster &cluster, const Node &node,
-                                     const Collective &collective, const Description &description,
-                                     bool needs_order);
+  /// Nothing if the call must be staged.
+  static std::optional<Itinerary> of(const Communicator &communicator, const Collective &collective,
+                                     const Description &description);
 
   /// Nothing if no algorithm has one that the executor can hold.
-  [[nodiscard]] std::optional<Scheduled> schedule(const Cluster &cluster, const Node &node,
+  [[nodiscard]] std::optional<Scheduled> schedule(const Communicator &communicator,
                                                   bool in_place) const;
 
   /// With the blocks' size as they are padded, which makes an even collective of some uneven ones.
@@ -25,7 +25,9 @@ struct Itinerary {
   int root;
   /// For the host's executor. Nothing if the blocks go straight to their targets.
   std::optional<Scheduled> on_host{};
-  /// The ranks first vote on where their buffers are.
+  /// There is a schedule for the GPU's executor, if that has the reduction.
+  bool scheduled = false;
+  /// A plain call first votes on where the buffers are, and its messages may be in device memory.
   bool large = false;
 };
 

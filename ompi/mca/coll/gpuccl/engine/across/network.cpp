@@ -15,14 +15,41 @@ bool Network::has_rdma_device() {
 }
 
 // Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
-bool Network::wants_gpudirect(net::Kind kind, const Device &device) const {
-  return !staged_.contains(kind) &&
-         settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device() &&
-                                      device.facts().coherent);
+std::shared_ptr<PoolBlock> Network::direct_memory(net::Transport &transport, Gpu &gpu,
+                                                  size_t bytes) {
+  if (const Lock lock(*this); staged_.contains(transport.kind()) ||
+                              !may_go_direct(transport.kind()) ||
+                              !settings_.gpudirect.value_or(gpu.device().facts().coherent)) {
+    return nullptr;
+  }
+  std::string why = "injected fault: register";
+  std::shared_ptr<PoolBlock> block;
+  try {
+    block = gpu.slot_pool(true).take(bytes);
+  } catch (const DeviceError &error) {
+    why = error.what();
+  }
+  const Lock lock(*this);
+  if (block == nullptr || fault_strikes(Fault::enrol) || !transport.enrol(*block, why)) {
+    process_.warn("Messages between nodes pass through host memory", why);
+    staged_.insert(transport.kind());
+    return nullptr;
+  }
+  return block;
+}
+
+void Network::warm_up(net::Transport &transport, Gpu &gpu) {
+  if (may_go_direct(transport.kind())) {
+    const std::shared_ptr<PoolBlock> block = gpu.slot_pool(true).take(device_page_bytes);
+    const Lock lock(*this);
+    transport.warm_up(*block);
+  }
 }
 
 net::Transport &Network::open(net::Kind kind) {
+  const std::lock_guard opening(opening_mutex_);
   if (pml_ == nullptr) {
+    const Lock lock(*this);
     pml_ = std::make_unique<PmlTransport>(process_.host, *this,
                                           [this](net::Kind of, int peer, net::Bytes card) {
                                             plugins_.at(static_cast<size_t>(of))->meet(peer, card);
@@ -40,17 +67,19 @@ net::Transport &Network::open(net::Kind kind) {
     net::Options options = settings_.options;
     options.rank = process_.host.local_rank;
     options.has_rdma_device = has_rdma_device();
-    options.host_only = process_.host_only || !settings_.gpudirect.value_or(has_rdma_device());
+    options.host_only = !may_go_direct(kind);
     if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
       options.near_devices = process_.near_nics().names;
     }
-    plugin.reset(entry(*this, options));
+    net::Transport *const opened = entry(*this, options); // It may call the GPU's runtime.
+    const Lock lock(*this);
+    plugin.reset(opened);
   }
   return *plugin;
 }
 
 void Network::close() {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   listening_ = false;
   clusters_.clear();
   plugins_ = {};
@@ -58,12 +87,13 @@ void Network::close() {
 }
 
 void Network::enlist(std::shared_ptr<Cluster> cluster) {
+  const Lock lock(*this);
   const uint64_t id = cluster->id;
   clusters_[id] = std::move(cluster);
 }
 
 void Network::leave(uint64_t cluster) {
-  const std::lock_guard lock(mutex_);
+  const Lock lock(*this);
   if (const auto found = clusters_.find(cluster);
       found != clusters_.end() && !found->second->has_failed()) {
     clusters_.erase(found);
@@ -71,6 +101,11 @@ void Network::leave(uint64_t cluster) {
 }
 
 void Network::poll() {
+  const std::unique_lock free(mutex_, std::try_to_lock);
+  if (!free || !listening_) {
+    return;
+  }
+  const Lock lock(*this);
   pml_->poll();
   for (const auto &plugin : plugins_) {
     if (plugin != nullptr) {
@@ -89,9 +124,7 @@ void Network::attend() {
   const unsigned calls = idle_polls_.load(std::memory_order_relaxed) + 1;
   idle_polls_.store(calls, std::memory_order_relaxed);
   if (calls % calls_per_poll == 0) {
-    if (const Turn turn(*this); turn && listening_) {
-      poll();
-    }
+    poll();
   }
 }
 
@@ -118,6 +151,7 @@ void Network::hear(net::Bytes note) {
 
 void Network::lose(net::Kind kind, int peer, const std::string &status) {
   losses_.try_emplace({kind, peer}, status);
+  loss_count_ = losses_.size();
 }
 
 void Network::introduce(net::Kind kind, int peer, net::Bytes card) {

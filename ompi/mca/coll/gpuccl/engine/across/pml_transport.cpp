@@ -26,15 +26,16 @@ bool PmlTransport::enrol(PoolBlock & /*block*/, std::string &why) {
 }
 
 void PmlTransport::listen(std::shared_ptr<PoolBlock> block) {
-  const gpuccl_message message{block->data(), block->bytes(), nullptr, gpuccl_any_peer,
-                               gpuccl_packet_tag + host_.tag_shift};
+  const gpuccl_message message{block->data(),   block->bytes(),    nullptr,
+                               gpuccl_any_peer, gpuccl_packet_tag, false};
   void *request = nullptr;
   check_message(host_.receive(nullptr, &message, &request));
   slots_.push_back({std::move(block), request});
 }
 
 void PmlTransport::start(const net::FlightHandle &flight, int tag, bool sends) {
-  const gpuccl_message message{flight->span.data, flight->span.bytes, nullptr, flight->peer, tag};
+  const gpuccl_message message{
+      flight->span.data, flight->span.bytes, nullptr, flight->peer, tag, false};
   Pending pending{flight, nullptr};
   if (const int result =
           (sends ? host_.send : host_.receive)(nullptr, &message, &pending.request)) {
@@ -69,7 +70,7 @@ net::FlightHandle PmlTransport::post(int peer, std::array<net::Bytes, 3> parts) 
   spare_->span.bytes = bytes;
   spare_->done = false;
   join(parts, spare_->span.data);
-  start(spare_, gpuccl_packet_tag + host_.tag_shift, true);
+  start(spare_, gpuccl_packet_tag, true);
   return spare_->done ? nullptr : std::move(spare_);
 }
 
@@ -79,7 +80,7 @@ void PmlTransport::send_card(net::Kind kind, int peer, net::Bytes card) {
 
 void PmlTransport::write(const net::FlightHandle &flight, const Credit &credit) {
   post(flight->peer, {net::bytes_of(coming_packet), net::bytes_of(credit.id)});
-  start(flight, gpuccl_bulk_tag + host_.tag_shift, true);
+  start(flight, gpuccl_bulk_tag, true);
 }
 
 // A credit cannot be taken back, so its message gets other room than the program's buffer.
@@ -100,8 +101,7 @@ void PmlTransport::read(int peer, net::Bytes packet) {
   const auto what = net::read_as<Packet>(packet);
   const net::Bytes rest = packet.subspan(sizeof what);
   if (what == coming_packet) {
-    start(expected_.extract(net::read_as<uint32_t>(rest)).mapped(),
-          gpuccl_bulk_tag + host_.tag_shift, false);
+    start(expected_.extract(net::read_as<uint32_t>(rest)).mapped(), gpuccl_bulk_tag, false);
   } else if (what == card_packet) {
     read_card_(net::read_as<net::Kind>(rest), peer, rest.subspan(sizeof(net::Kind)));
   } else {

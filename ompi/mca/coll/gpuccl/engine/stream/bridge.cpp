@@ -1,6 +1,8 @@
 // The part of bridge.h that is about streams, and each thread's group.
 #include "engine/engine.hpp"
 
+#include "engine/messages.hpp"
+
 namespace gpuccl::stream {
 namespace {
 
@@ -15,6 +17,10 @@ struct Group {
 };
 
 thread_local Group group;
+
+Communicator &communicator_of(gpuccl_communicator *mpi) {
+  return gpuccl_node::of(engine->process, *mpi).communicator;
+}
 
 int spoil(int error) {
   group.error = group.depth > 0 && group.error == 0 ? error : group.error;
@@ -46,6 +52,7 @@ template <class Describe> int enqueue(Stream stream, Describe describe) {
 } // namespace gpuccl::stream
 
 using namespace gpuccl;
+using stream::communicator_of;
 using stream::group;
 using stream::Request;
 
@@ -55,7 +62,7 @@ int gpuccl_enqueue_call(gpuccl_communicator *communicator, const gpuccl_call *ca
     const gpuccl_call &lasting =
         group.depth > 0 ? request.kept.emplace(engine->process.host, *communicator, *call).call()
                         : *call;
-    engine->streams.describe(request, *communicator, lasting, is_barrier);
+    engine->streams.describe(request, communicator_of(communicator), lasting, is_barrier);
   });
 }
 
@@ -63,7 +70,7 @@ int gpuccl_enqueue_letter(gpuccl_communicator *communicator, const gpuccl_letter
                           void *stream) {
   return stream::enqueue(stream, [&](Request &request) {
     request.kept_type = stream::retained(engine->process.host, letter->buffer.type);
-    engine->streams.describe(request, *communicator, *letter);
+    engine->streams.describe(request, communicator_of(communicator), *letter);
   });
 }
 
@@ -77,7 +84,7 @@ void gpuccl_open_group() { ++group.depth; }
 
 void gpuccl_cancel_group() {
   if (group.depth > 1) {
-    engine->report.note_error("a group within this one was cancelled");
+    engine->process.report.note_error("a group within this one was cancelled");
     stream::spoil(engine->process.host.error_code(gpuccl_failure));
     --group.depth;
   } else {
@@ -107,25 +114,29 @@ int gpuccl_close_group(void **first) {
     return 0;
   });
   if (error != 0) {
-    host.retain(*first = ended.requests.front().endpoint->sentry.communicator.handle);
+    host.retain(*first = ended.requests.front().endpoint->communicator.mpi.handle);
   }
   return error;
 }
 
-void gpuccl_abort_streams(gpuccl_communicator *communicator) {
+void gpuccl_abort(gpuccl_communicator *communicator) {
   guarded(engine->process.host, [&] {
-    engine->streams.end(*communicator, gpuccl_aborted);
+    communicator_of(communicator)
+        .fail({gpuccl_failure,
+               "rank " + std::to_string(communicator->rank) + " has aborted this communicator"});
+    quarantine(engine->process.host, *communicator); // Peers may still send to it.
+    engine->streams.check(communicator_of(communicator));
     return 0;
   });
 }
 
-int gpuccl_stream_error(gpuccl_communicator *communicator) {
+int gpuccl_async_error(gpuccl_communicator *communicator) {
   return guarded(engine->process.host, [&] {
-    const std::optional<Error> error = engine->streams.failure(*communicator);
-    if (error) {
+    const Error *error = engine->streams.check(communicator_of(communicator));
+    if (error != nullptr) {
       engine->process.report.note_error(error->what());
     }
-    return error ? engine->process.host.error_code(error->kind()) : 0;
+    return error != nullptr ? engine->process.host.error_code(error->kind()) : 0;
   });
 }
 
@@ -138,7 +149,8 @@ void gpuccl_leave_streams(gpuccl_communicator *communicator) {
 
 int gpuccl_allocate_shown(gpuccl_communicator *communicator, size_t bytes, void **memory) {
   return guarded(engine->process.host, [&] {
-    *memory = engine->streams.show(*communicator, {.allocates = true, .bytes = bytes});
+    *memory =
+        engine->streams.show(communicator_of(communicator), {.allocates = true, .bytes = bytes});
     return 0;
   });
 }
@@ -152,7 +164,8 @@ int gpuccl_free_shown(void *memory) {
 
 int gpuccl_register_shown(gpuccl_communicator *communicator, void *memory, size_t bytes) {
   return guarded(engine->process.host, [&] {
-    engine->streams.show(*communicator, {.memory = static_cast<char *>(memory), .bytes = bytes});
+    engine->streams.show(communicator_of(communicator),
+                         {.memory = static_cast<char *>(memory), .bytes = bytes});
     return 0;
   });
 }

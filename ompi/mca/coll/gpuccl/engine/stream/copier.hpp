@@ -10,22 +10,13 @@ class Copier final : public BatchWriter {
 public:
   Copier(Streams &streams, Stream stream) : BatchWriter({}), streams_(streams), stream_(stream) {}
 
-  /// As in Streams::launch, for the copies that follow.
-  void guard_with(const uint64_t *guard) {
-    if (guard != guard_) {
-      flush();
-      guard_ = guard;
-    }
-  }
-
 private:
   void launch(Reduction /*reduction*/, const Batch &batch) override {
-    streams_.launch(stream_, batch, guard_);
+    streams_.launch(stream_, batch);
   }
 
   Streams &streams_;
   Stream stream_;
-  const uint64_t *guard_ = nullptr;
 };
 
 } // namespace gpuccl::stream

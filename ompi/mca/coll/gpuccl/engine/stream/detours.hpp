@@ -1,4 +1,4 @@
-// Copies before and after the stream kernel, for buffers that it cannot use as they are.
+// Copies before and after a stream's kernel, for buffers that it cannot use as they are.
 #pragma once
 
 #include "engine/collective.hpp"
@@ -12,24 +12,26 @@ namespace gpuccl::stream {
 class Detours {
 public:
   enum Use : uint8_t { read = 1, written = 2 };
-  /// Gives pinned memory that lasts as long as the launch may run.
-  using Lender = std::function<char *(size_t bytes)>;
 
   /// Of a send's or a receive's buffer. A short message leaves the rest of the second as it is.
   static unsigned use_of(bool sends) { return sends ? unsigned{read} : read | written; }
+  static unsigned use_of(Side side) { return side == send_side ? read : written; }
 
-  Detours(const gpuccl_host &host, Lender lend) : host_(host), lend_(std::move(lend)) {}
+  /// The holdings get all that must last as long as the launch may run.
+  Detours(const gpuccl_host &host, Keeper &keeper, Holdings &holdings)
+      : host_(host), keeper_(keeper), holdings_(holdings) {}
 
-  /// The block's bytes in one piece of device memory.
+  /// The block's bytes in one piece of memory: where they are, or else as pack() has them.
+  std::span<char> place(Strand &strand, const Block &block, unsigned use);
+  /// A copy of them, in the strand's scratch or at `packed`.
   std::span<char> pack(Strand &strand, const Block &block, unsigned use);
-  /// The same layout in host memory. Returns how far that is from the blocks. The guard is a
-  /// Stay's.
-  ptrdiff_t mirror(Strand &strand, std::span<const std::pair<Block, unsigned>> blocks,
-                   const uint64_t *guard);
-  /// The same call on such mirrors.
-  gpuccl_call mirror(Strand &strand, const Collective &collective, const uint64_t *guard);
+  void pack(Strand &strand, const Block &block, unsigned use, char *packed);
+  /// All blocks, `stride` apart.
+  void pack(Strand &strand, const Buffer &buffer, unsigned use, char *packed, size_t stride);
 
-  [[nodiscard]] bool follow_kernel() const { return !after_.empty(); }
+  char *take_scratch(Strand &strand, size_t bytes) { return strand.take_scratch(bytes, holdings_); }
+  char *take_pinned(size_t bytes);
+
   void launch_before(Streams &streams, Stream stream) const;
   void launch_after(Streams &streams, Stream stream) const;
 
@@ -38,15 +40,14 @@ private:
     Spot from;
     Spot to;
     size_t bytes;
-    const uint64_t *guard = nullptr;
   };
 
   Spot spot_of(Strand &strand, const Block &block);
-  void add(Spot own, Spot other, size_t bytes, unsigned use, const uint64_t *guard = nullptr);
   static void launch(Streams &streams, Stream stream, const std::vector<Copy> &copies);
 
   const gpuccl_host &host_;
-  Lender lend_;
+  Keeper &keeper_;
+  Holdings &holdings_;
   /// By the id of the datatype's layout.
   std::map<uint64_t, Strides> strides_;
   std::vector<Copy> tables_;

@@ -58,20 +58,10 @@ bool has_ended(Endpoint &endpoint) {
   }
 }
 
-Error error_after(gpuccl_ending ending, const gpuccl_communicator &communicator) {
-  const std::string rank = "rank " + std::to_string(communicator.rank);
-  return ending == gpuccl_aborted
-             ? Error(gpuccl_failure, rank + " has aborted this communicator")
-             : Error(
-                   gpuccl_remote,
-                   "a gpuccl_alloc_mem or gpuccl_register on this communicator did not finish on " +
-                       rank);
-}
-
 } // namespace
 
-void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
-                          const gpuccl_call &call, bool is_barrier) {
+void Dispatcher::describe(Request &request, Communicator &communicator, const gpuccl_call &call,
+                          bool is_barrier) {
   request.call = call;
   request.title = is_barrier ? "gpuccl: barrier_enqueue" : title_of(call.kind, gpuccl_enqueued);
   if (is_barrier) {
@@ -79,7 +69,7 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
     request.call.send.base = spare.data();
     request.call.recv.base = &spare[1];
   }
-  Collective &collective = request.collective.emplace(process_, communicator, request.call);
+  Collective &collective = request.collective.emplace(process_, communicator.mpi, request.call);
   Locator locator(process_.runtimes);
   collective.locate(locator);
   request.endpoint = endpoint_for(communicator, request.stream, collective.place());
@@ -92,7 +82,7 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
   }
 }
 
-void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
+void Dispatcher::describe(Request &request, Communicator &communicator,
                           const gpuccl_letter &letter) {
   request.title = letter.sends ? "gpuccl: send_enqueue" : "gpuccl: recv_enqueue";
   const Buffer buffer(process_.host, letter.buffer, letter.peer >= 0 ? 1 : 0);
@@ -106,26 +96,26 @@ void Dispatcher::describe(Request &request, gpuccl_communicator &communicator,
   }
 }
 
-std::shared_ptr<Endpoint> Dispatcher::endpoint_for(gpuccl_communicator &communicator, Stream stream,
+std::shared_ptr<Endpoint> Dispatcher::endpoint_for(Communicator &communicator, Stream stream,
                                                    const Location &buffer) {
   const std::lock_guard lock(mutex_);
-  const auto known = endpoints_.find(&communicator);
+  const auto known = endpoints_.find(&communicator.mpi);
   std::shared_ptr<Endpoint> endpoint =
       known != endpoints_.end() ? known->second : open(communicator, stream, buffer);
   endpoint->sentry.note_handler();
   // Its connections were in the memory that a reset takes away.
   if (!endpoint->device->alive()) {
-    endpoint->sentry.fail(
+    communicator.fail(
         {gpuccl_failure, "the GPU was reset after this communicator's first call on a stream"});
-    throw Error(endpoint->sentry.failure());
+    throw Error(*endpoint->sentry.check());
   }
   return endpoint;
 }
 
-std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, Stream stream,
+std::shared_ptr<Endpoint> Dispatcher::open(Communicator &communicator, Stream stream,
                                            const Location &buffer) {
-  if (communicator.ending != gpuccl_not_ended) {
-    throw error_after(communicator.ending, communicator);
+  if (const Error *failure = communicator.failure()) {
+    throw Error(*failure);
   }
   if (!keeper_ || !keeper_->device->alive()) {
     const Location place = buffer.on_device() && !buffer.on_any_gpu ? buffer
@@ -137,75 +127,63 @@ std::shared_ptr<Endpoint> Dispatcher::open(gpuccl_communicator &communicator, St
       throw on_another_gpu();
     }
     gpu->require_kernels();
-    gpu->device().streams().prepare();
+
     if (keeper_) {
       keeper_->abandon();
     } else {
-      steward_.emplace(process_);
+      proxy_.emplace(process_);
     }
     keeper_.emplace(gpu->shared_device());
   }
-  const auto endpoint = std::make_shared<Endpoint>(process_, communicator, keeper_->device);
+  const auto endpoint = std::make_shared<Endpoint>(communicator, keeper_->device, *proxy_);
   endpoint->claim =
       keeper_->device->disposal.put_off([&opened = *endpoint] { return has_ended(opened); });
-  steward_->watch(endpoint->sentry);
-  return endpoints_[&communicator] = endpoint;
+  proxy_->watch(endpoint->sentry);
+  return endpoints_[&communicator.mpi] = endpoint;
 }
 
 void Dispatcher::submit(std::span<const Request *> requests) {
   const ProfilerRange range(keeper_->device->runtime(),
                             requests.size() == 1 ? requests.front()->title : "gpuccl: group");
-  Submission(*keeper_, *steward_, regions, requests).run();
+  Submission(*keeper_, *proxy_, regions, requests).run();
   ++launches_;
-  if (keeper_->tidy(false)) {
-    steward_->tidy();
-  }
+  keeper_->tidy(false);
 }
 
-char *Dispatcher::show(gpuccl_communicator &communicator, const Regions::Wanted &wanted) {
+char *Dispatcher::show(Communicator &communicator, const Regions::Wanted &wanted) {
   try {
-    return regions.add(communicator, wanted, [&] {
-      if (const std::optional<Error> error = failure(communicator)) {
+    return regions.add(communicator.mpi, wanted, [&] {
+      if (const Error *error = check(communicator)) {
         throw Error(*error);
       }
     });
   } catch (const Error &error) {
     // Only for these do all ranks stop after the same round.
     if (error.kind() != gpuccl_no_memory && error.kind() != gpuccl_bad_buffer) {
-      end(communicator, gpuccl_allocation_cut_short);
+      communicator.fail(
+          {gpuccl_remote,
+           "a gpuccl_alloc_mem or gpuccl_register on this communicator did not finish on rank " +
+               std::to_string(communicator.mpi.rank)});
     }
     throw;
   }
 }
 
-void Dispatcher::end(gpuccl_communicator &communicator, gpuccl_ending ending) {
+const Error *Dispatcher::check(Communicator &communicator) {
   const std::lock_guard lock(mutex_);
-  if (const auto known = endpoints_.find(&communicator); known != endpoints_.end()) {
-    known->second->sentry.fail(error_after(ending, communicator));
-  } else if (communicator.ending == gpuccl_not_ended) {
-    communicator.ending = ending;
-  }
-}
-
-std::optional<Error> Dispatcher::failure(gpuccl_communicator &communicator) {
-  const std::lock_guard lock(mutex_);
-  const auto known = endpoints_.find(&communicator);
+  const auto known = endpoints_.find(&communicator.mpi);
   if (known == endpoints_.end()) {
-    return communicator.ending != gpuccl_not_ended
-               ? std::optional(error_after(communicator.ending, communicator))
-               : std::nullopt;
+    return communicator.failure();
   }
-  Sentry &sentry = known->second->sentry;
-  sentry.note_handler();
-  sentry.ask_peers();
-  return sentry.has_failed() ? std::optional(sentry.failure()) : std::nullopt;
+  known->second->sentry.note_handler();
+  return known->second->sentry.check();
 }
 
 uint64_t Dispatcher::rounds_in_place() {
   const std::lock_guard lock(mutex_);
   uint64_t count = 0;
   for (const auto &[communicator, endpoint] : endpoints_) {
-    count += endpoint->sentry.rounds_in_place();
+    count += acquire(&endpoint->sentry.status().rounds_in_place);
   }
   return count;
 }
@@ -222,8 +200,6 @@ void Dispatcher::drain(Endpoint &endpoint) {
   } catch (const DeviceError &) {
     return; // A kernel has faulted, so its events never pass.
   }
-  steward_->take_stock();
-  steward_->tidy();
 }
 
 void Dispatcher::drop_departed() {
@@ -233,7 +209,7 @@ void Dispatcher::drop_departed() {
     if (endpoint.use_count() > 1 || !has_ended(*endpoint)) {
       return false;
     }
-    steward_->forget(unused.emplace_back(endpoint)->sentry);
+    proxy_->forget(unused.emplace_back(endpoint)->sentry);
     return true;
   });
   lock.unlock();
@@ -242,7 +218,7 @@ void Dispatcher::drop_departed() {
   device.backlog_is_full() ? device.disposal.flush() : device.disposal.catch_up();
 }
 
-void Dispatcher::leave(gpuccl_communicator &communicator) {
+void Dispatcher::leave(const gpuccl_communicator &communicator) {
   std::unique_lock lock(mutex_);
   const auto known = endpoints_.find(&communicator);
   if (known == endpoints_.end()) {
@@ -259,7 +235,7 @@ void Dispatcher::leave(gpuccl_communicator &communicator) {
 
 void Dispatcher::close() {
   while (!endpoints_.empty()) {
-    leave(endpoints_.begin()->second->sentry.communicator);
+    leave(endpoints_.begin()->second->communicator.mpi);
   }
   if (keeper_) {
     // A group may have launched a call after its communicator was freed.
@@ -267,14 +243,15 @@ void Dispatcher::close() {
       drain(*endpoint);
     }
     keeper_->abandon();
-    steward_->stop();
+
     for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {
+      proxy_->forget(endpoint->sentry);
       endpoint->sentry.dismiss();
       endpoint->claim.reset();
     }
     keeper_->device->disposal.flush();
     keeper_.reset();
-    steward_.reset();
+    proxy_.reset();
   }
 }
 

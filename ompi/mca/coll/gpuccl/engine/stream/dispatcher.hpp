@@ -10,19 +10,18 @@ public:
   explicit Dispatcher(Process &process) : regions(process), process_(process) {}
 
   /// These two fill in a request whose stream is set, and throw if its arguments cannot be used.
-  void describe(Request &request, gpuccl_communicator &communicator, const gpuccl_call &call,
+  void describe(Request &request, Communicator &communicator, const gpuccl_call &call,
                 bool is_barrier);
-  void describe(Request &request, gpuccl_communicator &communicator, const gpuccl_letter &letter);
+  void describe(Request &request, Communicator &communicator, const gpuccl_letter &letter);
   void submit(std::span<const Request *> requests);
 
   /// For gpuccl_alloc_mem and gpuccl_register.
-  char *show(gpuccl_communicator &communicator, const Regions::Wanted &wanted);
+  char *show(Communicator &communicator, const Regions::Wanted &wanted);
 
-  /// Fails its calls on streams, and its allocations, for good.
-  void end(gpuccl_communicator &communicator, gpuccl_ending ending);
-  std::optional<Error> failure(gpuccl_communicator &communicator);
+  /// Its failure, if it has one. Its kernels have then been told to leave.
+  const Error *check(Communicator &communicator);
   /// Waits for its calls outside graphs.
-  void leave(gpuccl_communicator &communicator);
+  void leave(const gpuccl_communicator &communicator);
   /// The same for all. Graphs that are left then do nothing.
   void close();
 
@@ -33,10 +32,9 @@ public:
 
 private:
   /// `buffer` is any of the call's, on the device if it has one there.
-  std::shared_ptr<Endpoint> endpoint_for(gpuccl_communicator &communicator, Stream stream,
+  std::shared_ptr<Endpoint> endpoint_for(Communicator &communicator, Stream stream,
                                          const Location &buffer);
-  std::shared_ptr<Endpoint> open(gpuccl_communicator &communicator, Stream stream,
-                                 const Location &buffer);
+  std::shared_ptr<Endpoint> open(Communicator &communicator, Stream stream, const Location &buffer);
   void drain(Endpoint &endpoint);
   void drop_departed();
 
@@ -44,9 +42,9 @@ private:
   std::mutex mutex_;
   std::optional<Keeper> keeper_;
   std::map<const gpuccl_communicator *, std::shared_ptr<Endpoint>> endpoints_;
-  /// Graphs or errands still hold them. They are looked at when the program frees a communicator.
+  /// Graphs or kernels still hold them. They are looked at when the program frees a communicator.
   std::vector<std::shared_ptr<Endpoint>> departed_;
-  std::optional<Steward> steward_;
+  std::optional<Proxy> proxy_;
   std::atomic<uint64_t> launches_ = 0;
 };
 

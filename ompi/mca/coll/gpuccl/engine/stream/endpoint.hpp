@@ -1,8 +1,12 @@
 // What a communicator holds for its calls on streams. Its graphs keep it alive. Thread-safe.
 #pragma once
 
-#include "engine/stream/link.hpp"
+#include "engine/stream/host_task.hpp"
+#include "engine/stream/mail_relay.hpp"
+#include "engine/stream/proxy.hpp"
+#include "engine/stream/schedule_carrier.hpp"
 #include "engine/stream/strand.hpp"
+#include "engine/stream/ticket.hpp"
 
 namespace gpuccl::stream {
 
@@ -16,72 +20,63 @@ class Endpoint {
   std::shared_ptr<void> communicator_handle_;
 
 public:
-  /// A link, and the strands that use it. Collectives have the first.
-  struct Way {
-    Way(Sentry &sentry, Device &device, int peer)
-        : link(sentry, device, peer), strands{Strand(device), Strand(device)} {}
+  static constexpr int everyone = -1;
 
-    Link link;
-    /// For receives, and for sends.
+  /// The connections to one rank or to everyone, and the strands that use them.
+  struct Way {
+    Way(Device &device, int peer) : peer(peer), strands{Strand(device), Strand(device)} {}
+
+    const int peer;
+    /// For receives, and for sends. Collectives have the first.
     std::array<Strand, 2> strands;
+    std::mutex connecting;
+    std::atomic<bool> settled = false;
+    /// Nothing where the ranks cannot be on one node.
+    std::optional<Connections> connections;
   };
 
-  Endpoint(Process &process, gpuccl_communicator &communicator, std::shared_ptr<Device> on)
-      : communicator_handle_(retained(process.host, communicator.handle)), device(std::move(on)),
-        sentry(process, communicator, *device) {}
-
+  Endpoint(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy);
   Endpoint(const Endpoint &) = delete;
   Endpoint &operator=(const Endpoint &) = delete;
   ~Endpoint() { claim.reset(); }
 
-  /// To one rank, or to Link::everyone.
-  Way &way(int peer) {
-    if (peer == Link::everyone) {
-      return to_everyone_;
-    }
-    const std::lock_guard lock(mutex_);
-    return ways_.try_emplace(peer, sentry, *device, peer).first->second;
-  }
-  /// For its errands, in their engine.
-  Meeting &meeting(Process &aside) {
-    const std::lock_guard lock(mutex_);
-    if (!meeting_) {
-      sentry.note_hosting(meeting_.emplace(aside, sentry.communicator));
-    }
-    return *meeting_;
-  }
-  /// For its Stays.
-  uint64_t *guard() {
-    const std::lock_guard lock(mutex_);
-    if (!guard_) {
-      Allocation word(*device, sizeof(uint64_t));
-      const std::shared_ptr<void> stream = device->streams().make_stream();
-      device->streams().clear(stream.get(), word.get(), sizeof(uint64_t));
-      device->streams().wait(stream.get());
-      guard_ = std::move(word);
-    }
-    return reinterpret_cast<uint64_t *>(guard_->get());
-  }
-  /// Whether its calls outside graphs are done.
-  bool at_rest() {
-    const std::lock_guard lock(mutex_);
-    return std::ranges::all_of(ways_, [](const auto &entry) {
-      return std::ranges::all_of(entry.second.strands, &Strand::at_rest);
-    });
-  }
+  Way &way(int peer);
+  /// True once it is settled, or the communicator has failed. Never waits for a peer.
+  bool connect(Way &way);
+  std::vector<int> awaited(Way &way);
 
+  /// These make the proxy's tasks at first need, and throw if it cannot have any.
+  ScheduleCarrier &carrier();
+  HostTask &host_task();
+  /// The program's sends and receives have one tag, and collectives another.
+  MailRelay &relay(int peer, int tag);
+
+  /// Whether its calls outside graphs are done.
+  bool at_rest();
+  [[nodiscard]] Gpu &gpu() const { return gpu_of(communicator.process.station, *device); }
+
+  Communicator &communicator;
   const std::shared_ptr<Device> device;
   Sentry sentry;
+  const std::shared_ptr<Ticket> ticket = std::make_shared<Ticket>(*device, sentry);
   /// On the device's Disposal.
   std::shared_ptr<void> claim;
 
 private:
+  bool open(Way &way);
+  void settle(const Connections &connections);
+  template <class Task, class... Arguments>
+  Task &task(std::unique_ptr<Task> &kept, Arguments &&...arguments);
+
+  Proxy &proxy_;
   std::mutex mutex_;
   std::map<int, Way> ways_;
-  Way &to_everyone_ =
-      ways_.try_emplace(Link::everyone, sentry, *device, Link::everyone).first->second;
-  std::optional<Meeting> meeting_;
-  std::optional<Allocation> guard_;
+  Way &to_everyone_ = ways_.try_emplace(everyone, *device, everyone).first->second;
+  /// Held while a task is made, which may wait for the GPU.
+  std::mutex making_mutex_;
+  std::unique_ptr<ScheduleCarrier> carrier_;
+  std::unique_ptr<HostTask> host_task_;
+  std::map<std::pair<int, int>, std::unique_ptr<MailRelay>> relays_;
 };
 
 } // namespace gpuccl::stream

@@ -1,65 +1,74 @@
 #include "engine/stream/job_writer.hpp"
 
-#include "algorithms/stream_round.hpp"
-#include "engine/signature.hpp"
+#include "engine/legs.hpp"
 
 namespace gpuccl::stream {
 namespace {
-
-Signature signature_of(const RoundRequest &request) {
-  const bool even = !has_private_counts(request.kind) && request.kind != gpuccl_allgatherv &&
-                    request.kind != gpuccl_reduce_scatter;
-  Signature signature{};
-  signature.block_bytes = even ? (request.recv.empty() ? request.send : request.recv)[0].size() : 0;
-  signature.kind = request.kind;
-  signature.root = request.root;
-  signature.element = request.reduction.element;
-  signature.op = request.reduction.op;
-  return signature;
-}
 
 /// For a reduction, whose elements may have holes.
 size_t span_of(const Block &block) {
   return block.count > 0 ? (block.count - 1) * block.type.extent + block.type.span : 0;
 }
 
+Letter letter_of(std::span<char> data, int64_t tag = 0) {
+  return {data.data(), data.size(), 0, tag};
+}
+
 } // namespace
 
-size_t JobWriter::open_job() {
-  const size_t start = words_.size();
-  words_.resize(start + sizeof(Job) / sizeof(uint64_t));
-  return start;
-}
-
-void JobWriter::close_job(size_t start, Endpoint &endpoint, Job::Type type, size_t count,
-                          unsigned blocks) {
-  Job job{endpoint.sentry.status(),
-          static_cast<uint32_t>((words_.size() - start) * sizeof(uint64_t)), 0, 0, 0};
-  job.count = count;
-  job.blocks = blocks;
-  job.type = static_cast<uint32_t>(type);
-  std::memcpy(&words_[start], &job, sizeof job);
-  blocks_ += blocks;
-}
-
-void JobWriter::add_rounds(Endpoint &endpoint, std::span<const Request *const> requests) {
-  Endpoint::Way &way = endpoint.way(Link::everyone);
-  const size_t start = open_job();
-  append(std::span(&way.link.crew(), 1));
-  unsigned lanes = 0;
-  for (const Request *request : requests) {
-    lanes = std::max(lanes, add_round(*request->collective, endpoint, way));
+void JobWriter::add(const Request &request) {
+  if (request.is_for_everyone()) {
+    return add_collective(*request.collective);
   }
-  close_job(start, endpoint, Job::Type::rounds, requests.size(), lanes);
+  unsigned transports = 0;
+  for (const Post &post : request.posts) {
+    transports |= add_post(post);
+  }
+  if (request.collective) {
+    request.collective->note({Algorithm::exchange, backend(), static_cast<uint16_t>(transports)});
+  }
 }
 
-std::span<char> JobWriter::place(const Collective &collective, Side side, int index,
-                                 Strand &strand) {
-  Block block = (side == send_side ? collective.send : collective.recv).block(index);
+void JobWriter::finish() {
+  if (has_rounds_) {
+    launch_.writer.close_rounds();
+  }
+  mail_.write(launch_.writer, endpoint_.sentry.status_for_kernels(), communicator_.mpi);
+}
+
+void JobWriter::open_rounds() {
+  if (!std::exchange(has_rounds_, true)) {
+    launch_.writer.open_rounds(endpoint_.sentry.status_for_kernels(), connections().crew(),
+                               connections().inboxes());
+  }
+}
+
+void JobWriter::expect(ProxyTask &task) {
+  task.expect(launch_.in_graph, launch_.holdings);
+  launch_.needs_proxy = true;
+}
+
+void JobWriter::add_collective(const Collective &collective) {
+  const Node &node = communicator_.node;
+  const bool in_kernels = to_everyone_.connections && collective.reduction;
+  if (const Algorithm forced = node.settings.algorithms[collective.call.kind];
+      in_kernels ? forced == Algorithm::fused || forced == Algorithm::stock
+                 : forced != Algorithm::stock) {
+    node.warn_of_unused(collective.call.kind, communicator_.mpi.rank);
+  }
+  if (in_kernels && communicator_.cluster() != nullptr) {
+    add_across_nodes(collective);
+  } else if (!in_kernels || connections().transport() == 0) {
+    add_host_task(collective);
+  } else if (!add_node_schedule(collective)) {
+    add_all_pairs(collective);
+  }
+}
+
+std::span<char> JobWriter::place_for_round(const Collective &collective, Side side, int index) {
+  Block block = collective.buffer(side).block(index);
   if (!reduces(collective.call.kind)) {
-    return block.contiguous() || block.bytes() == 0
-               ? std::span(block.first(), block.bytes())
-               : detours_.pack(strand, block, side == send_side ? Detours::read : Detours::written);
+    return launch_.detours.place(strand(), block, Detours::use_of(side));
   }
   // In place, the result would overwrite uneven blocks that other lanes have yet to read.
   if (collective.in_place && collective.call.kind == gpuccl_reduce_scatter && side == send_side &&
@@ -67,104 +76,140 @@ std::span<char> JobWriter::place(const Collective &collective, Side side, int in
     block.type.size = span_of(block);
     block.type.solid = true;
     block.count = 1;
-    return detours_.pack(strand, block, Detours::read);
+    return launch_.detours.pack(strand(), block, Detours::read);
   }
   return {block.first(), span_of(block)};
 }
 
-unsigned JobWriter::add_round(const Collective &collective, Endpoint &endpoint,
-                              Endpoint::Way &way) {
-  const Crew &crew = way.link.crew();
-  const int sent = collective.send.blocks();
-  std::pmr::vector<std::span<char>> blocks(sent + collective.recv.blocks(), words_.get_allocator());
-  for (int index = 0; index < std::ssize(blocks); ++index) {
-    blocks[index] = index < sent ? place(collective, send_side, index, way.strands[0])
-                                 : place(collective, recv_side, index - sent, way.strands[0]);
+void JobWriter::add_all_pairs(const Collective &collective) {
+  std::array<std::array<std::span<char>, max_ranks>, 2> blocks;
+  for (const Side side : {send_side, recv_side}) {
+    for (int index = 0; index < collective.buffer(side).blocks(); ++index) {
+      blocks[side][index] = place_for_round(collective, side, index);
+    }
   }
   const RoundRequest request{collective.call.kind,
                              collective.call.root,
                              *collective.reduction,
-                             std::span(blocks).first(sent),
-                             std::span(blocks).subspan(sent),
+                             std::span(blocks[send_side]).first(collective.send.blocks()),
+                             std::span(blocks[recv_side]).first(collective.recv.blocks()),
                              collective.facts};
-  std::pmr::vector<Leg> legs(crew.ranks, words_.get_allocator());
+  collective.note({Algorithm::direct, backend(),
+                   static_cast<uint16_t>(add_round(request, collective.signature()))});
+}
+
+unsigned JobWriter::add_round(const RoundRequest &request, const Signature &signature) {
+  const Crew &crew = connections().crew();
+  std::array<Leg, max_ranks> room;
+  const std::span legs = std::span(room).first(crew.ranks);
   Round round = write_round(request, crew, legs);
   if (const Leg &own = legs[crew.rank];
       own.from != nullptr && own.to != nullptr && own.from_bytes != own.to_bytes) {
-    throw misfit(signature_of(request), crew.rank, own.from_bytes, crew.rank, own.to_bytes);
+    throw misfit(signature, communicator_.mpi.rank, own.from_bytes, communicator_.mpi.rank,
+                 own.to_bytes);
   }
-  for (int rank = 0; rank < crew.ranks; ++rank) {
-    legs[rank].outbox = way.link.outbox(rank);
-  }
-  round.signature = same_bits<uint64_t>(signature_of(request));
+  round.signature = same_bits<uint64_t>(signature);
+  round.kind = signature.kind;
   round.shown =
-      way.link.shows() && !regions_.empty() && can_be_shown(round, legs) && show(way.link, legs);
-  append(std::span(&round, 1));
-  append(std::span(legs));
-  collective.note(
-      {Algorithm::direct, endpoint.device->runtime().backend(),
-       static_cast<uint16_t>(round.shown ? unsigned{zero_copy} : way.link.transport())});
-  return round.lanes;
+      !launch_.regions.empty() && connections().shows() && can_be_shown(round, legs) && show(legs);
+  open_rounds();
+  launch_.writer.add_round(round, legs);
+  return round.shown ? unsigned{zero_copy} : connections().transport();
 }
 
-bool JobWriter::show(const Link &link, std::span<Leg> legs) {
+bool JobWriter::show(std::span<Leg> legs) const {
   bool all = true;
-  for (int rank = 0; all && rank < std::ssize(legs); ++rank) {
-    Leg &leg = legs[rank];
-    leg.shown_from = regions_.shown_to(link.process_of(rank), leg.from, leg.from_bytes);
-    leg.shown_to = regions_.shown_to(link.process_of(rank), leg.to, leg.to_bytes);
+  for (size_t member = 0; all && member < legs.size(); ++member) {
+    Leg &leg = legs[member];
+    const int process = connections().card(member).process;
+    leg.shown_from = launch_.regions.shown_to(process, leg.from, leg.from_bytes);
+    leg.shown_to = launch_.regions.shown_to(process, leg.to, leg.to_bytes);
     all = (leg.shown_from != 0 || leg.from_bytes == 0) && (leg.shown_to != 0 || leg.to_bytes == 0);
   }
   return all;
 }
 
-// As in the `pairwise` schedule, a pair's distance from sender to receiver gives its channels.
-void JobWriter::add_mail(Endpoint &endpoint, std::span<const Post> posts) {
-  const gpuccl_communicator &communicator = endpoint.sentry.communicator;
-  std::vector<Chute> chutes;
-  std::vector<Letter> letters;
-  unsigned parts = 0;
-  unsigned most_blocks = 0;
-  for (const Post &post : posts) {
-    Endpoint::Way &way = endpoint.way(post.peer);
-    if (chutes.empty() || chutes.back().peer != post.peer || chutes.back().sends != post.sends) {
-      if (chutes.size() == Chute::most_in_job) {
-        add_mail(endpoint, posts.subspan(letters.size()));
-        break;
+// The blocks for this node go in a round, as an Alltoallv. The others go through the proxy.
+void JobWriter::add_exchange(const Collective &collective) {
+  const std::span<const int> crew = connections().transport() != 0
+                                        ? connections().ranks()
+                                        : std::span(&communicator_.mpi.rank, 1);
+  std::array<std::array<std::span<char>, max_ranks>, 2> blocks;
+  const bool overwritten = collective.in_place && collective.send.blocks() > 1;
+  for (const Side side : {send_side, recv_side}) {
+    // An Allgather sends one block to all, which is packed once.
+    std::pair<int, std::span<char>> last{-1, {}};
+    for (const gpuccl::Leg &leg : legs_of(collective, side)) {
+      const Block block = collective.buffer(side).block(leg.block);
+      const size_t member = std::ranges::find(crew, leg.rank) - crew.begin();
+      if (overwritten && side == send_side && member == crew.size()) {
+        last = {leg.block, launch_.detours.pack(strand(), block, Detours::read)};
+      } else if (last.first != leg.block) {
+        last = {leg.block, launch_.detours.place(strand(), block, Detours::use_of(side))};
       }
-      chutes.emplace_back(way.link.chute(post.sends)).first_letter = letters.size();
-      parts += chutes.back().parts;
-      most_blocks = std::max<unsigned>(most_blocks, way.link.crew().lanes);
+      if (member < crew.size()) {
+        blocks[side][member] = last.second;
+      } else {
+        MailRelay &relay = endpoint_.relay(leg.rank, gpuccl_exchange_tag);
+        mail_.add(relay.chute(side == send_side), collective.call.kind, letter_of(last.second));
+        expect(relay);
+      }
     }
-    ++chutes.back().letters;
-    const Block &block = post.block;
-    const std::span<char> data =
-        block.contiguous() || block.bytes() == 0
-            ? std::span(block.first(), block.bytes())
-            : detours_.pack(way.strands[post.sends ? 1 : 0], block, Detours::use_of(post.sends));
-    // A shown send ends only when it has been received, which a short one need not wait for.
-    const bool shows = post.sends && way.link.shows() && data.size() > Mailbox::slot_bytes;
-    const int receiver = way.link.process_of(post.peer > communicator.rank ? 1 : 0);
-    letters.push_back({data.data(), data.size(),
-                       shows ? regions_.shown_to(receiver, data.data(), data.size()) : 0,
-                       post.tag});
   }
-  const unsigned blocks = std::min(parts, most_blocks);
-  for (Chute &chute : chutes) {
-    const int ahead = (chute.peer - communicator.rank) * (chute.sends ? 1 : -1);
-    chute.channel = (ahead + communicator.size) % communicator.size * chute.parts % blocks;
-  }
-  const size_t start = open_job();
-  append(std::span(chutes));
-  append(std::span(letters));
-  close_job(start, endpoint, Job::Type::mail, chutes.size(), blocks);
+  const unsigned in_node = add_round({gpuccl_alltoallv,
+                                      0,
+                                      {},
+                                      std::span(blocks[send_side]).first(crew.size()),
+                                      std::span(blocks[recv_side]).first(crew.size()),
+                                      collective.facts},
+                                     collective.signature());
+  collective.note(
+      {Algorithm::exchange, backend(),
+       static_cast<uint16_t>((crew.size() > 1 ? in_node : 0) | transport_of(net::Kind::pml))});
 }
 
-void JobWriter::add_gate(Endpoint &endpoint, Gate *gate) {
-  const size_t start = open_job();
-  const Stay stay{gate, endpoint.guard()};
-  append(std::span(&stay, 1));
-  close_job(start, endpoint, Job::Type::gate, 1, 1);
+void JobWriter::add_host_task(const Collective &collective) {
+  if (collective.is_empty()) {
+    return collective.note({});
+  }
+  HostTask &task = endpoint_.host_task();
+  const auto kept =
+      std::make_shared<const KeptCall>(collective.host, collective.communicator, collective.call);
+  launch_.holdings.push_back(kept);
+  const gpuccl_kind kind = collective.call.kind;
+  mail_.add(task.chute(true), kind, letter_of({}, task.calls.add(kept)));
+  for (const Side side : {send_side, recv_side}) {
+    for (int index = 0; index < collective.buffer(side).blocks(); ++index) {
+      if (const Block block = collective.buffer(side).block(index); block.bytes() > 0) {
+        mail_.add(task.chute(side == send_side), kind,
+                  letter_of(launch_.detours.place(strand(), block, Detours::use_of(side))));
+      }
+    }
+  }
+  mail_.add(task.chute(false), kind, letter_of({}));
+  expect(task);
+}
+
+unsigned JobWriter::add_post(const Post &post) {
+  Endpoint::Way &way = endpoint_.way(post.peer);
+  const uint8_t in = post.sends ? Wait::sending : Wait::receiving;
+  Letter letter = letter_of(launch_.detours.place(way.strands[post.sends ? 1 : 0], post.block,
+                                                  Detours::use_of(post.sends)),
+                            post.tag);
+  if (!way.connections || way.connections->transport() == 0) {
+    MailRelay &relay = endpoint_.relay(post.peer, gpuccl_pair_tag);
+    mail_.add(relay.chute(post.sends), in, letter);
+    expect(relay);
+    return transport_of(net::Kind::pml);
+  }
+  const Connections &pair = *way.connections;
+  // A shown send ends only when it has been received, which a short one need not wait for.
+  if (post.sends && letter.bytes > Mailbox::slot_bytes && pair.shows()) {
+    const int receiver = pair.card(post.peer > communicator_.mpi.rank ? 1 : 0).process;
+    letter.shown = launch_.regions.shown_to(receiver, letter.data, letter.bytes);
+  }
+  mail_.add(pair.chute(post.sends), in, letter, pair.crew().lanes);
+  return pair.transport();
 }
 
 } // namespace gpuccl::stream

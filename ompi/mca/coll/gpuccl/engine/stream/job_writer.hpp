@@ -1,49 +1,65 @@
-// Turns one communicator's calls into jobs of the stream kernel.
+// Turns one communicator's calls into jobs of a stream's kernel.
 #pragma once
 
+#include "algorithms/stream_round.hpp"
 #include "engine/stream/detours.hpp"
+#include "engine/stream/mail_writer.hpp"
 #include "engine/stream/regions.hpp"
 #include "engine/stream/request.hpp"
 
-#include <cstring>
-#include <memory_resource>
-
 namespace gpuccl::stream {
+
+/// What the communicators of one launch share.
+struct Launch {
+  Launch(const gpuccl_host &host, Keeper &keeper, Regions &regions, bool in_graph)
+      : regions(regions), in_graph(in_graph), detours(host, keeper, holdings) {}
+
+  Regions &regions;
+  const bool in_graph;
+  Holdings holdings;
+  Detours detours;
+  ProgramWriter writer;
+  bool needs_proxy = false;
+};
 
 class JobWriter {
 public:
-  JobWriter(Regions &regions, Detours &detours, std::pmr::memory_resource *memory)
-      : regions_(regions), detours_(detours), words_(memory) {
-    words_.reserve(Program::capacity / sizeof(uint64_t));
-  }
+  /// Its ways must be connected.
+  JobWriter(Endpoint &endpoint, Launch &launch) : endpoint_(endpoint), launch_(launch) {}
 
-  void add_rounds(Endpoint &endpoint, std::span<const Request *const> requests);
-  /// Each rank's sends, and its receives, must be together and in order.
-  void add_mail(Endpoint &endpoint, std::span<const Post> posts);
-  void add_gate(Endpoint &endpoint, Gate *gate);
-
-  [[nodiscard]] std::span<const char> bytes() const {
-    return {reinterpret_cast<const char *>(words_.data()), words_.size() * sizeof(uint64_t)};
-  }
-  [[nodiscard]] unsigned blocks() const { return blocks_; }
+  void add(const Request &request);
+  void finish();
 
 private:
-  unsigned add_round(const Collective &collective, Endpoint &endpoint, Endpoint::Way &way);
-  std::span<char> place(const Collective &collective, Side side, int index, Strand &strand);
-  bool show(const Link &link, std::span<Leg> legs);
+  void add_collective(const Collective &collective);
+  void add_across_nodes(const Collective &collective);
+  bool add_node_schedule(const Collective &collective);
+  ScheduleCall place_for_schedule(const Collective &collective, const ScheduleShape &shape,
+                                  size_t block_bytes);
+  void add_schedule(const ScheduleLaunch &schedule, const Signature &signature,
+                    uint32_t proxy_operation);
+  void add_all_pairs(const Collective &collective);
+  std::span<char> place_for_round(const Collective &collective, Side side, int index);
+  /// Returns the transport.
+  unsigned add_round(const RoundRequest &request, const Signature &signature);
+  bool show(std::span<Leg> legs) const;
+  void add_exchange(const Collective &collective);
+  void add_host_task(const Collective &collective);
+  /// Returns the transport.
+  unsigned add_post(const Post &post);
+  void open_rounds();
+  void expect(ProxyTask &task);
 
-  template <class T> void append(std::span<T> items) {
-    const size_t start = words_.size();
-    words_.resize(start + items.size_bytes() / sizeof(uint64_t));
-    std::memcpy(&words_[start], items.data(), items.size_bytes());
-  }
-  size_t open_job();
-  void close_job(size_t start, Endpoint &endpoint, Job::Type type, size_t count, unsigned blocks);
+  [[nodiscard]] Connections &connections() const { return *to_everyone_.connections; }
+  [[nodiscard]] Strand &strand() const { return to_everyone_.strands[0]; }
+  [[nodiscard]] Backend backend() const { return endpoint_.device->runtime().backend(); }
 
-  Regions &regions_;
-  Detours &detours_;
-  std::pmr::vector<uint64_t> words_;
-  unsigned blocks_ = 0;
+  Endpoint &endpoint_;
+  Launch &launch_;
+  Communicator &communicator_ = endpoint_.communicator;
+  Endpoint::Way &to_everyone_ = endpoint_.way(Endpoint::everyone);
+  MailWriter mail_;
+  bool has_rounds_ = false;
 };
 
 } // namespace gpuccl::stream

@@ -1,5 +1,7 @@
 #include "engine/stream/keeper.hpp"
 
+#include "engine/abandoned.hpp"
+
 namespace gpuccl::stream {
 
 std::shared_ptr<StreamEvent> Keeper::event() {
@@ -13,26 +15,6 @@ std::shared_ptr<StreamEvent> Keeper::event() {
             const std::lock_guard lock(spares->mutex);
             spares->events.emplace_back(used);
           }};
-}
-
-GateHandle Keeper::gate() {
-  constexpr size_t gates_per_page = 256;
-  const std::lock_guard lock(gates_->mutex);
-  if (gates_->spare.empty()) {
-    const PinnedSegment &page =
-        gates_->pages.emplace_back(*device, "gpuccl-gates", gates_per_page * sizeof(Gate));
-    for (size_t index = 0; index < gates_per_page; ++index) {
-      gates_->spare.emplace_back(reinterpret_cast<Gate *>(page.segment().data()) + index,
-                                 reinterpret_cast<Gate *>(page.for_kernels()) + index);
-    }
-  }
-  const auto both = gates_->spare.back();
-  gates_->spare.pop_back();
-  const auto give_back = [gates = gates_, both](Gate *) {
-    const std::lock_guard held(gates->mutex);
-    gates->spare.push_back(both);
-  };
-  return {{both.first, give_back}, both.second};
 }
 
 void Keeper::keep(Holdings holdings, std::shared_ptr<StreamEvent> end) {
@@ -73,8 +55,7 @@ bool Keeper::tidy(bool thorough) {
 }
 
 void Keeper::abandon() {
-  static auto *const abandoned = new std::list<InGraph>;
-  abandoned->splice(abandoned->end(), in_graphs_);
+  keep_for_good(std::make_shared<std::list<InGraph>>(std::exchange(in_graphs_, {})));
 }
 
 } // namespace gpuccl::stream

@@ -2,8 +2,7 @@
 // is gone. It lets go only in the program's threads. Thread-safe.
 #pragma once
 
-#include "kernels/stream/program.hpp"
-#include "transport/inbox.hpp"
+#include "memory/pool.hpp"
 
 #include <atomic>
 #include <list>
@@ -11,12 +10,7 @@
 
 namespace gpuccl::stream {
 
-using Holdings = std::vector<std::shared_ptr<void>>;
-
-struct GateHandle {
-  std::shared_ptr<Gate> on_host;
-  Gate *for_kernels;
-};
+using Holdings = std::vector<std::shared_ptr<const void>>;
 
 class Keeper {
 public:
@@ -25,8 +19,6 @@ public:
   /// It comes back for another use when it is dropped.
   std::shared_ptr<StreamEvent> event();
   std::shared_ptr<PoolBlock> pinned(size_t bytes) { return pinned_.take(bytes); }
-  /// A thread polls it, so it is in memory that a reset of the GPU does not take away.
-  GateHandle gate();
 
   void keep(Holdings holdings, std::shared_ptr<StreamEvent> end);
   void keep_in_graph(Holdings holdings, Stream stream);
@@ -44,20 +36,14 @@ private:
     std::shared_ptr<Device> device;
     std::vector<std::unique_ptr<StreamEvent>> events;
   };
-  struct Gates {
-    std::mutex mutex;
-    std::shared_ptr<Device> device;
-    std::list<PinnedSegment> pages;
-    /// For the host and for kernels.
-    std::vector<std::pair<Gate *, Gate *>> spare;
-  };
+
   struct InGraph {
     Holdings holdings;
     std::weak_ptr<void> token;
   };
 
   std::shared_ptr<Spares> spares_{new Spares{{}, device, {}}};
-  std::shared_ptr<Gates> gates_{new Gates{{}, device, {}, {}}};
+
   std::shared_ptr<std::atomic<bool>> graph_gone_ = std::make_shared<std::atomic<bool>>(false);
   std::atomic<bool> has_queued_ = false;
   std::mutex mutex_;

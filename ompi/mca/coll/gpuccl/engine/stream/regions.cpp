@@ -1,7 +1,9 @@
 #include "engine/stream/regions.hpp"
 
+#include "engine/abandoned.hpp"
 #include "engine/all_gather.hpp"
-#include "engine/stream/sentry.hpp"
+#include "engine/vigil.hpp"
+#include "kernels/stream/program.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -28,7 +30,7 @@ std::vector<Record> gather(const gpuccl_host &host, gpuccl_communicator &communi
                            const char *call, const Record &mine,
                            const std::function<void()> &check) {
   check();
-  auto round = std::make_unique<AllGather>(host, communicator, gpuccl_crew_tag, mine);
+  auto round = std::make_shared<AllGather>(host, communicator, gpuccl_stream_connect_tag, mine);
   try {
     wait_for(
         host, communicator, call,
@@ -38,14 +40,11 @@ std::vector<Record> gather(const gpuccl_host &host, gpuccl_communicator &communi
         },
         [&] { return round->messages().awaited(); });
   } catch (const Error &) {
-    round.release()->messages().abandon(); // Open MPI may still have its memory.
+    round->messages().abandon();
+    keep_for_good(round);
     throw;
   }
-  std::vector<Record> all(communicator.size);
-  for (int rank = 0; rank < communicator.size; ++rank) {
-    all[rank] = round->template record<Record>(rank);
-  }
-  return all;
+  return round->template records<Record>();
 }
 
 } // namespace

@@ -3,7 +3,7 @@
 #include "engine/messages.hpp"
 #include "engine/signature.hpp"
 
-#include <thread>
+#include <set>
 
 namespace gpuccl::stream {
 namespace {
@@ -15,12 +15,19 @@ std::string name_of_call(unsigned in) {
          "_enqueue";
 }
 
-} // namespace
+int rank_of(const Communicator &communicator, uint64_t peer, bool in_crew) {
+  return in_crew && communicator.node.board ? communicator.node.members[peer].rank
+                                            : static_cast<int>(peer);
+}
 
-Error error_of(const Mistake &mistake, int rank) {
-  const auto peer = static_cast<int>(mistake.peer);
+Error error_of(const Mistake &mistake, const Communicator &communicator) {
+  const int rank = communicator.mpi.rank;
+  const int peer = rank_of(communicator, mistake.peer, mistake.kind <= Mistake::size);
   const auto call = same_bits<Signature>(mistake.call);
-  const std::string sender = "in recv_enqueue, rank " + std::to_string(peer) + " sends ";
+  const std::string sender =
+      "in " +
+      name_of_call(mistake.kind >= Mistake::tag ? mistake.call : uint64_t{Wait::receiving}) +
+      ", rank " + std::to_string(peer) + " sends ";
   switch (mistake.kind) {
   case Mistake::signature:
     return disagreement(rank, call, peer, same_bits<Signature>(mistake.theirs));
@@ -40,33 +47,24 @@ Error error_of(const Mistake &mistake, int rank) {
   }
 }
 
-void wait_for(const gpuccl_host &host, gpuccl_communicator &communicator, std::string_view call,
-              const std::function<bool()> &done, const std::function<std::vector<int>()> &awaited) {
-  for (Vigil vigil; !done(); std::this_thread::yield()) {
-    host.progress();
-    if (const auto timeout =
-            vigil.due() ? vigil.judge(host, communicator, call, awaited()) : std::nullopt) {
-      throw in_call(call, *timeout);
-    }
-  }
-}
+} // namespace
 
-Sentry::Sentry(Process &process, gpuccl_communicator &communicator, Device &device)
-    : process(process), communicator(communicator),
+Sentry::Sentry(Communicator &communicator, Device &device)
+    : communicator(communicator),
       segment_(device, "gpuccl-streams", round_up(sizeof(Page), page_bytes)) {
-  page().status.pulse = 1;
+  status().pulse = 1;
 }
 
 Sentry::~Sentry() {
   dismiss();
-  if (failed_) {
-    quarantine(process.host, communicator);
+  if (page().failed) {
+    quarantine(communicator.process.host, communicator.mpi);
   }
 }
 
 void Sentry::dismiss() {
   page().left = true;
-  std::atomic_ref(page().status.pulse) |= Status::stop;
+  std::atomic_ref(status().pulse) |= Status::stop;
 }
 
 void Sentry::follow(int rank, const SegmentAddress &page) {
@@ -74,87 +72,82 @@ void Sentry::follow(int rank, const SegmentAddress &page) {
   peers_.try_emplace(rank, page);
 }
 
-void Sentry::fail(const Error &error) {
-  const std::lock_guard lock(mutex_);
-  if (!failure_) {
-    failure_ = error;
-    failed_ = true;
-    page().kind = error.elsewhere().kind();
-    std::string_view(error.what()).copy(page().text.data(), page().text.size() - 1);
-    page().failed = true;
-    std::atomic_ref(page().status.pulse) |= Status::stop;
-  }
-}
-
-void Sentry::raise(const Error &error) {
-  const std::lock_guard lock(mutex_);
-  if (!failure_) {
-    process.host.say("error", error.what());
-    if (fatal_) {
-      process.host.stop_job();
-    }
-    fail(error);
-  }
-}
-
-void Sentry::ask_peers() {
+const Error *Sentry::check() {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
     if (const auto &theirs = *reinterpret_cast<const Page *>(segment.data()); theirs.failed) {
-      raise({theirs.kind, theirs.text.data()});
+      communicator.fail_unnoticed({theirs.kind, theirs.text.data()});
     }
   }
-}
-
-void Sentry::attend() {
-  Status &status = page().status;
-  if (!failed_) {
-    std::atomic_ref(status.pulse) += static_cast<uint32_t>(acquire(&status.pulse) + 1) == 0 ? 2 : 1;
-    for (Mistake &mistake : status.mistakes) {
-      if (acquire(&mistake.kind) != Mistake::none) {
-        raise(error_of(mistake, communicator.rank));
-      }
-    }
-    ask_peers();
-    look_at_waits();
-  } else if (Meeting *meeting = hosting_) {
-    meeting->give_up(failure());
+  const Error *const error = communicator.failure();
+  if (error == nullptr || page().failed) {
+    return error;
   }
+  if (const gpuccl_host &host = communicator.process.host; communicator.claim_telling()) {
+    host.say("error", error->what());
+    if (fatal_) {
+      host.stop_job();
+    }
+  }
+  communicator.fail(*error);
+  page().kind = error->elsewhere().kind();
+  std::string_view(error->what()).copy(page().text.data(), page().text.size() - 1);
+  page().failed = true;
+  std::atomic_ref(status().pulse) |= Status::stop;
+  return error;
 }
 
-bool Sentry::has_died(int rank) {
+void Sentry::attend(const std::function<std::vector<int>()> &awaited_elsewhere) {
+  if (page().failed) {
+    return;
+  }
+  std::atomic_ref(status().pulse) +=
+      static_cast<uint32_t>(acquire(&status().pulse) + 1) == 0 ? 2 : 1;
+  for (Mistake &mistake : status().mistakes) {
+    if (acquire(&mistake.kind) != Mistake::none) {
+      communicator.fail_unnoticed(error_of(mistake, communicator));
+    }
+  }
+  look_at_waits(awaited_elsewhere);
+  check();
+}
+
+void Sentry::look_for_the_dead(const std::string &call,
+                               const std::function<bool(int)> &is_awaited) {
   const std::lock_guard lock(mutex_);
-  const auto found = peers_.find(rank);
-  return found != peers_.end() && !found->second.address().on_offer() &&
-         !reinterpret_cast<const Page *>(found->second.data())->left;
+  for (const auto &[rank, segment] : peers_) {
+    if (is_awaited(rank) && !segment.address().on_offer() &&
+        !reinterpret_cast<const Page *>(segment.data())->left) {
+      const std::string name = name_of_rank(communicator.process.host, &communicator.mpi, rank);
+      communicator.fail_unnoticed(
+          in_call(call, {gpuccl_remote, name + " is lost (shm: " + process_ended + ")"}));
+    }
+  }
 }
 
-void Sentry::look_at_waits() {
-  const std::span waits(page().status.waits);
+void Sentry::look_at_waits(const std::function<std::vector<int>()> &awaited_elsewhere) {
+  const std::span waits(status().waits);
   if (!vigil_ && std::ranges::any_of(waits, [](uint64_t &word) { return acquire(&word) != 0; })) {
     vigil_.emplace();
   }
   if (!vigil_ || !vigil_->due()) {
     return;
   }
-  std::vector<int> awaited;
+  std::set<int> awaited;
   Wait oldest{};
   for (uint64_t &word : waits) {
     if (const auto wait = same_bits<Wait>(std::atomic_ref(word).exchange(0)); wait.since != 0) {
       oldest = awaited.empty() || wait.since < oldest.since ? wait : oldest;
-      awaited.push_back(static_cast<int>(wait.peer));
+      awaited.insert(rank_of(communicator, wait.peer, wait.in_crew));
     }
   }
   if (awaited.empty()) {
     return vigil_.reset();
   }
   const std::string call = name_of_call(oldest.in);
-  for (const int rank : awaited) {
-    if (has_died(rank)) {
-      raise(in_call(call, {gpuccl_remote, name_of_rank(process.host, &communicator, rank) +
-                                              " is lost (shm: " + process_ended + ")"}));
-    }
-  }
+  const bool unknown = awaited.erase(Wait::unknown_peer) > 0;
+  look_for_the_dead(call, [&](int rank) { return unknown || awaited.contains(rank); });
+  std::ranges::copy(awaited_elsewhere(), std::inserter(awaited, awaited.end()));
   // Threads that began to wait a tick apart overwrite each other's reports.
   constexpr uint32_t same_wait_ticks = 8;
   if (static_cast<uint32_t>(oldest.since - waiting_since_ + same_wait_ticks) >
@@ -162,8 +155,9 @@ void Sentry::look_at_waits() {
     waiting_since_ = oldest.since;
   }
   vigil_->note_activity(waiting_since_);
-  if (const auto timeout = vigil_->judge(process.host, communicator, call, awaited)) {
-    raise(in_call(call, *timeout));
+  if (const auto timeout = vigil_->judge(communicator.process.host, communicator.mpi, call,
+                                         std::vector(awaited.begin(), awaited.end()))) {
+    communicator.fail_unnoticed(in_call(call, *timeout));
   }
 }
 

@@ -7,21 +7,23 @@
 
 namespace gpuccl::stream {
 
-char *Scratch::take(size_t bytes) {
+char *Strand::take_scratch(size_t bytes, Holdings &holdings) {
   bytes = round_up<size_t>(bytes, 256);
-  if (blocks_.empty() || used_ + bytes > bytes_) {
-    const size_t grown = std::max({bytes, bytes_ + bytes_ / 2, size_t{64} << 10});
+  if (scratch_ == nullptr || scratch_used_ + bytes > scratch_bytes_) {
+    const size_t grown = std::max({bytes, scratch_bytes_ + scratch_bytes_ / 2, size_t{64} << 10});
     fault_point(Fault::allocate);
-    blocks_.emplace_back(device_, grown, kind_);
-    bytes_ = grown;
-    used_ = 0;
+    scratch_ = std::make_shared<Allocation>(device_, grown);
+    scratch_bytes_ = grown;
+    scratch_used_ = 0;
   }
-  return blocks_.back().get() + std::exchange(used_, used_ + bytes);
+  if (holdings.empty() || holdings.back() != scratch_) {
+    holdings.push_back(scratch_);
+  }
+  return scratch_->get() + std::exchange(scratch_used_, scratch_used_ + bytes);
 }
 
 void Strand::follow(Stream stream, StreamState state) {
-  on_device.rewind();
-  on_host.rewind();
+  scratch_used_ = 0;
   if (state.capture != 0) {
     if (captured_.state.capture == state.capture && captured_.stream != stream) {
       captured_.end->hold(stream);

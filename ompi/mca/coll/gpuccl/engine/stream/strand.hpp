@@ -3,46 +3,27 @@
 #pragma once
 
 #include "device/allocation.hpp"
-#include "engine/stream/ticket.hpp"
+#include "engine/stream/keeper.hpp"
 
 #include <mutex>
 #include <vector>
 
 namespace gpuccl::stream {
 
-/// It only grows, as graphs and queued calls may still use what it gave out.
-class Scratch {
-public:
-  Scratch(Device &device, MemoryKind kind) : device_(device), kind_(kind) {}
-
-  void rewind() { used_ = 0; }
-  char *take(size_t bytes);
-
-private:
-  Device &device_;
-  MemoryKind kind_;
-  std::vector<Allocation> blocks_;
-  size_t bytes_ = 0;
-  size_t used_ = 0;
-};
-
 class Strand {
 public:
-  explicit Strand(Device &device)
-      : on_device(device, MemoryKind::plain), on_host(device, MemoryKind::pinned),
-        ticket(std::make_shared<Ticket>(device)) {}
+  explicit Strand(Device &device) : device_(device) {}
 
   /// Puts the stream behind the last call.
   void follow(Stream stream, StreamState state);
   /// `end` is recorded after a call.
   void note(Stream stream, StreamState state, std::shared_ptr<StreamEvent> end);
+  /// Device memory until the next call. An outgrown block lasts as long as some holdings have it.
+  char *take_scratch(size_t bytes, Holdings &holdings);
   /// Whether its calls outside graphs are done.
   [[nodiscard]] bool at_rest() const { return queued_.end == nullptr || queued_.end->passed(); }
 
   std::mutex mutex;
-  Scratch on_device;
-  Scratch on_host;
-  const std::shared_ptr<Ticket> ticket;
 
 private:
   struct Last {
@@ -51,6 +32,10 @@ private:
     StreamState state;
   };
 
+  Device &device_;
+  std::shared_ptr<Allocation> scratch_;
+  size_t scratch_bytes_ = 0;
+  size_t scratch_used_ = 0;
   Last queued_;
   Last captured_;
 };

@@ -3,16 +3,13 @@
 #pragma once
 
 #include "engine/stream/job_writer.hpp"
-#include "engine/stream/keeper.hpp"
-#include "engine/stream/steward.hpp"
 
 namespace gpuccl::stream {
 
 class Submission {
 public:
   /// Throws if they cannot go together. Their communicators then stay as they were.
-  Submission(Keeper &keeper, Steward &steward, Regions &regions,
-             std::span<const Request *> requests);
+  Submission(Keeper &keeper, Proxy &proxy, Regions &regions, std::span<const Request *> requests);
 
   /// If it throws, their communicators have failed, as other ranks may have launched their parts.
   void run();
@@ -21,16 +18,16 @@ private:
   void find_ways();
   void connect();
   void throw_if_failed() const;
-  void write_jobs(std::span<const Request *const> requests);
+  void write_jobs();
   void launch();
-  char *lend(size_t bytes);
+
   void give_up(const Error &error);
 
-  /// A lone call's lists fit here, which takes a quarter off its time.
-  std::array<std::byte, 4096> room_;
+  /// A lone call's lists fit here.
+  std::array<std::byte, 256> room_;
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   Keeper &keeper_;
-  Steward &steward_;
+  Proxy &proxy_;
   Streams &streams_;
   /// By communicator.
   std::span<const Request *> requests_;
@@ -38,11 +35,9 @@ private:
   StreamState state_;
   std::vector<Stream> other_streams_;
   /// Those that were not connected.
-  std::pmr::vector<Link *> new_links_{&memory_};
+  std::vector<std::pair<Endpoint *, Endpoint::Way *>> new_ways_;
   std::pmr::vector<Strand *> strands_{&memory_};
-  Holdings holdings_;
-  Detours detours_;
-  JobWriter writer_;
+  Launch launch_;
 };
 
 } // namespace gpuccl::stream

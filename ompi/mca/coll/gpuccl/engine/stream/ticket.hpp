@@ -1,67 +1,66 @@
-// Stands in for the event after a lone collective. Recording one would cost each call a
-// microsecond, and this costs a launch only when the communicator changes streams.
+// Stands in for the event after a lone round. Recording one would cost each call a microsecond, and
+// this costs a launch only when the communicator changes streams.
 #pragma once
 
-#include "device/allocation.hpp"
-#include "kernels/stream/program.hpp"
-
-#include <cstring>
-#include <optional>
-#include <span>
+#include "engine/program_writer.hpp"
+#include "engine/stream/sentry.hpp"
 
 namespace gpuccl::stream {
 
 class Ticket final : public StreamEvent {
 public:
-  explicit Ticket(Device &device) : device_(device), streams_(device.streams()) {}
+  Ticket(Device &device, const Sentry &sentry) : device_(device), sentry_(sentry) {}
 
   /// Gives the program's round the next ticket, before its launch.
   void issue(Program &program) {
-    auto &round = const_cast<Round &>(first_round(program));
-    round.ticket = issued_ + 1;
-    next_ = {{following<Crew>(reinterpret_cast<Job *>(program.jobs))->counters, ++issued_},
-             round.lanes};
+    const Job &job = first_job(program);
+    auto &round = const_cast<Round &>(first_round(job));
+    auto &crew = const_cast<Crew &>(*following<Crew>(&job));
+
+    round.ticket = ++issued_.ticket;
+    issued_.lanes = round.lanes;
+    issued_.tickets = crew.tickets = on_device() ? crew.counters->tickets : job.status->tickets;
   }
-  void record(Stream /*stream*/) override { last_ = next_; }
+
+  void record(Stream /*stream*/) override { recorded_ = issued_; }
+
   void hold(Stream stream) override {
-    Program program{};
-    Job job{nullptr, sizeof(Job) + sizeof(Turn), 0, 1, static_cast<uint32_t>(Job::Type::turn)};
-    job.count = last_.second;
-    std::memcpy(program.jobs, &job, sizeof job);
-    std::memcpy(program.jobs + sizeof job, &last_.first, sizeof(Turn));
-    streams_.launch(stream, program, 1);
+    const Turn turn{recorded_.tickets, recorded_.ticket};
+    ProgramWriter writer;
+    writer.open_job(Job::Type::turn, sentry_.status_for_kernels());
+    writer.append(std::span(&turn, 1));
+    writer.close_job(recorded_.lanes, 1);
+    Program program;
+    writer.write(program, [](size_t) -> char * { return nullptr; });
+    device_.streams().launch(stream, program);
   }
-  // By a copy, since a kernel that waited could hold up the streams that share its queue.
+
   bool passed() override {
-    const auto &[turn, lanes] = last_;
-    if (copied_ == nullptr) {
-      if (!copy_) {
-        copy_.emplace(device_, sizeof(Counters), MemoryKind::pinned);
-      }
-      own_stream_ = streams_.make_stream();
-      copied_ = streams_.make_event();
-    } else if (!copied_->passed()) {
-      return false;
-    } else if (std::ranges::all_of(
-                   std::span(reinterpret_cast<const Counters *>(copy_->get())->lanes, lanes),
-                   [&](const Counters::Lane &lane) { return lane.ticket >= last_.first.ticket; })) {
-      return true;
+    std::array<uint64_t, max_lanes> copy{};
+    if (on_device() && recorded_.lanes > 0) {
+      device_.copy_engine().copy_and_wait({reinterpret_cast<const char *>(recorded_.tickets),
+                                           reinterpret_cast<char *>(copy.data()), sizeof copy});
     }
-    streams_.copy(own_stream_.get(), turn.counters, copy_->get(), sizeof(Counters));
-    copied_->record(own_stream_.get());
-    return false;
+    return std::ranges::all_of(
+        std::span(on_device() ? copy.data() : sentry_.status().tickets, recorded_.lanes),
+        [&](const uint64_t &ticket) { return acquire(&ticket) >= recorded_.ticket; });
   }
 
 private:
+  struct Issued {
+    uint64_t *tickets = nullptr;
+    uint64_t ticket = 0;
+    unsigned lanes = 0;
+  };
+
+  /// A write to pinned memory costs each call 0.8 µs. But on AMD a small copy is a kernel, which
+  /// could queue behind one that waits.
+  [[nodiscard]] bool on_device() const { return device_.runtime().backend() == Backend::cuda; }
+
   Device &device_;
-  Streams &streams_;
-  uint64_t issued_ = 0;
-  /// With their lanes.
-  std::pair<Turn, unsigned> next_{};
-  std::pair<Turn, unsigned> last_{};
-  std::optional<Allocation> copy_;
-  std::shared_ptr<void> own_stream_;
-  std::unique_ptr<StreamEvent> copied_;
+  const Sentry &sentry_;
+  Issued issued_;
+  Issued recorded_;
 };
 
 } // namespace gpuccl::stream

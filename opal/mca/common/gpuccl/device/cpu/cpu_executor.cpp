@@ -1,6 +1,7 @@
 #include "device/cpu/cpu_executor.hpp"
 
 #include "device/cpu/cpu_kernels.hpp"
+#include "device/cpu/cpu_programs.hpp"
 #include "kernels/executor.hpp"
 
 #include <cstring>
@@ -16,7 +17,10 @@ struct HostWire {
 
   static unsigned wire_bytes(unsigned length) { return length; }
 
-  static bool move(const Execution &execution, const Portion &portion, uint32_t & /*first_seat*/) {
+  static bool move(const Execution &execution, const Portion &portion, uint32_t &first_seat) {
+    if (portion.divides(execution)) {
+      return SimpleProtocol<LoneThread>::move(execution, portion, first_seat);
+    }
     std::array<const char *, 5> operands{};
     size_t count = 0;
     const auto add = [&](bool used, const char *operand) {
@@ -45,23 +49,11 @@ struct HostWire {
   }
 };
 
-template <class Wire> bool run_lanes(const Execution &execution) {
-  LaneTasks tasks;
-  const LaneRun<Wire, LoneThread> lanes(execution, tasks);
-  bool finished = true;
-  for (unsigned lane = 0; lane < execution.lanes; ++lane) {
-    finished &= lanes.run(lane);
-  }
-  return finished;
-}
-
-template <Protocol Which> using LoneWire = WireOf<Which, LoneThread, line_seats>;
-
 } // namespace
 
 bool HostLanes::advance() {
   LaneTasks unused;
-  const LaneRun<HostWire, LoneThread> run(execution_, unused);
+  const LaneRun<HostWire, LoneThread> run(execution_, 0, unused);
   const unsigned end = lane_positions(execution_);
   bool moved = false;
   for (unsigned index = 0; index < lanes_.size(); ++index) {
@@ -73,7 +65,7 @@ bool HostLanes::advance() {
         if (flags == 0) {
           continue;
         }
-        const TaskMaker<HostWire> maker(execution_, index, lane.position);
+        const TaskMaker<HostWire> maker(execution_, 0, index, lane.position);
         (flags & TaskMaker<HostWire>::edges) != 0 ? maker.make(lane.task)
                                                   : maker.make_inner(lane.task);
       }
@@ -85,35 +77,6 @@ bool HostLanes::advance() {
     unfinished_ -= lane.position == end && !std::exchange(lane.finished, true) ? 1 : 0;
   }
   return moved;
-}
-
-Execution unguarded(const Execution &execution, const GuardedMemory &memory) {
-  const auto unguard = [&]<class T>(T *&address) {
-    address = reinterpret_cast<T *>(memory.unguard(reinterpret_cast<const char *>(address)));
-  };
-  Execution real = execution;
-  unguard(real.table);
-  unguard(real.input);
-  unguard(real.output);
-  unguard(real.scratch);
-  unguard(real.device_room);
-  unguard(real.inbox_room);
-  unguard(real.outboxes);
-  unguard(real.proxy_inboxes);
-  for (PeerLink &link : std::span(real.links, real.link_count)) {
-    unguard(link.mailroom);
-  }
-  return real;
-}
-
-bool run(Execution execution) {
-  execution.patience =
-      1; // A lane that waits holds up the others, and leaving costs next to nothing.
-  switch (execution.protocol) {
-  case Protocol::ll: return run_lanes<LoneWire<Protocol::ll>>(execution);
-  case Protocol::ll128: return run_lanes<LoneWire<Protocol::ll128>>(execution);
-  default: return run_lanes<LoneWire<Protocol::simple>>(execution);
-  }
 }
 
 } // namespace gpuccl::cpu

@@ -1,18 +1,11 @@
-// The executor, run by the calling thread.
+// The executor for host buffers, run by the calling thread.
 #pragma once
 
-#include "device/cpu/guarded_memory.hpp"
 #include "kernels/task.hpp"
 
 #include <vector>
 
 namespace gpuccl::cpu {
-
-/// With the addresses at which the bytes really are.
-Execution unguarded(const Execution &execution, const GuardedMemory &memory);
-
-/// Runs each lane as far as it gets. False if any must run again.
-bool run(Execution execution);
 
 /// The lanes of a schedule on plain host memory, with Simple and any reduction. Each makes only the
 /// task that it has come to, and keeps that while it waits.

@@ -1,7 +1,7 @@
 #include "device/cpu/cpu_kernels.hpp"
 
 #include "kernels/moves.hpp"
-#include "kernels/relay.hpp"
+#include "kernels/reductions.hpp"
 
 #include <algorithm>
 #include <array>
@@ -99,18 +99,6 @@ void run(Reduction reduction, const Batch &batch) {
       run_tile<Op>(batch, tile, 0, 1);
     }
   });
-}
-
-bool run(Reduction reduction, const Relay &relay) {
-  bool finished = true;
-  visit_reduction(reduction, [&]<class Op>(Op) {
-    if constexpr (Op::relays) {
-      for (unsigned block = 0; block < relay.blocks; ++block) {
-        finished &= RelayBlock<Op, LoneThread>(relay, block).run();
-      }
-    }
-  });
-  return finished;
 }
 
 } // namespace gpuccl::cpu

@@ -1,7 +1,7 @@
 #include "device/cpu/cpu_runtime.hpp"
 
-#include "device/cpu/cpu_executor.hpp"
 #include "device/cpu/cpu_kernels.hpp"
+#include "device/cpu/cpu_programs.hpp"
 #include "device/cpu/cpu_stream.hpp"
 #include "device/cpu/cpu_streams.hpp"
 #include "device/cpu/guarded_memory.hpp"
@@ -109,8 +109,11 @@ private:
 class CpuCopies final : public CopyEngine {
 public:
   void copy(const StridedCopy &copy) override { instance().copy_now(copy); }
+  void clear(char *memory, size_t bytes) override { std::memset(unguard(memory), 0, bytes); }
   bool idle() override { return true; }
-  void write_after(uint64_t *word, uint64_t value) override { release(word, value); }
+  void write_after(uint64_t *word, uint64_t value) override {
+    release(reinterpret_cast<uint64_t *>(unguard(reinterpret_cast<char *>(word))), value);
+  }
 };
 
 class CpuDevice final : public Device {
@@ -164,21 +167,10 @@ public:
     run(reduction, unguarded(batch));
     release(&completion.tickets->finished, completion.ticket);
   }
-  void launch(Reduction reduction, const Relay &relay, Completion completion) override {
+  void launch(const stream::Program &program, Completion completion) override {
     wait_in(completion.queue());
-    Relay unguarded = relay;
-    unguarded.send = memory_.unguard(relay.send);
-    unguarded.recv = memory_.unguard(relay.recv);
-    unguarded.arenas[relay.rank] = memory_.unguard(relay.arenas[relay.rank]);
-    if (!run(reduction, unguarded)) {
-      completion.tickets->stalled = completion.ticket;
-    }
-    release(&completion.tickets->finished, completion.ticket);
-  }
-  void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
-    wait_in(completion.queue());
-    if (!run(unguarded(execution, memory_))) {
-      completion.tickets->stalled = completion.ticket;
+    if (!run_in_turn(program)) {
+      *completion.stalled = completion.ticket;
     }
     release(&completion.tickets->finished, completion.ticket);
   }

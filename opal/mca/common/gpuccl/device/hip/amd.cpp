@@ -278,6 +278,8 @@ size_t free_bytes() {
 bool time_sliced(int /*ordinal*/) { return false; }
 
 // The streams of each priority share four queues.
+bool orders_nic_writes(int /*ordinal*/) { return false; }
+
 hipStream_t make_own_stream() {
   hipStream_t stream = nullptr;
   int lowest = 0;

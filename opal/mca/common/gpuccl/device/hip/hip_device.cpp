@@ -40,7 +40,8 @@ public:
               .memory_bytes = properties.totalGlobalMem,
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal),
-              .coherent = vendor::is_coherent(anchor_)};
+              .coherent = vendor::is_coherent(anchor_),
+              .orders_nic_writes = vendor::orders_nic_writes(place_.ordinal)};
     hive_ = vendor::hive_of(anchor_);
     stream_ = vendor::make_own_stream();
     copies_.emplace(place_, facts_.time_sliced);
@@ -138,14 +139,11 @@ public:
     const Scope scope(place_);
     for (int index = 0; index < reduction_indices; ++index) {
       if (const Entries entries = entries_for(Reduction::at(index)); entries.batch != nullptr) {
-        kernels_.at(index) = {vendor::load_kernel(entries.solo), vendor::load_kernel(entries.batch),
-                              entries.relay != nullptr ? vendor::load_kernel(entries.relay)
-                                                       : nullptr};
+        kernels_.at(index) = {vendor::load_kernel(entries.solo),
+                              vendor::load_kernel(entries.batch)};
       }
     }
-    for (unsigned protocol = 0; protocol < protocols; ++protocol) {
-      executors_.at(protocol) = vendor::load_kernel(entry_for(static_cast<Protocol>(protocol)));
-    }
+    program_kernels_.load();
   }
   void launch(Reduction reduction, const Batch &batch, Completion completion) override {
     const Kernels &kernels = kernels_.at(reduction.index());
@@ -158,13 +156,9 @@ public:
     return enqueue(completion, kernels.batch, blocks, block_threads, &batch,
                    blocks <= most_counted_blocks);
   }
-  void launch(Reduction reduction, const Relay &relay, Completion completion) override {
-    return enqueue(completion, kernels_.at(reduction.index()).relay, relay.blocks, relay_threads,
-                   &relay, true);
-  }
-  void launch(Reduction /*reduction*/, const Execution &execution, Completion completion) override {
-    return enqueue(completion, executors_.at(static_cast<size_t>(execution.protocol)),
-                   execution.lanes, execution.threads, &execution, true);
+  void launch(const stream::Program &program, Completion completion) override {
+    const auto [kernel, threads] = program_kernels_.choose(program);
+    enqueue(completion, kernel, program.blocks, threads, &program, true);
   }
   CopyEngine &copy_engine() override { return *copies_; }
   Streams &streams() override { return *streams_; }
@@ -177,7 +171,6 @@ private:
   struct Kernels {
     void *solo;
     void *batch;
-    void *relay;
   };
 
   void enqueue(Completion completion, void *kernel, unsigned blocks, unsigned threads,
@@ -230,9 +223,9 @@ private:
   hipEvent_t fence_ = nullptr;
   uint64_t hive_ = 0;
   std::array<Kernels, reduction_indices> kernels_{};
-  std::array<void *, protocols> executors_{};
+  ProgramKernels program_kernels_;
   std::optional<StreamCopies> copies_;
-  std::unique_ptr<Streams> streams_ = make_streams(*this, place_);
+  std::unique_ptr<Streams> streams_ = make_streams(*this, place_, program_kernels_);
 };
 
 } // namespace

@@ -1,8 +1,6 @@
 #include "device/hip/hip_streams.hpp"
 
-#include "kernels/entries.hpp"
 #include "kernels/signal.hpp"
-#include "kernels/stream/program.hpp"
 
 #include <algorithm>
 #include <mutex>
@@ -113,7 +111,8 @@ private:
 
 class HipStreams final : public Streams {
 public:
-  HipStreams(Device &device, const Place &place) : device_(device), place_(place) {}
+  HipStreams(Device &device, const Place &place, const ProgramKernels &kernels)
+      : device_(device), place_(place), kernels_(kernels) {}
 
   HipStreams(const HipStreams &) = delete;
   HipStreams &operator=(const HipStreams &) = delete;
@@ -123,19 +122,6 @@ public:
     }
   }
 
-  void prepare() override {
-    const std::lock_guard lock(mutex_);
-    if (kernel_ == nullptr) {
-      const Scope scope(place_);
-      copier_ = vendor::load_kernel(entry_for_copies());
-      for (int index = 0; index < reduction_indices; ++index) {
-        const void *entry = entry_for_lines(Reduction::at(index));
-        for_lines_.at(index) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
-      }
-      starts_early_ = vendor::can_start_early(entry_for_streams());
-      kernel_ = vendor::load_kernel(entry_for_streams());
-    }
-  }
   StreamState state_of(Stream stream) override {
     const Scope scope(place_);
     const uint64_t capture = capture_of(stream);
@@ -151,23 +137,20 @@ public:
     return std::make_unique<HipEvent>(device_, place_,
                                       vendor::event_queries_spoil_captures ? take_word() : nullptr);
   }
-  void launch(Stream stream, const stream::Program &program, unsigned blocks) override {
+  void launch(Stream stream, const stream::Program &program) override {
     const Scope scope(place_);
-    void *argument = const_cast<stream::Program *>(&program);
-    const stream::Round &round = first_round(program);
-    const bool lined = has_lone_round(program, blocks - 1) && round.line_share > 0;
-    const unsigned seats = round.line_share / vector_bytes;
-    const unsigned workers =
-        lined ? round_up(divide_up(seats, divide_up(seats, stream::most_line_workers)), 64U)
-              : stream::workers;
-    (starts_early_ ? vendor::launch_early : vendor::launch)(
-        lined ? for_lines_.at(round.reduction.index()) : kernel_, blocks, stream::heralds + workers,
-        &argument, handle_of(stream));
+    Completion unreported{};
+    std::array<void *, 2> arguments{const_cast<stream::Program *>(&program), &unreported};
+    const auto [kernel, threads] = kernels_.choose(program);
+    (kernels_.start_early ? vendor::launch_early : vendor::launch)(
+        kernel, program.blocks, threads, arguments.data(), handle_of(stream));
   }
-  void launch(Stream stream, const Batch &batch, const uint64_t *guard) override {
+  void launch(Stream stream, const Batch &batch) override {
     const Scope scope(place_);
-    std::array<void *, 2> arguments{const_cast<Batch *>(&batch), &guard};
-    vendor::launch(copier_, batch.blocks(), block_threads, arguments.data(), handle_of(stream));
+    Completion unreported{};
+    std::array<void *, 2> arguments{const_cast<Batch *>(&batch), &unreported};
+    vendor::launch(kernels_.copier, batch.blocks(), block_threads, arguments.data(),
+                   handle_of(stream));
   }
   void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {
     const Scope scope(place_);
@@ -178,10 +161,7 @@ public:
     const Scope scope(place_);
     GPUCCL_HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, handle_of(stream));
   }
-  void clear(Stream stream, char *memory, size_t bytes) override {
-    const Scope scope(place_);
-    GPUCCL_HIP(hipMemsetAsync, memory, 0, bytes, handle_of(stream));
-  }
+
   std::shared_ptr<void> make_stream() override {
     const Scope scope(place_);
     return Owned<hipStream_t, hipStreamDestroy>(vendor::make_own_stream(), {&device_, place_});
@@ -227,19 +207,17 @@ private:
 
   Device &device_;
   Place place_;
+  const ProgramKernels &kernels_;
   std::mutex mutex_;
   std::vector<char *> pages_;
   std::vector<uint64_t *> spare_words_;
-  void *kernel_ = nullptr;
-  void *copier_ = nullptr;
-  bool starts_early_ = false;
-  std::array<void *, reduction_indices> for_lines_{};
 };
 
 } // namespace
 
-std::unique_ptr<Streams> make_streams(Device &device, const Place &place) {
-  return std::make_unique<HipStreams>(device, place);
+std::unique_ptr<Streams> make_streams(Device &device, const Place &place,
+                                      const ProgramKernels &kernels) {
+  return std::make_unique<HipStreams>(device, place, kernels);
 }
 
 } // namespace gpuccl::hip

@@ -150,9 +150,18 @@ bool time_sliced(int ordinal) {
   return under_mps == 0;
 }
 
+bool orders_nic_writes(int ordinal) {
+  int ordering = 0;
+  GPUCCL_HIP(cudaDeviceGetAttribute, &ordering, cudaDevAttrGPUDirectRDMAWritesOrdering, ordinal);
+  return ordering >= cudaGPUDirectRDMAWritesOrderingOwner;
+}
+
 hipStream_t make_own_stream() {
   hipStream_t stream = nullptr;
-  GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
+  int lowest = 0;
+  int highest = 0;
+  GPUCCL_HIP(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
+  GPUCCL_HIP(cudaStreamCreateWithPriority, &stream, hipStreamNonBlocking, highest);
   return stream;
 }
 

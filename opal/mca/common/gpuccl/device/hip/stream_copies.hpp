@@ -39,6 +39,11 @@ public:
       enqueue_copy(stream_, {copy.from + last_two, copy.to + last_two, 1, 2, 1, 1});
     }
   }
+  void clear(char *memory, size_t bytes) override {
+    const vendor::Scope scope(place_);
+    GPUCCL_HIP(hipMemsetAsync, memory, 0, bytes, stream_);
+  }
+
   bool idle() override {
     const vendor::Scope scope(place_);
     return is_done(hipStreamQuery(stream_), "a copy");

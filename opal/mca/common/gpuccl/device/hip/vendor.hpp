@@ -64,6 +64,7 @@ void end_range(uint64_t range);
 uint64_t identity(int ordinal, const void *own);
 size_t free_bytes();
 bool time_sliced(int ordinal);
+bool orders_nic_writes(int ordinal);
 /// One that waits for none of the program's.
 hipStream_t make_own_stream();
 void *allocate_coherent(size_t bytes);

@@ -4,8 +4,10 @@
 
 namespace gpuccl::net {
 
-LaneProxy::LaneProxy(Courier &courier, const Execution &execution, Mailroom &room)
-    : courier_(courier), execution_(execution), room_(room) {
+LaneProxy::LaneProxy(Courier &courier, const Execution &execution, uint64_t epoch,
+                     std::shared_ptr<PoolBlock> boxes)
+    : courier_(courier), execution_(execution), epoch_(epoch), signals_(*execution.proxy_signals),
+      boxes_(std::move(boxes)) {
   streams_.reserve(size_t{2} * execution.lanes);
   flights_.reserve(size_t{8} * execution.lanes);
 }
@@ -17,8 +19,8 @@ void LaneProxy::add(const Stream &stream) {
   flights_.resize(flights_.size() + std::min(messages, execution_.slots));
 }
 
-uint32_t LaneProxy::count_in(const uint64_t &generation) const {
-  return static_cast<uint32_t>(std::max(acquire(&generation), execution_.epoch) - execution_.epoch);
+uint32_t LaneProxy::count_in(const uint64_t &generation, unsigned skipped) const {
+  return static_cast<uint32_t>(std::max(acquire(&generation), epoch_ + skipped) - epoch_ - skipped);
 }
 
 Span LaneProxy::slot_of(const Served &stream, uint32_t message) const {
@@ -39,31 +41,32 @@ bool LaneProxy::advance() {
   return signalled;
 }
 
-bool LaneProxy::signal_finished(Served &stream, uint32_t limit, uint64_t &signal) {
+bool LaneProxy::signal_finished(Served &stream, uint32_t limit) {
   const uint32_t before = stream.finished;
   while (stream.finished < limit && is_done(flight_of(stream, stream.finished))) {
     ++stream.finished;
     --unfinished_;
   }
   if (stream.finished > before) {
-    release(&signal, execution_.epoch + stream.finished);
+    Signals &signals = signals_.from_proxy[stream.lane];
+    stream.outgoing ? release(&signals.credit, epoch_ + 1 + stream.finished)
+                    : release(&signals.arrived, epoch_ + stream.finished);
   }
   return stream.finished > before;
 }
 
 // The outbox is free once its message has left, so that is the lane's credit.
 bool LaneProxy::advance_outgoing(Served &stream) {
-  for (const uint32_t filled = count_in(room_.stand_ins[stream.lane].arrived);
+  for (const uint32_t filled = count_in(signals_.to_proxy[stream.lane].arrived, 0);
        stream.started < filled; ++stream.started) {
     flight_of(stream, stream.started) = courier_.send(stream.rank, stream.receiver, stream.started,
                                                       slot_of(stream, stream.started));
   }
-  return signal_finished(stream, stream.started, room_.signals[stream.lane].credit) &&
-         stream.messages > execution_.slots;
+  return signal_finished(stream, stream.started) && stream.messages > execution_.slots;
 }
 
 bool LaneProxy::advance_incoming(Served &stream) {
-  const uint32_t room = count_in(room_.stand_ins[stream.lane].credit) + execution_.slots;
+  const uint32_t room = count_in(signals_.to_proxy[stream.lane].credit, 1) + execution_.slots;
   for (; stream.started < std::min(room, stream.messages); ++stream.started) {
     flight_of(stream, stream.started) = courier_.receive(
         stream.rank, stream.receiver, stream.started, slot_of(stream, stream.started));
@@ -71,12 +74,12 @@ bool LaneProxy::advance_incoming(Served &stream) {
   // A completion says that the NIC has written, and not that the GPU sees it.
   for (; stream.landed < stream.started && is_done(flight_of(stream, stream.landed));
        ++stream.landed) {
-    if (boxes_->device() != nullptr) {
+    if (boxes_->device() != nullptr && !boxes_->device()->facts().orders_nic_writes) {
       flight_of(stream, stream.landed) =
           courier_.flush(stream.rank, slot_of(stream, stream.landed));
     }
   }
-  return signal_finished(stream, stream.landed, room_.signals[stream.lane].arrived);
+  return signal_finished(stream, stream.landed);
 }
 
 } // namespace gpuccl::net

@@ -31,11 +31,10 @@ public:
     char *boxes;
   };
 
-  /// `room` is the execution's proxy room, as the host reaches it.
-  LaneProxy(Courier &courier, const Execution &execution, Mailroom &room);
+  /// `boxes` is the block that has the slots of all streams.
+  LaneProxy(Courier &courier, const Execution &execution, uint64_t epoch,
+            std::shared_ptr<PoolBlock> boxes);
 
-  /// The block that has the slots of all streams.
-  void set_boxes(const std::shared_ptr<PoolBlock> &boxes) { boxes_ = boxes; }
   void add(const Stream &stream);
 
   /// Returns whether the lanes have been given any signal.
@@ -54,18 +53,19 @@ private:
     uint32_t finished = 0;
   };
 
-  [[nodiscard]] uint32_t count_in(const uint64_t &generation) const;
+  [[nodiscard]] uint32_t count_in(const uint64_t &generation, unsigned skipped) const;
   [[nodiscard]] Span slot_of(const Served &stream, uint32_t message) const;
   [[nodiscard]] FlightHandle &flight_of(const Served &stream, uint32_t message) {
     return flights_[stream.first_flight + message % execution_.slots];
   }
   bool advance_outgoing(Served &stream);
   bool advance_incoming(Served &stream);
-  bool signal_finished(Served &stream, uint32_t limit, uint64_t &signal);
+  bool signal_finished(Served &stream, uint32_t limit);
 
   Courier &courier_;
   const Execution &execution_;
-  Mailroom &room_;
+  uint64_t epoch_;
+  ProxySignals &signals_;
   std::shared_ptr<PoolBlock> boxes_;
   std::vector<Served> streams_;
   std::vector<FlightHandle> flights_;

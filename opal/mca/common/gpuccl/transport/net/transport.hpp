@@ -41,6 +41,22 @@ struct Span {
   [[nodiscard]] Device *device() const { return block != nullptr ? block->device() : nullptr; }
 };
 
+/// Any thread may look at it, whichever one polls the transport.
+class DoneFlag {
+public:
+  DoneFlag() = default;
+  DoneFlag(const DoneFlag &other) : value_(bool(other)) {}
+  DoneFlag &operator=(const DoneFlag &) = delete;
+  DoneFlag &operator=(bool value) {
+    value_.store(value, std::memory_order_release);
+    return *this;
+  }
+  operator bool() const { return value_.load(std::memory_order_acquire); }
+
+private:
+  std::atomic<bool> value_ = false;
+};
+
 /// A message under way. Its transport holds it, and so its memory, for as long as it may touch
 /// that.
 struct Flight {
@@ -48,7 +64,7 @@ struct Flight {
   uint64_t tag = 0;
   Span span{};
   /// Never set if the peer is lost first.
-  bool done = false;
+  DoneFlag done{};
   /// For a note: what its sender gave as the size of the whole.
   size_t announced = 0;
 };
@@ -83,6 +99,11 @@ public:
   [[nodiscard]] virtual bool takes_any_host_memory() const { return true; }
   /// Whether a Span may be in that block of a device. If not, `why` says why.
   virtual bool enrol(PoolBlock &block, std::string &why) = 0;
+
+  /// Does now, with that block of the device, whatever would later make it wait for the GPU.
+  virtual void warm_up(PoolBlock & /*block*/) {}
+  /// Whether flush() calls the GPU's runtime, which the proxy's thread must not.
+  [[nodiscard]] virtual bool flushes_by_runtime() const { return false; }
 
   /// A note arrives whether or not the peer expects it. Both parts are copied.
   virtual FlightHandle notify(int peer, Bytes head, Bytes body) = 0;

@@ -109,7 +109,7 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
 class Ucx final : public Transport {
 public:
   Ucx(Listener &listener, const Options &options)
-      : listener_(listener), context_(open_context(options)) {
+      : listener_(listener), host_only_(options.host_only), context_(open_context(options)) {
     ucp_worker_params_t parameters{};
     parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
     parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
@@ -196,6 +196,27 @@ public:
     return true;
   }
 
+  // With a GPU transport, the first endpoint and the first device message each wait for all
+  // kernels.
+  void warm_up(PoolBlock &block) override {
+    if (std::string why; host_only_ || connections_.contains(self) || !enrol(block, why)) {
+      return;
+    }
+    const auto beside = beside_captures();
+    connections_.emplace(self, Connection{this, self});
+    meet(self, card_);
+    const Span whole{block.data(), block.bytes(), {std::shared_ptr<void>(), &block}};
+    const size_t half = whole.bytes / 2;
+    const FlightHandle in = receive(self, 0, whole.part(0, half));
+    const FlightHandle out = send(self, 0, whole.part(half, half));
+    while (!(in->done && out->done) && !connections_.at(self).lost) {
+      ucp_worker_progress(worker_.get());
+      reap();
+    }
+  }
+
+  [[nodiscard]] bool flushes_by_runtime() const override { return true; }
+
   FlightHandle notify(int peer, Bytes head, Bytes body) override {
     const std::shared_ptr<PoolBlock> block = notes_.take(head.size() + body.size());
     std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), block->data()));
@@ -237,9 +258,10 @@ public:
       }
     }
     if (const auto found = connections_.find(flight.peer); found != connections_.end()) {
-      flight.done |= std::erase_if(found->second.early, [&](const Pending &early) {
-                       return early.flight.get() == &flight;
-                     }) > 0;
+      const auto is_it = [&](const Pending &early) { return early.flight.get() == &flight; };
+      if (std::erase_if(found->second.early, is_it) > 0) {
+        flight.done = true;
+      }
     }
   }
 
@@ -266,7 +288,7 @@ public:
     ucp_worker_progress(worker_.get());
     reap();
     std::erase_if(flushing_, [](const auto &flush) {
-      return flush.first->done = acquire(flush.second) >= flush.first->tag;
+      return bool(flush.first->done = acquire(flush.second) >= flush.first->tag);
     });
     for (const auto &[peer, status] : std::exchange(lost_, {})) {
       listener_.lose(Kind::ucx, peer, ucs_status_string(status));
@@ -376,8 +398,10 @@ private:
   void finish(const Pending &pending, ucs_status_t status) {
     Flight &flight = *pending.flight;
     if (status == UCS_OK || (status == UCS_ERR_CANCELED && pending.what == Pending::receive)) {
+      if (pending.what == Pending::note) {
+        flight.span.block.reset();
+      }
       flight.done = true;
-      flight.span.block = pending.what == Pending::note ? nullptr : flight.span.block;
     } else if (pending.what != Pending::closing) {
       on_error(&connections_.at(flight.peer), nullptr, status);
     }
@@ -394,7 +418,11 @@ private:
     });
   }
 
+  /// The peer of warm_up().
+  static constexpr int self = -1;
+
   Listener &listener_;
+  bool host_only_;
   std::shared_ptr<ucp_context> context_;
   std::unique_ptr<ucp_worker, Deleter<ucp_worker, ucp_worker_destroy>> worker_;
   std::vector<char> card_;

@@ -1,0 +1,57 @@
+// The kernels that run a stream::Program, and which of them suits one.
+#pragma once
+
+#include "device/hip/vendor.hpp"
+#include "kernels/entries.hpp"
+#include "kernels/stream/program.hpp"
+
+namespace gpuccl::hip {
+
+class ProgramKernels {
+public:
+  struct Launch {
+    void *kernel;
+    unsigned threads;
+  };
+
+  /// Needs a Scope.
+  void load() {
+    for (int index = 0; index < reduction_indices; ++index) {
+      const void *entry = entry_for_lines(Reduction::at(index));
+      for_lines_.at(index) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
+    }
+    for (unsigned protocol = 0; protocol < protocols; ++protocol) {
+      executors_.at(protocol) = vendor::load_kernel(entry_for(static_cast<Protocol>(protocol)));
+    }
+    general_ = vendor::load_kernel(entry_for_streams());
+    copier = vendor::load_kernel(entries_for({}).batch);
+    start_early = vendor::can_start_early(entry_for_streams());
+  }
+
+  [[nodiscard]] Launch choose(const stream::Program &program) const {
+    const stream::Round *round =
+        has_lone_round(program, program.blocks - 1) ? &first_round(first_job(program)) : nullptr;
+    if (round != nullptr && round->scheduled) {
+      const Execution &execution = execution_of(*round);
+      return {executors_.at(static_cast<size_t>(execution.protocol)), execution.threads};
+    }
+    if (round != nullptr && round->line_share > 0) {
+      const unsigned seats = round->line_share / vector_bytes;
+      const unsigned seats_each = divide_up(seats, stream::most_line_workers);
+      return {for_lines_.at(round->reduction.index()),
+              stream::heralds + round_up(divide_up(seats, seats_each), 64U)};
+    }
+    return {general_, stream::heralds + stream::workers};
+  }
+
+  void *copier = nullptr;
+  /// One may start while the one before it ends.
+  bool start_early = false;
+
+private:
+  void *general_ = nullptr;
+  std::array<void *, reduction_indices> for_lines_{};
+  std::array<void *, protocols> executors_{};
+};
+
+} // namespace gpuccl::hip
