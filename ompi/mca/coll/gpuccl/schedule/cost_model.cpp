@@ -82,7 +82,7 @@ unsigned most_crew_lanes(unsigned multiprocessors, int wanted, bool spins) {
 // Each takes a third of what is left, so the first are the quickest and eight fit the slab.
 size_t inbox_room(size_t taken_bytes) {
   constexpr size_t budget = 52 * kib * kib;
-  return std::max((budget - std::min(taken_bytes, budget)) / 3, 448 * kib);
+  return std::max((budget - std::min(taken_bytes, budget)) / 3, 512 * kib);
 }
 
 // A step must outlast its signals. Where processes take turns, it costs a turn.

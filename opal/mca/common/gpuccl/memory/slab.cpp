@@ -26,12 +26,14 @@ void Slab::FreeRanges::add(Block block) {
   by_address.emplace(block.data(), block);
 }
 
-// The first range that has all, which keeps lasting blocks together, or else the longest.
+// The shortest range that has all, so that lasting blocks break up no long one, or else the
+// longest.
 Slab::Handle Slab::carve(size_t least, size_t wanted) {
   const std::lock_guard lock(free_->mutex);
   auto &ranges = free_->by_address;
-  const auto best = std::ranges::max_element(
-      ranges, {}, [&](const auto &range) { return std::min(range.second.bytes, wanted); });
+  const auto best = std::ranges::max_element(ranges, {}, [&](const auto &range) {
+    return std::pair(std::min(range.second.bytes, wanted), ~range.second.bytes);
+  });
   if (best == ranges.end() || best->second.bytes < least) {
     return nullptr;
   }
