@@ -24,8 +24,8 @@ EXTRA_DIST = autogen.sh LICENSE CHANGELOG.md docs .clang-format .clang-tidy pypr
 include kernels/Makefile.am
 include topo/Makefile.am
 include opal/mca/common/gpuccl/Makefile.am
-include ompi/mca/coll/gpuccl/schedule/Makefile.am
-include ompi/mca/coll/gpuccl/algorithms/Makefile.am
+include ompi/mca/coll/gpuccl/plan/schedule/Makefile.am
+include ompi/mca/coll/gpuccl/plan/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
 include contrib/Makefile.am
 include contrib/info/Makefile.am

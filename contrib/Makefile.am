@@ -7,7 +7,7 @@ libharness_a_SOURCES = \
   %D%/harness/controls.cpp %D%/harness/controls.hpp %D%/harness/elements.cpp \
   %D%/harness/elements.hpp %D%/harness/laid_out.cpp %D%/harness/laid_out.hpp \
   %D%/harness/memory.cpp %D%/harness/memory.hpp %D%/harness/narrow.cpp %D%/harness/narrow.hpp \
-  %D%/harness/reference.cpp %D%/harness/shown.cpp %D%/harness/shown.hpp \
+  %D%/harness/reference.cpp %D%/harness/mapped.cpp %D%/harness/mapped.hpp \
   %D%/harness/reference.hpp %D%/harness/spec.hpp %D%/harness/transpose.cpp \
   %D%/harness/transpose.hpp %D%/harness/trial.cpp %D%/harness/trial.hpp
 libharness_a_CPPFLAGS = $(mpi_program_flags)

@@ -1,13 +1,17 @@
 kernel_headers = \
-  %D%/access.hpp %D%/accumulators.hpp %D%/block.hpp %D%/combine.hpp %D%/entries.hpp \
-  %D%/execution.hpp %D%/executor.hpp %D%/line_formats.hpp %D%/line_protocol.hpp %D%/moves.hpp \
-  %D%/narrow_floats.hpp %D%/operators.hpp %D%/portability.hpp %D%/reduce.hpp %D%/reduction_ids.h \
-  %D%/reductions.hpp %D%/row.hpp %D%/signal.hpp %D%/simple_protocol.hpp %D%/solo.hpp \
-  %D%/solo_plan.hpp %D%/step.hpp %D%/stream/gpu_team.hpp %D%/stream/gpu_threads.hpp \
-  %D%/stream/jobs.hpp %D%/stream/lane.hpp %D%/stream/line_round.hpp %D%/stream/lines.hpp \
-  %D%/stream/mail.hpp %D%/stream/operands.hpp %D%/stream/program.hpp %D%/stream/schedule_block.hpp \
-  %D%/stream/slot_round.hpp %D%/stream/watch.hpp %D%/strides.hpp %D%/sweep.hpp %D%/task.hpp \
-  %D%/task_maker.hpp %D%/unfenced.hpp %D%/vectors.hpp %D%/wide_floats.hpp %D%/work.hpp
+  %D%/access.hpp %D%/all_pairs/lane.hpp %D%/all_pairs/line_round.hpp %D%/all_pairs/slot_round.hpp \
+  %D%/arithmetic/accumulators.hpp %D%/arithmetic/combine.hpp %D%/arithmetic/narrow_floats.hpp \
+  %D%/arithmetic/operators.hpp %D%/arithmetic/reduce.hpp %D%/arithmetic/reductions.hpp \
+  %D%/arithmetic/wide_floats.hpp %D%/block.hpp %D%/entries.hpp %D%/executor/execution.hpp \
+  %D%/executor/executor.hpp %D%/executor/schedule_block.hpp %D%/executor/step.hpp \
+  %D%/executor/task.hpp %D%/executor/task_maker.hpp %D%/fused/moves.hpp %D%/fused/row.hpp \
+  %D%/fused/solo.hpp %D%/fused/solo_plan.hpp %D%/fused/strides.hpp %D%/fused/sweep.hpp \
+  %D%/p2p/send_receive.hpp %D%/portability.hpp %D%/program/gpu_threads.hpp \
+  %D%/program/gpu_workers.hpp %D%/program/jobs.hpp %D%/program/operands.hpp \
+  %D%/program/program.hpp %D%/protocols/line_formats.hpp %D%/protocols/line_protocol.hpp \
+  %D%/protocols/lines.hpp %D%/protocols/signal.hpp %D%/protocols/simple_protocol.hpp \
+  %D%/protocols/unfenced.hpp %D%/protocols/watch.hpp %D%/reduction_ids.h %D%/vectors.hpp \
+  %D%/work.hpp
 kernel_sources = %D%/entries.hip %D%/executor.hip %D%/stream.hip %D%/stream_lines.hip
 EXTRA_DIST += $(kernel_headers) $(kernel_sources)
 CLEANFILES += $(kernel_sources:.hip=.cuda.o) $(kernel_sources:.hip=.amd.o)

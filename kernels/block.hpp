@@ -1,7 +1,7 @@
 // A GPU thread block: its barrier, and how the last block of a kernel tells the host.
 #pragma once
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 #include "kernels/work.hpp"
 
 namespace gpuccl {

@@ -2,7 +2,7 @@
 
 #include "kernels/block.hpp"
 
-#include "kernels/solo.hpp"
+#include "kernels/fused/solo.hpp"
 
 namespace gpuccl {
 

@@ -1,7 +1,7 @@
 // The GPU kernels, as host code sees them.
 #pragma once
 
-#include "kernels/step.hpp"
+#include "kernels/executor/step.hpp"
 #include "kernels/work.hpp"
 
 namespace gpuccl {

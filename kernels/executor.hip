@@ -1,7 +1,7 @@
 #include "kernels/entries.hpp"
 
-#include "kernels/stream/gpu_threads.hpp"
-#include "kernels/stream/schedule_block.hpp"
+#include "kernels/executor/schedule_block.hpp"
+#include "kernels/program/gpu_threads.hpp"
 
 namespace gpuccl {
 

@@ -2,19 +2,20 @@
 // reduction has a kernel with nothing else in it.
 #include "kernels/entries.hpp"
 
-#include "kernels/reductions.hpp"
-#include "kernels/stream/gpu_threads.hpp"
-#include "kernels/stream/line_round.hpp"
+#include "kernels/all_pairs/line_round.hpp"
+#include "kernels/arithmetic/reductions.hpp"
+#include "kernels/program/gpu_threads.hpp"
 
 namespace gpuccl {
 
 template <class Op>
-__global__ void GPUCCL_BOUNDS(stream::heralds + stream::most_line_workers, 1)
+__global__ void GPUCCL_BOUNDS(stream::sync_threads + stream::most_line_workers, 1)
     lines_entry(const GPUCCL_IN_PLACE_ARGUMENT stream::Program argument, Completion completion) {
   using namespace stream;
   GpuThreads::follow_stream();
   const Job &job = first_job(in_place(argument));
-  const Lane<GpuThreads> lane(job.status, *following<Crew>(&job), first_round(job), blockIdx.x);
+  const Lane<GpuThreads> lane(job.status, *following<DeviceTeam>(&job), first_round(job),
+                              blockIdx.x);
   const bool finished = lane.round.whole ? LineRound<Op, GpuThreads, true>(lane).run()
                                          : LineRound<Op, GpuThreads>(lane).run();
   report(completion, !finished);

@@ -1,8 +1,8 @@
 #include "contrib/bench/measure.hpp"
 
-#include "contrib/harness/shown.hpp"
+#include "contrib/harness/mapped.hpp"
 #include "contrib/harness/transpose.hpp"
-#include "kernels/stream/program.hpp"
+#include "kernels/program/program.hpp"
 
 #include <algorithm>
 #include <cstdio>
@@ -227,7 +227,7 @@ Measurement measure(harness::Spec spec, const harness::Ranks &ranks, const Optio
   spec.stream = stream.get();
   if (options.alloc_mem) {
     const size_t blocks = spec.kind == gpuccl_allreduce ? 1 : ranks.local.size() + 1;
-    spec.send.allocate = spec.recv.allocate = harness::shown_allocator(
+    spec.send.allocate = spec.recv.allocate = harness::mapped_allocator(
         ranks.comm, 2 * (blocks * bytes + spec.send.misalignment + (1 << 20)) * options.batch);
   }
   Batch batch(spec, ranks, options.batch, peer);

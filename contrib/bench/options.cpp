@@ -1,7 +1,7 @@
 #include "contrib/bench/options.hpp"
 
 #include "contrib/command_line.hpp"
-#include "schedule/buffers.hpp"
+#include "plan/schedule/buffers.hpp"
 
 #include <algorithm>
 #include <charconv>

@@ -1,7 +1,7 @@
 #include "contrib/bench/tune.hpp"
 
-#include "algorithms/tuning.hpp"
 #include "contrib/bench/measure.hpp"
+#include "plan/algorithms/tuning.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 

@@ -3,7 +3,7 @@
 
 #include "contrib/harness/elements.hpp"
 #include "contrib/harness/memory.hpp"
-#include "schedule/kinds.h"
+#include "plan/schedule/kinds.h"
 
 namespace harness {
 

@@ -1,7 +1,7 @@
 #include "contrib/info/back_ends.hpp"
 
 #include "device/runtimes.hpp"
-#include "engine/wiring_facts.hpp"
+#include "plan/wiring_facts.hpp"
 
 namespace info {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "contrib/info/report.hpp"
-#include "schedule/msccl.hpp"
+#include "plan/schedule/msccl.hpp"
 
 namespace info {
 

@@ -1,5 +1,5 @@
 #include "contrib/info/formats.hpp"
-#include "schedule/buffers.hpp"
+#include "plan/schedule/buffers.hpp"
 
 #include <cmath>
 #include <nlohmann/json.hpp>

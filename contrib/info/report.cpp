@@ -1,9 +1,9 @@
 #include "contrib/info/report.hpp"
 
-#include "algorithms/chooser.hpp"
 #include "contrib/info/back_ends.hpp"
 #include "contrib/info/slowdowns.hpp"
-#include "schedule/buffers.hpp"
+#include "plan/algorithms/chooser.hpp"
+#include "plan/schedule/buffers.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 

@@ -1,8 +1,8 @@
 // All that gpuccl-info finds out, before it becomes text, JSON or a picture.
 #pragma once
 
-#include "algorithms/choice.hpp"
 #include "contrib/info/options.hpp"
+#include "plan/algorithms/choice.hpp"
 #include "topo/double_tree.hpp"
 #include "topo/machine.hpp"
 

@@ -1,6 +1,6 @@
 #include "contrib/info/formats.hpp"
 #include "contrib/info/words.hpp"
-#include "schedule/buffers.hpp"
+#include "plan/schedule/buffers.hpp"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "kernels/reductions.hpp"
+#include "kernels/arithmetic/reductions.hpp"
 #include "test/executor/job.hpp"
 
 #include <algorithm>

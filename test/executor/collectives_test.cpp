@@ -1,6 +1,6 @@
 // Every generator's and every MSCCL file's schedules, by every protocol and transport.
-#include "schedule/buffers.hpp"
-#include "schedule/msccl.hpp"
+#include "plan/schedule/buffers.hpp"
+#include "plan/schedule/msccl.hpp"
 #include "test/executor/job.hpp"
 #include "test/public_data.hpp"
 
@@ -54,7 +54,7 @@ TEST_P(CarriedJob, TakesEverySmallCountAtAnyAddress) {
 }
 
 TEST_P(CarriedJob, RunsLargeCallsAsTuned) {
-  patience = ScheduleCall().patience;
+  spin_limit = ScheduleCall().spin_limit;
   for (const size_t alignment : {16, 4, 1}) {
     const Parts parts = generate({.gpus = 3, .channels = 1, .in_place = alignment != 4});
     EXPECT_TRUE(solves(parts, {alignment == 16 ? size_t{3} << 17 : 300007, 4, alignment}));
@@ -70,7 +70,7 @@ TEST_P(CarriedJob, RunsMoreLanesThanFitAtOnce) {
 
 TEST_P(CarriedJob, RunsWithAllRanksAtOnce) {
   concurrent = true;
-  patience = 100;
+  spin_limit = 100;
   carriage.slice_bytes = 8 << 10;
   carriage.inbox_bytes = 0;
   EXPECT_TRUE(solves(generate({.gpus = 3, .in_place = true}), {.count = 100003}));

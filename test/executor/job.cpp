@@ -159,7 +159,7 @@ void Job::drive(const Parts &parts, const std::vector<ScheduleCall> &calls) {
   set_epoch(latest_epoch()); // The last job may have had fewer ranks.
   for (const Schedule &part : parts) {
     ScheduleCall call = calls[part.rank];
-    call.patience = patience;
+    call.spin_limit = spin_limit;
     ends_of(part.rank).sharers = parts.size();
     callers.emplace_back(part, carriage, call);
   }

@@ -2,7 +2,7 @@
 // test, as processes do from call to call.
 #pragma once
 
-#include "engine/schedule_run.hpp"
+#include "exec/schedule_run.hpp"
 #include "test/executor/problem.hpp"
 #include "test/executor/schedules.hpp"
 
@@ -46,7 +46,7 @@ protected:
 
   std::mt19937_64 random{7};
   Carriage carriage;
-  uint32_t patience = 2;
+  uint32_t spin_limit = 2;
   /// It looks for its messages before any other rank starts.
   std::optional<int> first_rank;
   /// Each rank is polled by a thread of its own.

@@ -1,6 +1,6 @@
 // What the executor may assume of its memory, and what it must do when there is too little.
-#include "kernels/executor.hpp"
-#include "schedule/lane_writer.hpp"
+#include "kernels/executor/executor.hpp"
+#include "plan/schedule/lane_writer.hpp"
 #include "test/executor/job.hpp"
 
 #include <algorithm>
@@ -68,7 +68,7 @@ TEST_P(CarriedJob, ARankMayRunAheadIntoLaterCalls) {
           .emplace(
               gpu_of(rank), ends_of(rank), programs.at(rank).emplace(calls[call][rank]), carriage,
               ScheduleCall{problem.reduction, memory + problem.images[rank].input,
-                           memory + problem.images[rank].output, problem.block_bytes, patience})
+                           memory + problem.images[rank].output, problem.block_bytes, spin_limit})
           .start(Queue::aside);
     } else if (call < calls.size() && runs.at(rank)->advance()) {
       runs.at(rank).reset();

@@ -15,18 +15,18 @@ public:
 
   LateNic(Wire &wire, int rank) : wire_(wire), rank_(rank) {}
 
-  net::FlightHandle send(int rank, uint32_t stream, uint32_t index, net::Span span) override {
+  net::RequestHandle send(int rank, uint32_t stream, uint32_t index, net::Span span) override {
     Bytes &payload = wire_[{rank_, rank, stream, index}] = Bytes(span.bytes);
     copy(span.data, payload.data(), span.bytes);
     return nullptr;
   }
-  net::FlightHandle receive(int rank, uint32_t stream, uint32_t index, net::Span span) override {
+  net::RequestHandle receive(int rank, uint32_t stream, uint32_t index, net::Span span) override {
     return expected_[{rank, rank_, stream, index}] =
-               std::make_shared<net::Flight>(net::Flight{rank, 0, std::move(span)});
+               std::make_shared<net::NetRequest>(net::NetRequest{rank, 0, std::move(span)});
   }
-  net::FlightHandle flush(int rank, net::Span span) override {
+  net::RequestHandle flush(int rank, net::Span span) override {
     return flushes_.emplace_back(
-        std::make_shared<net::Flight>(net::Flight{rank, 0, std::move(span)}));
+        std::make_shared<net::NetRequest>(net::NetRequest{rank, 0, std::move(span)}));
   }
 
   /// One flush at a time, so that a lane has every chance to read too early.
@@ -52,9 +52,9 @@ public:
 private:
   Wire &wire_;
   int rank_;
-  std::map<Wire::key_type, net::FlightHandle> expected_;
+  std::map<Wire::key_type, net::RequestHandle> expected_;
   std::map<const char *, Bytes> unflushed_;
-  std::deque<net::FlightHandle> flushes_;
+  std::deque<net::RequestHandle> flushes_;
 };
 
 class NetworkJob : public Job {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/work.hpp"
-#include "schedule/schedule.hpp"
+#include "plan/schedule/schedule.hpp"
 
 #include <random>
 

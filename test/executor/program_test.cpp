@@ -1,6 +1,6 @@
 // Orderings that only a GPU's weak memory would show to be missing.
-#include "engine/schedule_program.hpp"
-#include "schedule/lane_writer.hpp"
+#include "exec/schedule_program.hpp"
+#include "plan/schedule/lane_writer.hpp"
 #include "test/executor/schedules.hpp"
 
 #include <gtest/gtest.h>

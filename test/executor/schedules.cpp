@@ -1,7 +1,7 @@
 #include "test/executor/schedules.hpp"
 
-#include "schedule/lane_writer.hpp"
-#include "schedule/verify.hpp"
+#include "plan/schedule/lane_writer.hpp"
+#include "plan/schedule/verify.hpp"
 
 #include <algorithm>
 #include <numeric>

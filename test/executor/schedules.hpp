@@ -1,7 +1,7 @@
 // Every rank's part of the schedules that the tests run. All have passed the verifier.
 #pragma once
 
-#include "algorithms/method.hpp"
+#include "plan/algorithms/method.hpp"
 
 namespace gpuccl::test {
 

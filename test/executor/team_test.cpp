@@ -1,5 +1,5 @@
 // The block code with real threads and a GPU's indexing, which a block of one thread cannot test.
-#include "kernels/executor.hpp"
+#include "kernels/executor/executor.hpp"
 #include "test/executor/job.hpp"
 
 #include <algorithm>
@@ -10,7 +10,7 @@
 namespace gpuccl::test {
 namespace {
 
-struct ThreadTeam {
+struct OneThread {
   static constexpr unsigned size = line_seats;
 
   static unsigned thread() { return index; }
@@ -18,7 +18,7 @@ struct ThreadTeam {
   static void barrier() { all(true); }
   static bool all(bool value) {
     votes.at(index) = value;
-    meeting.arrive_and_wait();
+    node_queue.arrive_and_wait();
     return outcome;
   }
 
@@ -28,20 +28,20 @@ struct ThreadTeam {
   static inline thread_local unsigned index = 0;
   static inline std::array<bool, size> votes{};
   static inline bool outcome = false;
-  static inline std::barrier<Count> meeting{size};
+  static inline std::barrier<Count> node_queue{size};
 };
 
 /// One launch. Its blocks run in turn, each with all the threads.
 template <Protocol Which> bool launch(const Execution &execution, bool resumes) {
   std::vector<LaneTasks> tasks(execution.lanes);
-  std::array<bool, ThreadTeam::size> finished{};
+  std::array<bool, OneThread::size> finished{};
   std::vector<std::jthread> threads;
-  for (unsigned index = 0; index < ThreadTeam::size; ++index) {
+  for (unsigned index = 0; index < OneThread::size; ++index) {
     threads.emplace_back([&, index] {
-      ThreadTeam::index = index;
+      OneThread::index = index;
       finished.at(index) = true;
       for (unsigned lane = 0; lane < execution.lanes; ++lane) {
-        using Run = LaneRun<WireOf<Which, ThreadTeam>, ThreadTeam>;
+        using Run = LaneRun<WireOf<Which, OneThread>, OneThread>;
         const Run run(execution, 1000 * slice_generations, tasks[lane]);
         if (!resumes) {
           run.open(lane);
@@ -51,7 +51,7 @@ template <Protocol Which> bool launch(const Execution &execution, bool resumes) 
     });
   }
   threads.clear();
-  EXPECT_EQ(std::ranges::count(finished, finished[0]), ThreadTeam::size);
+  EXPECT_EQ(std::ranges::count(finished, finished[0]), OneThread::size);
   return finished[0];
 }
 
@@ -69,7 +69,7 @@ struct HostRank {
     execution.signals_offset = carriage.room;
     execution.rank = part.rank;
     execution.ranks = part.shape.ranks;
-    execution.patience = 2;
+    execution.spin_limit = 2;
   }
 
   ScheduleProgram program;
@@ -81,7 +81,7 @@ struct HostRank {
   bool has_started = false;
 };
 
-template <class Which> class Team : public testing::Test {
+template <class Which> class Threads : public testing::Test {
 protected:
   void expect_solved(const Parts &parts, Sizes sizes) {
     const Problem problem = make_problem(parts[0].shape, sizes, random_);
@@ -130,15 +130,15 @@ private:
 template <Protocol Which> using Constant = std::integral_constant<Protocol, Which>;
 using Protocols =
     testing::Types<Constant<Protocol::simple>, Constant<Protocol::ll>, Constant<Protocol::ll128>>;
-TYPED_TEST_SUITE(Team, Protocols);
+TYPED_TEST_SUITE(Threads, Protocols);
 
-TYPED_TEST(Team, RunsRings) {
+TYPED_TEST(Threads, RunsRings) {
   this->expect_solved(generate({.gpus = 3, .channels = 1, .in_place = true}), {6007, 4, 16});
   this->expect_solved(generate({.gpus = 2}), {9001, 1, 1});
   EXPECT_EQ(this->stops_in_steps > 0, TypeParam::value != Protocol::simple);
 }
 
-TYPED_TEST(Team, RunsLanesThatDependOnEachOther) {
+TYPED_TEST(Threads, RunsLanesThatDependOnEachOther) {
   this->expect_solved(three_operand_reduce(), {2501, 4, 4});
   this->expect_solved(bcast_through_scratch(), {2501, 4, 1});
 }

@@ -13,7 +13,7 @@ class Referee : public testing::EmptyTestEventListener {
   }
 
   void OnTestPartResult(const testing::TestPartResult &result) override {
-    if (result.failed() && rank_ != 0 && ++shown_ <= 10) {
+    if (result.failed() && rank_ != 0 && ++registered_ <= 10) {
       std::fprintf(stderr, "rank %d: %s:%d: %s\n", rank_,
                    result.file_name() != nullptr ? result.file_name() : "", result.line_number(),
                    result.message());
@@ -34,7 +34,7 @@ class Referee : public testing::EmptyTestEventListener {
   }
 
   int rank_ = world_rank();
-  int shown_ = 0;
+  int registered_ = 0;
 };
 
 void finalize() {

@@ -1,6 +1,6 @@
 // Random calls against the reference, on each way through the engine.
 #include "api/gpuccl.h"
-#include "contrib/harness/shown.hpp"
+#include "contrib/harness/mapped.hpp"
 #include "test/mpi/groups.hpp"
 #include "test/mpi/random_calls.hpp"
 #include "test/mpi/spreads.hpp"
@@ -75,10 +75,10 @@ protected:
     spec.form = Form::enqueued;
     spec.stream = streams_.at(own_() % 2).get();
     for (Side *side : {&spec.send, &spec.recv}) {
-      side->allocate = shown_ ? shown_ : allocator(static_cast<Memory>(1 + own_() % 4));
+      side->allocate = registered_ ? registered_ : allocator(static_cast<Memory>(1 + own_() % 4));
     }
     // Those that lines can hold are never shown.
-    while (shown_ && (spec.count * spec.element->extent() < 150 * kib)) {
+    while (registered_ && (spec.count * spec.element->extent() < 150 * kib)) {
       spec.count *= 3;
     }
     return spec;
@@ -123,7 +123,7 @@ protected:
   }
 
   std::array<std::shared_ptr<void>, 2> streams_{streams().make_stream(), streams().make_stream()};
-  Allocator shown_;
+  Allocator registered_;
   std::set<std::string> paths_;
   /// Empty within a node.
   std::string net_;
@@ -178,7 +178,7 @@ TEST_F(Property, EveryCollectiveOnStreams) {
 
 TEST_F(Property, EveryCollectiveOnStreamsInShownMemory) {
   NEEDS(world_size() > 1, "needs two ranks");
-  shown_ = shown_allocator(MPI_COMM_WORLD, 512 * mib);
+  registered_ = mapped_allocator(MPI_COMM_WORLD, 512 * mib);
   const Group group(make_grid(), {{"channels", "2"}});
   try_on_streams(group, 0, gpuccl_reduce_local, world_size() > 3 ? 1 : 3);
   EXPECT_GT(controls()->count("zero_copy_enqueues"), 0U);

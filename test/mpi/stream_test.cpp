@@ -1,5 +1,5 @@
 // Calls on streams: their order, groups, sends and receives, graphs, and gpuccl_alloc_mem.
-#include "contrib/harness/shown.hpp"
+#include "contrib/harness/mapped.hpp"
 #include "test/mpi/groups.hpp"
 #include "test/mpi/stream_support.hpp"
 
@@ -170,7 +170,7 @@ TEST_F(Streams, SendAndReceiveBetweenTwoRanksOnly) {
 TEST_F(Streams, GroupedSendsMatchByTagInOneLaunchAndCannotDeadlock) {
   for (const Parameters &placement : placements()) {
     for (const Allocator &allocate :
-         {allocator(Memory::device), shown_allocator(MPI_COMM_WORLD, 128 * mib)}) {
+         {allocator(Memory::device), mapped_allocator(MPI_COMM_WORLD, 128 * mib)}) {
       const Group group(placement);
       const std::array<size_t, 3> counts{300000, 3, 20000};
       std::vector<Words> out;
@@ -335,16 +335,16 @@ TEST_F(Graphs, GiveTheirMemoryBackWhenTheyAreGone) {
 
 TEST_F(Streams, ShownMemoryIsZeroCopyInPlainCallsAndMixesWithOther) {
   NEEDS(size_ > 1, "needs two ranks");
-  const Allocator shown = shown_allocator(MPI_COMM_WORLD, 64 * mib);
+  const Allocator registered = mapped_allocator(MPI_COMM_WORLD, 64 * mib);
   const Group group(Parameters{{"layout", "1x1"}});
   Spec spec = spec_of(gpuccl_allreduce, 1000000);
-  spec.send.allocate = spec.recv.allocate = shown;
+  spec.send.allocate = spec.recv.allocate = registered;
   group.expect(spec, path("fused", "zero-copy"));
   spec.form = Form::enqueued;
   spec.stream = stream_;
   group.expect(spec, path("direct", "zero-copy"));
   EXPECT_EQ(controls()->count("zero_copy_enqueues"), 1U);
-  spec.send.allocate = me_ == 0 ? allocator(Memory::device) : shown;
+  spec.send.allocate = me_ == 0 ? allocator(Memory::device) : registered;
   group.expect(spec, path("direct", me_ == 0 ? "arena" : "zero-copy"));
   EXPECT_EQ(controls()->count("zero_copy_enqueues"), 1U);
 }

@@ -1,7 +1,7 @@
 // One kernel for each primitive, between the accesses that it must order. check_isa.py reads their
 // instructions, and nothing runs them.
 #include "kernels/block.hpp"
-#include "kernels/stream/watch.hpp"
+#include "kernels/protocols/watch.hpp"
 
 using namespace gpuccl;
 

@@ -1,4 +1,4 @@
-#include "algorithms/chooser.hpp"
+#include "plan/algorithms/chooser.hpp"
 #include "test/schedule/support.hpp"
 
 namespace gpuccl::planner {

@@ -1,5 +1,5 @@
-#include "schedule/buffers.hpp"
-#include "schedule/verify.hpp"
+#include "plan/schedule/buffers.hpp"
+#include "plan/schedule/verify.hpp"
 #include "test/schedule/support.hpp"
 
 #include <map>

@@ -1,7 +1,7 @@
 // Runs schedules on numbers, to check the verifier. It shares no code with it.
 #pragma once
 
-#include "schedule/schedule.hpp"
+#include "plan/schedule/schedule.hpp"
 
 #include <random>
 

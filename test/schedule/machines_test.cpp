@@ -1,6 +1,6 @@
 // The cost model and the generators on the plans of real machines.
-#include "algorithms/chooser.hpp"
-#include "schedule/verify.hpp"
+#include "plan/algorithms/chooser.hpp"
+#include "plan/schedule/verify.hpp"
 #include "test/schedule/support.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"

@@ -1,4 +1,4 @@
-#include "schedule/msccl_scheduler.hpp"
+#include "plan/schedule/msccl_scheduler.hpp"
 #include "test/schedule/interpreter.hpp"
 #include "test/schedule/support.hpp"
 #include "topo/xml.hpp"

@@ -1,4 +1,4 @@
-#include "schedule/verify.hpp"
+#include "plan/schedule/verify.hpp"
 #include "test/schedule/interpreter.hpp"
 #include "test/schedule/support.hpp"
 

@@ -1,6 +1,6 @@
 #include "test/schedule/support.hpp"
 
-#include "schedule/buffers.hpp"
+#include "plan/schedule/buffers.hpp"
 
 #include <fstream>
 #include <numeric>

@@ -1,7 +1,7 @@
 // Machines, placements and files for the tests of schedules.
 #pragma once
 
-#include "algorithms/method.hpp"
+#include "plan/algorithms/method.hpp"
 #include "test/public_data.hpp"
 
 #include <filesystem>

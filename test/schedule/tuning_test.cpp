@@ -1,4 +1,4 @@
-#include "algorithms/tuning.hpp"
+#include "plan/algorithms/tuning.hpp"
 #include "test/schedule/support.hpp"
 #include "topo/xml.hpp"
 

@@ -1,5 +1,5 @@
-#include "schedule/lane_writer.hpp"
-#include "schedule/verify.hpp"
+#include "plan/schedule/lane_writer.hpp"
+#include "plan/schedule/verify.hpp"
 #include "test/schedule/support.hpp"
 
 namespace gpuccl::planner {

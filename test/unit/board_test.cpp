@@ -1,5 +1,5 @@
 #include "device/device.hpp"
-#include "transport/board.hpp"
+#include "transport/control_segment.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,9 +7,9 @@ namespace {
 
 using namespace gpuccl;
 
-TEST(Board, KeepsABallotReadableWhileItsOwnerVotesAgain) {
-  Board first(2);
-  Board second(2, 1, first.segment().address());
+TEST(ControlSegment, KeepsABallotReadableWhileItsOwnerVotesAgain) {
+  ControlSegment first(2);
+  ControlSegment second(2, 1, first.segment().address());
   *first.next_attachment(true) = 'a';
   first.post(10);
   EXPECT_FALSE(first.everyone_posted());
@@ -22,9 +22,9 @@ TEST(Board, KeepsABallotReadableWhileItsOwnerVotesAgain) {
   EXPECT_EQ(*second.attachment(0, true), 'a');
 }
 
-TEST(Board, KeepsTheFirstFailure) {
-  Board first(2);
-  Board second(2, 1, first.segment().address());
+TEST(ControlSegment, KeepsTheFirstFailure) {
+  ControlSegment first(2);
+  ControlSegment second(2, 1, first.segment().address());
   EXPECT_FALSE(first.failed());
   second.fail(7, "first");
   first.fail(8, std::string(1000, 'x'));

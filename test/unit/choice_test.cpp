@@ -1,6 +1,6 @@
-#include "algorithms/servers.hpp"
-#include "engine/error.hpp"
-#include "engine/parameters.hpp"
+#include "core/error.hpp"
+#include "core/parameters.hpp"
+#include "plan/algorithms/servers.hpp"
 
 #include <algorithm>
 #include <gtest/gtest.h>

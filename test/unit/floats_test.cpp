@@ -1,6 +1,6 @@
 // The kernels' own floats, against a table of all values and against the processor's.
 #include "contrib/harness/narrow.hpp"
-#include "kernels/accumulators.hpp"
+#include "kernels/arithmetic/accumulators.hpp"
 
 #include <cmath>
 #include <cstring>

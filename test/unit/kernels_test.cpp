@@ -1,7 +1,7 @@
 // The kernels' code, run thread by thread as a GPU would cut it up.
-#include "kernels/solo.hpp"
-#include "kernels/solo_plan.hpp"
-#include "schedule/batch_writer.hpp"
+#include "kernels/fused/solo.hpp"
+#include "kernels/fused/solo_plan.hpp"
+#include "plan/schedule/batch_writer.hpp"
 
 #include <algorithm>
 #include <cmath>

@@ -94,9 +94,9 @@ TEST_F(Mappings, CoverAQuarterOfWhatIsFreeAsMemoryFills) {
 
 TEST_F(Mappings, AreNotMadeWhileAGraphWouldKeepThemOpen) {
   const Allocation allocation(*device, mib);
-  ++*device->disposal.graphs;
+  ++*device->deferred_free.graphs;
   EXPECT_FALSE(use(allocation));
-  --*device->disposal.graphs;
+  --*device->deferred_free.graphs;
   EXPECT_TRUE(use(allocation));
 }
 
@@ -109,14 +109,14 @@ TEST_F(Mappings, NeverShareAnAddressWithOneThatIsYetToBeClosed) {
   exports.release(slot);
   allocation.emplace(*device, 4 * mib);
 
-  std::shared_ptr<void> kernels = device->disposal.put_off([] { return true; });
+  std::shared_ptr<void> kernels = device->deferred_free.put_off([] { return true; });
   EXPECT_TRUE(exports.is_blocked(later));
   EXPECT_FALSE(exports.repays(later, true, 0, 0));
   close_withdrawn();
   EXPECT_TRUE(exports.is_blocked(later)) << "the closing is put off";
   const Allocation own = exports.allocate(1, MemoryKind::plain);
   EXPECT_TRUE(exports.acquire(own.location(), Term::own));
-  device->disposal.catch_up();
+  device->deferred_free.catch_up();
   EXPECT_FALSE(exports.is_blocked(later));
   EXPECT_TRUE(use(*allocation));
   kernels.reset();

@@ -1,60 +1,59 @@
 noinst_LIBRARIES += libengine.a
 libengine_a_SOURCES = \
-  %D%/algorithms/patterns.cpp %D%/algorithms/patterns.hpp %D%/algorithms/serve.cpp \
-  %D%/algorithms/serve.hpp %D%/algorithms/servers.cpp %D%/algorithms/servers.hpp \
-  %D%/algorithms/stream_round.cpp %D%/algorithms/stream_round.hpp %D%/engine/abandoned.hpp \
-  %D%/engine/across/cluster.cpp %D%/engine/across/cluster.hpp %D%/engine/across/conversation.cpp \
-  %D%/engine/across/conversation.hpp %D%/engine/across/crossing.cpp %D%/engine/across/crossing.hpp \
-  %D%/engine/across/envelope.hpp %D%/engine/across/exchange.cpp %D%/engine/across/exchange.hpp \
-  %D%/engine/across/host_run.cpp %D%/engine/across/host_run.hpp %D%/engine/across/inquiry.cpp \
-  %D%/engine/across/inquiry.hpp %D%/engine/across/itinerary.cpp %D%/engine/across/itinerary.hpp \
-  %D%/engine/across/network.cpp %D%/engine/across/network.hpp %D%/engine/across/packed_run.cpp \
-  %D%/engine/across/packed_run.hpp %D%/engine/across/pml_transport.cpp \
-  %D%/engine/across/pml_transport.hpp %D%/engine/agenda.cpp %D%/engine/agenda.hpp \
-  %D%/engine/all_gather.cpp %D%/engine/all_gather.hpp %D%/engine/atlas.cpp %D%/engine/atlas.hpp \
-  %D%/engine/average_marks.cpp %D%/engine/average_marks.hpp %D%/engine/backlog.cpp \
-  %D%/engine/backlog.hpp %D%/engine/binding.cpp %D%/engine/binding.hpp %D%/engine/blocking.cpp \
-  %D%/engine/blocking.hpp %D%/engine/bootstrap.cpp %D%/engine/bootstrap.hpp %D%/engine/bridge.cpp \
-  %D%/engine/bridge.h %D%/engine/buffer.cpp %D%/engine/buffer.hpp %D%/engine/call.hpp \
-  %D%/engine/chunk_users.hpp %D%/engine/collective.cpp %D%/engine/collective.hpp \
-  %D%/engine/communicator.cpp %D%/engine/communicator.hpp %D%/engine/connections.cpp \
-  %D%/engine/connections.hpp %D%/engine/description.cpp %D%/engine/description.hpp \
-  %D%/engine/element_buffer.hpp %D%/engine/engine.hpp %D%/engine/error.hpp %D%/engine/failure.hpp \
-  %D%/engine/graph.cpp %D%/engine/graph.hpp %D%/engine/kept_call.cpp %D%/engine/kept_call.hpp \
-  %D%/engine/kernel_run.hpp %D%/engine/launcher.hpp %D%/engine/layout.cpp %D%/engine/layout.hpp \
-  %D%/engine/legs.cpp %D%/engine/legs.hpp %D%/engine/meeting.cpp %D%/engine/meeting.hpp \
-  %D%/engine/messages.cpp %D%/engine/messages.hpp %D%/engine/node.cpp %D%/engine/node.hpp \
-  %D%/engine/offer.cpp %D%/engine/offer.hpp %D%/engine/operation.cpp %D%/engine/operation.hpp \
-  %D%/engine/ordered_reduction.cpp %D%/engine/ordered_reduction.hpp %D%/engine/outline.cpp \
-  %D%/engine/outline.hpp %D%/engine/packer.cpp %D%/engine/packer.hpp %D%/engine/parameters.cpp \
-  %D%/engine/parameters.hpp %D%/engine/pipeline.cpp %D%/engine/pipeline.hpp \
-  %D%/engine/planning.cpp %D%/engine/planning.hpp %D%/engine/probe.cpp %D%/engine/probe.hpp \
-  %D%/engine/process.cpp %D%/engine/process.hpp %D%/engine/program_writer.cpp \
-  %D%/engine/program_writer.hpp %D%/engine/progress_thread.cpp %D%/engine/progress_thread.hpp \
-  %D%/engine/reduce_local.cpp %D%/engine/reduce_local.hpp %D%/engine/report.cpp \
-  %D%/engine/report.hpp %D%/engine/route.cpp %D%/engine/route.hpp %D%/engine/route_to_schedule.cpp \
-  %D%/engine/schedule_launch.cpp %D%/engine/schedule_launch.hpp %D%/engine/schedule_layout.cpp \
-  %D%/engine/schedule_layout.hpp %D%/engine/schedule_program.cpp %D%/engine/schedule_program.hpp \
-  %D%/engine/schedule_run.cpp %D%/engine/schedule_run.hpp %D%/engine/signature.cpp \
-  %D%/engine/signature.hpp %D%/engine/staging.cpp %D%/engine/staging.hpp %D%/engine/stock_run.cpp \
-  %D%/engine/stock_run.hpp %D%/engine/stream/bridge.cpp %D%/engine/stream/copier.hpp \
-  %D%/engine/stream/detours.cpp %D%/engine/stream/detours.hpp %D%/engine/stream/dispatcher.cpp \
-  %D%/engine/stream/dispatcher.hpp %D%/engine/stream/endpoint.cpp %D%/engine/stream/endpoint.hpp \
-  %D%/engine/stream/host_task.cpp %D%/engine/stream/host_task.hpp %D%/engine/stream/job_writer.cpp \
-  %D%/engine/stream/job_writer.hpp %D%/engine/stream/job_writer_schedules.cpp \
-  %D%/engine/stream/keeper.cpp %D%/engine/stream/keeper.hpp %D%/engine/stream/mail_relay.cpp \
-  %D%/engine/stream/mail_relay.hpp %D%/engine/stream/mail_writer.cpp \
-  %D%/engine/stream/mail_writer.hpp %D%/engine/stream/proxy.cpp %D%/engine/stream/proxy.hpp \
-  %D%/engine/stream/proxy_mailbox.hpp %D%/engine/stream/proxy_task.hpp \
-  %D%/engine/stream/regions.cpp %D%/engine/stream/regions.hpp %D%/engine/stream/request.hpp \
-  %D%/engine/stream/schedule_carrier.cpp %D%/engine/stream/schedule_carrier.hpp \
-  %D%/engine/stream/sentry.cpp %D%/engine/stream/sentry.hpp %D%/engine/stream/strand.cpp \
-  %D%/engine/stream/strand.hpp %D%/engine/stream/submission.cpp %D%/engine/stream/submission.hpp \
-  %D%/engine/stream/ticket.hpp %D%/engine/stream_order.cpp %D%/engine/stream_order.hpp \
-  %D%/engine/topology_exchange.cpp %D%/engine/topology_exchange.hpp %D%/engine/vigil.cpp \
-  %D%/engine/vigil.hpp %D%/engine/wiring_facts.hpp %D%/schedule/batch_writer.cpp \
-  %D%/schedule/batch_writer.hpp %D%/schedule/blocks.hpp %D%/schedule/cost_model.cpp \
-  %D%/schedule/cost_model.hpp %D%/schedule/kinds.h %D%/schedule/transfer.hpp
+  %D%/connect/agenda.cpp %D%/connect/agenda.hpp %D%/connect/all_gather.cpp \
+  %D%/connect/all_gather.hpp %D%/connect/binding.cpp %D%/connect/binding.hpp \
+  %D%/connect/bootstrap.cpp %D%/connect/bootstrap.hpp %D%/connect/call_descriptor.cpp \
+  %D%/connect/call_descriptor.hpp %D%/connect/cluster.cpp %D%/connect/cluster.hpp \
+  %D%/connect/connections.cpp %D%/connect/connections.hpp %D%/connect/envelope.hpp \
+  %D%/connect/message_context.cpp %D%/connect/message_context.hpp %D%/connect/messages.cpp \
+  %D%/connect/messages.hpp %D%/connect/network.cpp %D%/connect/network.hpp %D%/connect/node.cpp \
+  %D%/connect/node.hpp %D%/connect/pml_transport.cpp %D%/connect/pml_transport.hpp \
+  %D%/connect/probe.cpp %D%/connect/probe.hpp %D%/connect/stall_inquiry.cpp \
+  %D%/connect/stall_inquiry.hpp %D%/connect/topology_exchange.cpp \
+  %D%/connect/topology_exchange.hpp %D%/core/abandoned.hpp %D%/core/backlog.cpp \
+  %D%/core/backlog.hpp %D%/core/blocking.cpp %D%/core/blocking.hpp %D%/core/bridge.cpp \
+  %D%/core/bridge.h %D%/core/buffer.cpp %D%/core/buffer.hpp %D%/core/call.hpp \
+  %D%/core/collective.cpp %D%/core/collective.hpp %D%/core/communicator.cpp \
+  %D%/core/communicator.hpp %D%/core/description.cpp %D%/core/description.hpp \
+  %D%/core/element_buffer.hpp %D%/core/engine.hpp %D%/core/error.hpp %D%/core/failure.hpp \
+  %D%/core/graph.cpp %D%/core/graph.hpp %D%/core/kept_call.cpp %D%/core/kept_call.hpp \
+  %D%/core/layout.cpp %D%/core/layout.hpp %D%/core/network_run.cpp %D%/core/network_run.hpp \
+  %D%/core/node_queue.cpp %D%/core/node_queue.hpp %D%/core/operation.cpp %D%/core/operation.hpp \
+  %D%/core/outline.cpp %D%/core/outline.hpp %D%/core/parameters.cpp %D%/core/parameters.hpp \
+  %D%/core/process.cpp %D%/core/process.hpp %D%/core/progress_thread.cpp \
+  %D%/core/progress_thread.hpp %D%/core/report.cpp %D%/core/report.hpp %D%/core/signature.cpp \
+  %D%/core/signature.hpp %D%/core/stream_order.cpp %D%/core/stream_order.hpp %D%/core/watchdog.cpp \
+  %D%/core/watchdog.hpp %D%/exec/average_marks.cpp %D%/exec/average_marks.hpp \
+  %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp %D%/exec/host_run.cpp \
+  %D%/exec/host_run.hpp %D%/exec/kernel_run.hpp %D%/exec/launcher.hpp \
+  %D%/exec/ordered_reduction.cpp %D%/exec/ordered_reduction.hpp %D%/exec/packed_run.cpp \
+  %D%/exec/packed_run.hpp %D%/exec/packer.cpp %D%/exec/packer.hpp %D%/exec/pipeline.cpp \
+  %D%/exec/pipeline.hpp %D%/exec/program_writer.cpp %D%/exec/program_writer.hpp \
+  %D%/exec/reduce_local.cpp %D%/exec/reduce_local.hpp %D%/exec/schedule_launch.cpp \
+  %D%/exec/schedule_launch.hpp %D%/exec/schedule_layout.cpp %D%/exec/schedule_layout.hpp \
+  %D%/exec/schedule_program.cpp %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp \
+  %D%/exec/schedule_run.hpp %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp \
+  %D%/exec/stock_run.hpp %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp \
+  %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp \
+  %D%/plan/algorithms/servers.hpp %D%/plan/algorithms/stream_round.cpp \
+  %D%/plan/algorithms/stream_round.hpp %D%/plan/legs.cpp %D%/plan/legs.hpp \
+  %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp %D%/plan/node_plan.cpp \
+  %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp %D%/plan/planner.cpp \
+  %D%/plan/planner.hpp %D%/plan/schedule/batch_writer.cpp %D%/plan/schedule/batch_writer.hpp \
+  %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
+  %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \
+  %D%/plan/topology_cache.hpp %D%/plan/wiring_facts.hpp %D%/stream/bridge.cpp \
+  %D%/stream/copier.hpp %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp \
+  %D%/stream/endpoint.cpp %D%/stream/endpoint.hpp %D%/stream/host_task.cpp \
+  %D%/stream/host_task.hpp %D%/stream/job_writer.cpp %D%/stream/job_writer.hpp \
+  %D%/stream/job_writer_schedules.cpp %D%/stream/p2p_relay.cpp %D%/stream/p2p_relay.hpp \
+  %D%/stream/p2p_writer.cpp %D%/stream/p2p_writer.hpp %D%/stream/proxy.cpp %D%/stream/proxy.hpp \
+  %D%/stream/proxy_fifo.hpp %D%/stream/proxy_task.hpp %D%/stream/regions.cpp \
+  %D%/stream/regions.hpp %D%/stream/request.hpp %D%/stream/resource_tracker.cpp \
+  %D%/stream/resource_tracker.hpp %D%/stream/schedule_carrier.cpp %D%/stream/schedule_carrier.hpp \
+  %D%/stream/staging_copies.cpp %D%/stream/staging_copies.hpp %D%/stream/stream_serializer.cpp \
+  %D%/stream/stream_serializer.hpp %D%/stream/stream_watchdog.cpp %D%/stream/stream_watchdog.hpp \
+  %D%/stream/submission.cpp %D%/stream/submission.hpp %D%/stream/ticket.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so

@@ -87,14 +87,14 @@ int gpuccl_startall_enqueue(int count, MPI_Request requests[], void *stream) {
 
 int gpuccl_send_enqueue(const void *buffer, int count, MPI_Datatype type, int dest, int tag,
                         MPI_Comm comm, void *stream) {
-  struct gpuccl_letter letter = {EVEN(buffer, count, type), dest, tag, true};
-  return mca_coll_gpuccl_enqueue_letter(comm, &letter, stream);
+  struct gpuccl_p2p work = {EVEN(buffer, count, type), dest, tag, true};
+  return mca_coll_gpuccl_enqueue_p2p(comm, &work, stream);
 }
 
 int gpuccl_recv_enqueue(void *buffer, int count, MPI_Datatype type, int source, int tag,
                         MPI_Comm comm, void *stream) {
-  struct gpuccl_letter letter = {EVEN(buffer, count, type), source, tag, false};
-  return mca_coll_gpuccl_enqueue_letter(comm, &letter, stream);
+  struct gpuccl_p2p work = {EVEN(buffer, count, type), source, tag, false};
+  return mca_coll_gpuccl_enqueue_p2p(comm, &work, stream);
 }
 
 int gpuccl_group_start(void) { return mca_coll_gpuccl_group_start(); }

@@ -78,17 +78,16 @@ int gpuccl_check_call(ompi_communicator_t *comm, const struct gpuccl_call *call,
              : code;
 }
 
-int gpuccl_check_letter(ompi_communicator_t *comm, const struct gpuccl_letter *letter,
-                        char *reason) {
-  if (letter->peer == MPI_ANY_SOURCE && !letter->sends) {
+int gpuccl_check_p2p(ompi_communicator_t *comm, const struct gpuccl_p2p *work, char *reason) {
+  if (work->peer == MPI_ANY_SOURCE && !work->sends) {
     return refuse(MPI_ERR_RANK, reason, "a receive on a stream cannot have MPI_ANY_SOURCE");
   }
-  if (letter->peer != MPI_PROC_NULL && ompi_comm_peer_invalid(comm, letter->peer)) {
+  if (work->peer != MPI_PROC_NULL && ompi_comm_peer_invalid(comm, work->peer)) {
     return refuse(MPI_ERR_RANK, reason, "the other rank is not one of the communicator");
   }
-  if ((letter->tag < 0 || letter->tag > mca_pml.pml_max_tag) &&
-      (letter->sends || letter->tag != MPI_ANY_TAG)) {
+  if ((work->tag < 0 || work->tag > mca_pml.pml_max_tag) &&
+      (work->sends || work->tag != MPI_ANY_TAG)) {
     return refuse(MPI_ERR_TAG, reason, "the tag is negative or above MPI_TAG_UB");
   }
-  return check_buffer(&letter->buffer, 0, false, reason);
+  return check_buffer(&work->buffer, 0, false, reason);
 }

@@ -109,8 +109,7 @@ const struct gpuccl_call *gpuccl_call_of_request(ompi_request_t *request);
  * an error gives the reason. */
 enum { gpuccl_reason_capacity = 256 };
 int gpuccl_check_call(ompi_communicator_t *comm, const struct gpuccl_call *call, char *reason);
-int gpuccl_check_letter(ompi_communicator_t *comm, const struct gpuccl_letter *letter,
-                        char *reason);
+int gpuccl_check_p2p(ompi_communicator_t *comm, const struct gpuccl_p2p *work, char *reason);
 
 /* host.c */
 void gpuccl_say(const char *topic, const char *text);

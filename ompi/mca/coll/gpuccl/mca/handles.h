@@ -2,7 +2,7 @@
 #ifndef GPUCCL_MCA_HANDLES_H
 #define GPUCCL_MCA_HANDLES_H
 
-#include "engine/bridge.h"
+#include "core/bridge.h"
 
 #include <mpi.h>
 
@@ -15,7 +15,7 @@ const char *mca_coll_gpuccl_last_error(void);
 
 /* These are as in <gpuccl.h>. No call means a barrier. */
 int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *stream);
-int mca_coll_gpuccl_enqueue_letter(MPI_Comm comm, struct gpuccl_letter *letter, void *stream);
+int mca_coll_gpuccl_enqueue_p2p(MPI_Comm comm, struct gpuccl_p2p *work, void *stream);
 int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream);
 int mca_coll_gpuccl_group_start(void);
 int mca_coll_gpuccl_group_end(void);

@@ -100,16 +100,15 @@ int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *strea
   return enqueue(module, call, stream);
 }
 
-int mca_coll_gpuccl_enqueue_letter(MPI_Comm comm, struct gpuccl_letter *letter, void *stream) {
+int mca_coll_gpuccl_enqueue_p2p(MPI_Comm comm, struct gpuccl_p2p *work, void *stream) {
   gpuccl_module_t *module = module_of(comm);
   if (module == NULL) {
     return refuse_communicator(comm);
   }
   char reason[gpuccl_reason_capacity];
-  const int code = gpuccl_check_letter(comm, letter, reason);
-  return code != MPI_SUCCESS
-             ? refuse(comm, code, reason)
-             : handled(comm, gpuccl_enqueue_letter(for_streams(module), letter, stream));
+  const int code = gpuccl_check_p2p(comm, work, reason);
+  return code != MPI_SUCCESS ? refuse(comm, code, reason)
+                             : handled(comm, gpuccl_enqueue_p2p(for_streams(module), work, stream));
 }
 
 int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream) {
@@ -191,22 +190,22 @@ int mca_coll_gpuccl_alloc_mem(MPI_Aint size, MPI_Comm comm, void **memory) {
   const int code = check_mapping(comm, size, "gpuccl_alloc_mem");
   return code != MPI_SUCCESS
              ? code
-             : handled(comm, gpuccl_allocate_shown(&module_of(comm)->shared, size, memory));
+             : handled(comm, gpuccl_allocate_region(&module_of(comm)->shared, size, memory));
 }
 
 int mca_coll_gpuccl_register(void *memory, MPI_Aint size, MPI_Comm comm) {
   const int code = check_mapping(comm, size, "gpuccl_register");
   return code != MPI_SUCCESS
              ? code
-             : handled(comm, gpuccl_register_shown(&module_of(comm)->shared, memory, size));
+             : handled(comm, gpuccl_add_region(&module_of(comm)->shared, memory, size));
 }
 
 int mca_coll_gpuccl_free_mem(void *memory) {
   return module_of(MPI_COMM_WORLD) == NULL ? refuse_communicator(MPI_COMM_WORLD)
-                                           : handled(NULL, gpuccl_free_shown(memory));
+                                           : handled(NULL, gpuccl_free_region(memory));
 }
 
 int mca_coll_gpuccl_deregister(void *memory) {
   return module_of(MPI_COMM_WORLD) == NULL ? refuse_communicator(MPI_COMM_WORLD)
-                                           : handled(NULL, gpuccl_deregister_shown(memory));
+                                           : handled(NULL, gpuccl_remove_region(memory));
 }

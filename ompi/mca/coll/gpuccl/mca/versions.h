@@ -4,7 +4,7 @@
 
 #include "ompi_config.h"
 
-#include "engine/bridge.h"
+#include "core/bridge.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/coll/base/base.h"

@@ -28,7 +28,7 @@ private:
       if (kind == MemoryKind::pool) {
         return device->deallocate(memory, kind);
       }
-      device->disposal.add(bytes, [*this, memory] { device->deallocate(memory, kind); });
+      device->deferred_free.add(bytes, [*this, memory] { device->deallocate(memory, kind); });
     }
   };
 

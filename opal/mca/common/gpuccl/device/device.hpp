@@ -2,10 +2,10 @@
 // current device as they found it.
 #pragma once
 
-#include "device/disposal.hpp"
+#include "device/deferred_free.hpp"
 #include "device/streams.hpp"
 #include "device/wiring.hpp"
-#include "kernels/execution.hpp"
+#include "kernels/executor/execution.hpp"
 
 #include <array>
 #include <memory>
@@ -180,10 +180,10 @@ public:
 
   /// Whether what is put off holds so much that no more should be.
   [[nodiscard]] bool backlog_is_full() const {
-    return disposal.backlog_bytes() > facts().memory_bytes / 128;
+    return deferred_free.backlog_bytes() > facts().memory_bytes / 128;
   }
 
-  Disposal disposal;
+  DeferredFree deferred_free;
 };
 
 /// A vendor's runtime. Only open() may create a context. No call spoils a graph that the program is

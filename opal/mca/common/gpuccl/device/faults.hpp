@@ -19,7 +19,7 @@ enum class Fault : uint8_t {
   launch,
   peer_write,
   release,
-  enrol,
+  register_memory,
 };
 
 constexpr std::array<std::string_view, 12> fault_names{

@@ -114,7 +114,7 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
   if (term == Term::kept) {
     free_bytes_ = device_.free_bytes();
     // While there is a graph, no mapping can be closed.
-    if (count_kept_bytes(true, location) > budget() || *device_.disposal.graphs > 0) {
+    if (count_kept_bytes(true, location) > budget() || *device_.deferred_free.graphs > 0) {
       return {};
     }
   }

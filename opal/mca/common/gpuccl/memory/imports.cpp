@@ -14,8 +14,8 @@ const Mapping &Imports::acquire(ExportSlot slot) {
   const std::shared_ptr<void> counted(nullptr,
                                       [table = table_, &entry](void *) { --entry.mappers; });
   const auto close = [device = device_, counted](char *base) {
-    device->disposal.add(device_page_bytes,
-                         [&device = *device, counted, base] { device.close_import(base); });
+    device->deferred_free.add(device_page_bytes,
+                              [&device = *device, counted, base] { device.close_import(base); });
   };
   return mappings_.emplace(slot, Mapping(device_->import_memory(entry.handle), close))
       .first->second;

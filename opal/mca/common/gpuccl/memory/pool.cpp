@@ -26,9 +26,9 @@ PoolBlock::PoolBlock(std::shared_ptr<Device> device, MemoryKind kind, size_t byt
 }
 
 std::shared_ptr<PoolBlock> Pool::find_free(size_t size) {
-  constexpr size_t most_looks = 32;
+  constexpr size_t most_polls = 32;
   auto &[blocks, next] = classes_.at(std::countr_zero(size));
-  for (size_t looks = std::min(blocks.size(), most_looks); looks > 0; --looks, ++next) {
+  for (size_t polls = std::min(blocks.size(), most_polls); polls > 0; --polls, ++next) {
     next = next < blocks.size() ? next : 0;
     if (is_free(blocks[next])) {
       return blocks[next];
@@ -57,7 +57,7 @@ std::shared_ptr<PoolBlock> Pool::take(size_t bytes) {
   const std::lock_guard lock(mutex_);
   const size_t size = size_for(bytes);
   // While freed blocks pile up, they are better used again.
-  const size_t most = device_ != nullptr && device_->disposal.backlog_bytes() > most_bytes_
+  const size_t most = device_ != nullptr && device_->deferred_free.backlog_bytes() > most_bytes_
                           ? SIZE_MAX
                           : most_bytes_;
   shrink_to(most, size);

@@ -1,6 +1,6 @@
 #include "transport/copy_proxy.hpp"
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 
 namespace gpuccl {
 

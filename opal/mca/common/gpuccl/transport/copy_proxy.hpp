@@ -3,7 +3,7 @@
 #pragma once
 
 #include "device/device.hpp"
-#include "kernels/execution.hpp"
+#include "kernels/executor/execution.hpp"
 
 #include <span>
 #include <vector>

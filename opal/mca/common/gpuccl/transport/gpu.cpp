@@ -145,8 +145,10 @@ void Gpu::forget(const Peer &peer) {
   lock.unlock();
   for (unsigned index = 0; link && index < Peer::windows; ++index) {
     if (link.mapped().windows.at(index) != nullptr) {
-      device_->disposal.add(Peer::window_bytes, [&device = *device_, kept = link.mapped().peer,
-                                                 index] { device.unpin(kept->window(index)); });
+      device_->deferred_free.add(Peer::window_bytes,
+                                 [&device = *device_, kept = link.mapped().peer, index] {
+                                   device.unpin(kept->window(index));
+                                 });
     }
   }
 }

@@ -2,8 +2,8 @@
 
 namespace gpuccl {
 
-Gpu &gpu_of(Station &station, const Device &device) {
-  Gpu *const gpu = station.gpu_for(device.place());
+Gpu &gpu_of(LocalContext &local, const Device &device) {
+  Gpu *const gpu = local.gpu_for(device.place());
   if (gpu == nullptr || &gpu->device() != &device) {
     throw DeviceError("the GPU has been reset");
   }
@@ -16,8 +16,8 @@ Slab::Handle upload(Gpu &gpu, const void *data, size_t bytes) {
   return block;
 }
 
-Inbox::Inbox(Station &station, Device &device, size_t bytes, bool on_device, unsigned peers)
-    : station_(station), device_(device) {
+Inbox::Inbox(LocalContext &local, Device &device, size_t bytes, bool on_device, unsigned peers)
+    : local_(local), device_(device) {
   if (!on_device) {
     fault_point(Fault::pin);
     segments_.push_back(
@@ -25,7 +25,7 @@ Inbox::Inbox(Station &station, Device &device, size_t bytes, bool on_device, uns
     address_.segment = segments_.front()->segment().address();
     return;
   }
-  Gpu &gpu = gpu_of(station, device);
+  Gpu &gpu = gpu_of(local, device);
   block_ = gpu.slab().take(bytes);
   const ExportSlot slot = peers > 0 ? gpu.export_segment(*block_) : 0;
   device.copy_engine().clear(data(), bytes);
@@ -39,14 +39,14 @@ char *Inbox::map(const Address &other) {
     return segments_.emplace_back(std::make_unique<PinnedSegment>(device_, other.segment))
         ->for_kernels();
   }
-  Gpu &gpu = gpu_of(station_, device_);
-  return mappings_.emplace_back(gpu.acquire_import(*station_.connect(other.segment), other.slot))
+  Gpu &gpu = gpu_of(local_, device_);
+  return mappings_.emplace_back(gpu.acquire_import(*local_.connect(other.segment), other.slot))
              .get() +
          other.offset;
 }
 
-std::shared_ptr<void> borrow(Station &station, const Inbox::Address &address) {
-  return {nullptr, [peer = station.connect(address.segment), loan = address.loan](void *) {
+std::shared_ptr<void> borrow(LocalContext &local, const Inbox::Address &address) {
+  return {nullptr, [peer = local.connect(address.segment), loan = address.loan](void *) {
             --peer->page().loans.at(loan);
           }};
 }

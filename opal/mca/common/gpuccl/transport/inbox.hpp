@@ -1,7 +1,7 @@
 // Memory that other processes' kernels write to, and this process's mappings of theirs.
 #pragma once
 
-#include "transport/station.hpp"
+#include "transport/local_context.hpp"
 
 #include <vector>
 
@@ -18,7 +18,7 @@ public:
   PinnedSegment &operator=(const PinnedSegment &) = delete;
   ~PinnedSegment() {
     // Counted as a page at least, which bounds the mappings that wait.
-    device_.disposal.add(
+    device_.deferred_free.add(
         std::max<size_t>(segment_->address().bytes, device_page_bytes),
         [&device = device_, segment = segment_] { device.unpin(segment->data()); });
   }
@@ -35,7 +35,7 @@ private:
 };
 
 /// The process's Gpu, which must still be that device's.
-Gpu &gpu_of(Station &station, const Device &device);
+Gpu &gpu_of(LocalContext &local, const Device &device);
 
 /// A block of the slab, with a copy of those bytes.
 Slab::Handle upload(Gpu &gpu, const void *data, size_t bytes);
@@ -51,7 +51,7 @@ public:
   };
 
   /// Of zeros. Each of the `peers` must be given its address.
-  Inbox(Station &station, Device &device, size_t bytes, bool on_device, unsigned peers);
+  Inbox(LocalContext &local, Device &device, size_t bytes, bool on_device, unsigned peers);
 
   /// These addresses are for kernels.
   [[nodiscard]] char *data() const {
@@ -63,7 +63,7 @@ public:
   [[nodiscard]] const Address &address() const { return address_; }
 
 private:
-  Station &station_;
+  LocalContext &local_;
   Device &device_;
   Address address_{};
   Slab::Handle block_;
@@ -74,6 +74,6 @@ private:
 
 /// A peer's inbox on the device is not used again until the result is dropped, which must be after
 /// this process's last write to it.
-std::shared_ptr<void> borrow(Station &station, const Inbox::Address &address);
+std::shared_ptr<void> borrow(LocalContext &local, const Inbox::Address &address);
 
 } // namespace gpuccl

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "device/shared_segment.hpp"
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 #include "memory/exports.hpp"
 #include "memory/slab.hpp"
 

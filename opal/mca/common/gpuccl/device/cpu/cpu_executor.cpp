@@ -2,7 +2,7 @@
 
 #include "device/cpu/cpu_kernels.hpp"
 #include "device/cpu/cpu_programs.hpp"
-#include "kernels/executor.hpp"
+#include "kernels/executor/executor.hpp"
 
 #include <cstring>
 #include <span>

@@ -1,7 +1,7 @@
 // The executor for host buffers, run by the calling thread.
 #pragma once
 
-#include "kernels/task.hpp"
+#include "kernels/executor/task.hpp"
 
 #include <vector>
 

@@ -1,7 +1,7 @@
 #include "device/cpu/cpu_kernels.hpp"
 
-#include "kernels/moves.hpp"
-#include "kernels/reductions.hpp"
+#include "kernels/arithmetic/reductions.hpp"
+#include "kernels/fused/moves.hpp"
 
 #include <algorithm>
 #include <array>

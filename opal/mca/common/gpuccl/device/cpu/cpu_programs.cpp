@@ -2,7 +2,7 @@
 
 #include "device/cpu/cpu_kernels.hpp"
 #include "device/cpu/cpu_runtime.hpp"
-#include "kernels/stream/jobs.hpp"
+#include "kernels/program/jobs.hpp"
 
 #include <thread>
 
@@ -10,18 +10,18 @@ namespace gpuccl::cpu {
 namespace {
 
 /// One thread is a whole block.
-struct ThreadTeam : LoneThread {
+struct OneThread : LoneThread {
   static constexpr bool alone = true;
   static constexpr unsigned worker_bits = 0;
   static constexpr unsigned least_group_bits = 0;
-  static constexpr unsigned looks_per_report = 64;
+  static constexpr unsigned polls_per_report = 64;
 
   static bool leads() { return true; }
   static bool signals() { return true; }
   static unsigned workers() { return 1; }
   static bool works() { return true; }
   static unsigned worker() { return 0; }
-  template <class Visitor> static void for_heralds(unsigned count, Visitor visit) {
+  template <class Visitor> static void for_sync_threads(unsigned count, Visitor visit) {
     for (unsigned index = 0; index < count; ++index) {
       visit(index);
     }
@@ -52,8 +52,8 @@ struct ThreadTeam : LoneThread {
 };
 
 bool run_one_block(const stream::Program &program, unsigned block) {
-  stream::Desk desk;
-  return stream::run_block<ThreadTeam>(program, block, desk);
+  stream::BlockShared shared;
+  return stream::run_block<OneThread>(program, block, shared);
 }
 
 } // namespace

@@ -1,7 +1,7 @@
 // The kernels that wait for peers, on the CPU back end.
 #pragma once
 
-#include "kernels/stream/program.hpp"
+#include "kernels/program/program.hpp"
 
 namespace gpuccl::cpu {
 

@@ -6,8 +6,8 @@
 #include "device/cpu/cpu_streams.hpp"
 #include "device/cpu/guarded_memory.hpp"
 #include "device/roctx.hpp"
-#include "kernels/signal.hpp"
-#include "kernels/strides.hpp"
+#include "kernels/fused/strides.hpp"
+#include "kernels/protocols/signal.hpp"
 
 #include <cstdlib>
 #include <cstring>

@@ -3,7 +3,7 @@
 #include "device/hip/hip_streams.hpp"
 #include "device/hip/stream_copies.hpp"
 #include "kernels/entries.hpp"
-#include "kernels/solo_plan.hpp"
+#include "kernels/fused/solo_plan.hpp"
 
 #include <optional>
 
@@ -111,8 +111,8 @@ public:
                hipIpcMemLazyEnablePeerAccess);
     if (const char *why =
             vendor::why_incoherent(anchor_, mapping, hive_ != 0 && handle.hive == hive_)) {
-      disposal.add(device_page_bytes,
-                   [this, mapping] { close_import(static_cast<char *>(mapping)); });
+      deferred_free.add(device_page_bytes,
+                        [this, mapping] { close_import(static_cast<char *>(mapping)); });
       throw DeviceError(why);
     }
     return static_cast<char *>(mapping);

@@ -1,6 +1,6 @@
 #include "device/hip/hip_streams.hpp"
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 
 #include <algorithm>
 #include <mutex>

@@ -3,7 +3,7 @@
 
 #include "device/hip/vendor.hpp"
 #include "kernels/entries.hpp"
-#include "kernels/stream/program.hpp"
+#include "kernels/program/program.hpp"
 
 namespace gpuccl::hip {
 
@@ -39,9 +39,9 @@ public:
       const unsigned seats = round->line_share / vector_bytes;
       const unsigned seats_each = divide_up(seats, stream::most_line_workers);
       return {for_lines_.at(round->reduction.index()),
-              stream::heralds + round_up(divide_up(seats, seats_each), 64U)};
+              stream::sync_threads + round_up(divide_up(seats, seats_each), 64U)};
     }
-    return {general_, stream::heralds + stream::workers};
+    return {general_, stream::sync_threads + stream::workers};
   }
 
   void *copier = nullptr;

@@ -2,37 +2,37 @@
 
 namespace gpuccl::net {
 
-FlightHandle CreditedTransport::notify(int peer, Bytes head, Bytes body) {
+RequestHandle CreditedTransport::notify(int peer, Bytes head, Bytes body) {
   return post(peer, {bytes_of(note_packet), head, body});
 }
 
-FlightHandle CreditedTransport::send(int peer, uint64_t tag, Span span) {
-  auto flight = std::make_shared<Flight>(Flight{peer, tag, std::move(span)});
+RequestHandle CreditedTransport::send(int peer, uint64_t tag, Span span) {
+  auto net_request = std::make_shared<NetRequest>(NetRequest{peer, tag, std::move(span)});
   if (const auto credit = credits_.extract({peer, tag})) {
-    write(flight, credit.mapped());
+    write(net_request, credit.mapped());
   } else {
-    waiting_[{peer, tag}] = flight;
+    waiting_[{peer, tag}] = net_request;
   }
-  return flight;
+  return net_request;
 }
 
-FlightHandle CreditedTransport::receive(int peer, uint64_t tag, Span span) {
-  auto flight = std::make_shared<Flight>(Flight{peer, tag, std::move(span)});
+RequestHandle CreditedTransport::receive(int peer, uint64_t tag, Span span) {
+  auto net_request = std::make_shared<NetRequest>(NetRequest{peer, tag, std::move(span)});
   // Verbs has 31 bits for it.
   do {
     last_id_ = (last_id_ + 1) % (uint32_t{1} << 31);
   } while (expected_.contains(last_id_));
   Credit credit{tag, last_id_, {}, 0};
-  describe(*flight, credit);
-  expected_[credit.id] = flight;
+  describe(*net_request, credit);
+  expected_[credit.id] = net_request;
   post(peer, {bytes_of(credit_packet), bytes_of(credit)});
-  return flight;
+  return net_request;
 }
 
-void CreditedTransport::cancel(Flight &flight) {
-  const auto found = waiting_.find({flight.peer, flight.tag});
-  if (found != waiting_.end() && found->second.get() == &flight) {
-    flight.done = true;
+void CreditedTransport::cancel(NetRequest &net_request) {
+  const auto found = waiting_.find({net_request.peer, net_request.tag});
+  if (found != waiting_.end() && found->second.get() == &net_request) {
+    net_request.done = true;
     waiting_.erase(found);
   }
 }

@@ -10,10 +10,10 @@ namespace gpuccl::net {
 
 class CreditedTransport : public Transport {
 public:
-  FlightHandle notify(int peer, Bytes head, Bytes body) final;
-  FlightHandle send(int peer, uint64_t tag, Span span) final;
-  FlightHandle receive(int peer, uint64_t tag, Span span) final;
-  void cancel(Flight &flight) override;
+  RequestHandle notify(int peer, Bytes head, Bytes body) final;
+  RequestHandle send(int peer, uint64_t tag, Span span) final;
+  RequestHandle receive(int peer, uint64_t tag, Span span) final;
+  void cancel(NetRequest &net_request) override;
 
 protected:
   static constexpr size_t most_devices = 8;
@@ -32,10 +32,10 @@ protected:
   explicit CreditedTransport(Listener &listener) : listener_(listener) {}
 
   /// Sends the parts as one packet. Short ones to one peer arrive in order.
-  virtual FlightHandle post(int peer, std::array<Bytes, 3> parts) = 0;
+  virtual RequestHandle post(int peer, std::array<Bytes, 3> parts) = 0;
   /// Adds to the credit what the sender needs.
-  virtual void describe(const Flight &flight, Credit &credit) = 0;
-  virtual void write(const FlightHandle &flight, const Credit &credit) = 0;
+  virtual void describe(const NetRequest &net_request, Credit &credit) = 0;
+  virtual void write(const RequestHandle &net_request, const Credit &credit) = 0;
 
   /// Returns the end of the copy.
   static char *join(const std::array<Bytes, 3> &parts, char *to);
@@ -44,12 +44,12 @@ protected:
 
   Listener &listener_;
   /// By id: the receives for which a credit is out.
-  std::map<uint32_t, FlightHandle> expected_;
+  std::map<uint32_t, RequestHandle> expected_;
 
 private:
   using Match = std::pair<int, uint64_t>;
 
-  std::map<Match, FlightHandle> waiting_;
+  std::map<Match, RequestHandle> waiting_;
   std::map<Match, Credit> credits_;
   uint32_t last_id_ = 0;
 };

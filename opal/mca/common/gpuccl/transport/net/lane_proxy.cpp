@@ -1,6 +1,6 @@
 #include "transport/net/lane_proxy.hpp"
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 
 namespace gpuccl::net {
 
@@ -9,14 +9,14 @@ LaneProxy::LaneProxy(Courier &courier, const Execution &execution, uint64_t epoc
     : courier_(courier), execution_(execution), epoch_(epoch), signals_(*execution.proxy_signals),
       boxes_(std::move(boxes)) {
   streams_.reserve(size_t{2} * execution.lanes);
-  flights_.reserve(size_t{8} * execution.lanes);
+  requests_.reserve(size_t{8} * execution.lanes);
 }
 
 void LaneProxy::add(const Stream &stream) {
   const auto messages = static_cast<uint32_t>(stream.chunks.size() * execution_.slices);
   unfinished_ += messages;
-  streams_.push_back({stream, messages, flights_.size()});
-  flights_.resize(flights_.size() + std::min(messages, execution_.slots));
+  streams_.push_back({stream, messages, requests_.size()});
+  requests_.resize(requests_.size() + std::min(messages, execution_.slots));
 }
 
 uint32_t LaneProxy::count_in(const uint64_t &generation, unsigned skipped) const {
@@ -43,7 +43,7 @@ bool LaneProxy::advance() {
 
 bool LaneProxy::signal_finished(Served &stream, uint32_t limit) {
   const uint32_t before = stream.finished;
-  while (stream.finished < limit && is_done(flight_of(stream, stream.finished))) {
+  while (stream.finished < limit && is_done(request_of(stream, stream.finished))) {
     ++stream.finished;
     --unfinished_;
   }
@@ -59,8 +59,8 @@ bool LaneProxy::signal_finished(Served &stream, uint32_t limit) {
 bool LaneProxy::advance_outgoing(Served &stream) {
   for (const uint32_t filled = count_in(signals_.to_proxy[stream.lane].arrived, 0);
        stream.started < filled; ++stream.started) {
-    flight_of(stream, stream.started) = courier_.send(stream.rank, stream.receiver, stream.started,
-                                                      slot_of(stream, stream.started));
+    request_of(stream, stream.started) = courier_.send(stream.rank, stream.receiver, stream.started,
+                                                       slot_of(stream, stream.started));
   }
   return signal_finished(stream, stream.started) && stream.messages > execution_.slots;
 }
@@ -68,14 +68,14 @@ bool LaneProxy::advance_outgoing(Served &stream) {
 bool LaneProxy::advance_incoming(Served &stream) {
   const uint32_t room = count_in(signals_.to_proxy[stream.lane].credit, 1) + execution_.slots;
   for (; stream.started < std::min(room, stream.messages); ++stream.started) {
-    flight_of(stream, stream.started) = courier_.receive(
+    request_of(stream, stream.started) = courier_.receive(
         stream.rank, stream.receiver, stream.started, slot_of(stream, stream.started));
   }
   // A completion says that the NIC has written, and not that the GPU sees it.
-  for (; stream.landed < stream.started && is_done(flight_of(stream, stream.landed));
+  for (; stream.landed < stream.started && is_done(request_of(stream, stream.landed));
        ++stream.landed) {
     if (boxes_->device() != nullptr && !boxes_->device()->facts().orders_nic_writes) {
-      flight_of(stream, stream.landed) =
+      request_of(stream, stream.landed) =
           courier_.flush(stream.rank, slot_of(stream, stream.landed));
     }
   }

@@ -2,7 +2,7 @@
 // in their outboxes, and stands in for their peers' signals.
 #pragma once
 
-#include "kernels/execution.hpp"
+#include "kernels/executor/execution.hpp"
 #include "transport/net/transport.hpp"
 
 namespace gpuccl::net {
@@ -11,9 +11,9 @@ namespace gpuccl::net {
 class Courier {
 public:
   virtual ~Courier() = default;
-  virtual FlightHandle send(int rank, uint32_t stream, uint32_t index, Span span) = 0;
-  virtual FlightHandle receive(int rank, uint32_t stream, uint32_t index, Span span) = 0;
-  virtual FlightHandle flush(int rank, Span span) = 0;
+  virtual RequestHandle send(int rank, uint32_t stream, uint32_t index, Span span) = 0;
+  virtual RequestHandle receive(int rank, uint32_t stream, uint32_t index, Span span) = 0;
+  virtual RequestHandle flush(int rank, Span span) = 0;
 };
 
 class LaneProxy {
@@ -45,8 +45,8 @@ public:
 private:
   struct Served : Stream {
     uint32_t messages;
-    /// Its flights begin there, one for each slot.
-    size_t first_flight;
+    /// Its requests begin there, one for each slot.
+    size_t first_request;
     uint32_t started = 0;
     /// Arrived, but not yet sure to be visible.
     uint32_t landed = 0;
@@ -55,8 +55,8 @@ private:
 
   [[nodiscard]] uint32_t count_in(const uint64_t &generation, unsigned skipped) const;
   [[nodiscard]] Span slot_of(const Served &stream, uint32_t message) const;
-  [[nodiscard]] FlightHandle &flight_of(const Served &stream, uint32_t message) {
-    return flights_[stream.first_flight + message % execution_.slots];
+  [[nodiscard]] RequestHandle &request_of(const Served &stream, uint32_t message) {
+    return requests_[stream.first_request + message % execution_.slots];
   }
   bool advance_outgoing(Served &stream);
   bool advance_incoming(Served &stream);
@@ -68,7 +68,7 @@ private:
   ProxySignals &signals_;
   std::shared_ptr<PoolBlock> boxes_;
   std::vector<Served> streams_;
-  std::vector<FlightHandle> flights_;
+  std::vector<RequestHandle> requests_;
   size_t unfinished_ = 0;
 };
 

@@ -59,7 +59,7 @@ private:
 
 /// A message under way. Its transport holds it, and so its memory, for as long as it may touch
 /// that.
-struct Flight {
+struct NetRequest {
   int peer = 0;
   uint64_t tag = 0;
   Span span{};
@@ -70,9 +70,11 @@ struct Flight {
 };
 
 /// Null stands for one that is done.
-using FlightHandle = std::shared_ptr<Flight>;
+using RequestHandle = std::shared_ptr<NetRequest>;
 
-inline bool is_done(const FlightHandle &flight) { return flight == nullptr || flight->done; }
+inline bool is_done(const RequestHandle &net_request) {
+  return net_request == nullptr || net_request->done;
+}
 
 class Listener {
 public:
@@ -81,8 +83,8 @@ public:
   virtual void hear(Bytes note) = 0;
   /// Nothing more will go to that peer or come from it.
   virtual void lose(Kind kind, int peer, const std::string &status) = 0;
-  /// Must get the card to meet() of the peer's transport of that kind, in order.
-  virtual void introduce(Kind kind, int peer, Bytes card) = 0;
+  /// Must get the endpoint address to meet() of the peer's transport of that kind, in order.
+  virtual void introduce(Kind kind, int peer, Bytes endpoint_address) = 0;
 };
 
 /// The longest head of a note.
@@ -98,7 +100,7 @@ public:
   /// Whether a Span may lack its block.
   [[nodiscard]] virtual bool takes_any_host_memory() const { return true; }
   /// Whether a Span may be in that block of a device. If not, `why` says why.
-  virtual bool enrol(PoolBlock &block, std::string &why) = 0;
+  virtual bool register_memory(PoolBlock &block, std::string &why) = 0;
 
   /// Does now, with that block of the device, whatever would later make it wait for the GPU.
   virtual void warm_up(PoolBlock & /*block*/) {}
@@ -106,16 +108,16 @@ public:
   [[nodiscard]] virtual bool flushes_by_runtime() const { return false; }
 
   /// A note arrives whether or not the peer expects it. Both parts are copied.
-  virtual FlightHandle notify(int peer, Bytes head, Bytes body) = 0;
+  virtual RequestHandle notify(int peer, Bytes head, Bytes body) = 0;
   /// A message goes to the receive with the same tag, which no other pending one of theirs has.
-  virtual FlightHandle send(int peer, uint64_t tag, Span span) = 0;
-  virtual FlightHandle receive(int peer, uint64_t tag, Span span) = 0;
+  virtual RequestHandle send(int peer, uint64_t tag, Span span) = 0;
+  virtual RequestHandle receive(int peer, uint64_t tag, Span span) = 0;
   /// A kernel that is already running sees a message from the peer only once this is done too.
-  virtual FlightHandle flush(int peer, Span span) = 0;
+  virtual RequestHandle flush(int peer, Span span) = 0;
   /// Withdraws it, unless its bytes are already moving.
-  virtual void cancel(Flight &flight) = 0;
+  virtual void cancel(NetRequest &net_request) = 0;
 
-  virtual void meet(int peer, Bytes card) = 0;
+  virtual void meet(int peer, Bytes endpoint_address) = 0;
   virtual void poll() = 0;
 };
 

@@ -1,7 +1,7 @@
 // UCP: notes are active messages, and other messages are tagged.
 #include "transport/net/transport.hpp"
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 
 #include <chrono>
 #include <cstring>
@@ -129,7 +129,8 @@ public:
     ucp_address_t *address = nullptr;
     size_t length = 0;
     check(ucp_worker_get_address(worker, &address, &length), "ucp_worker_get_address");
-    card_.assign(reinterpret_cast<char *>(address), reinterpret_cast<char *>(address) + length);
+    own_address_.assign(reinterpret_cast<char *>(address),
+                        reinterpret_cast<char *>(address) + length);
     ucp_worker_release_address(worker, address);
   }
   Ucx(const Ucx &) = delete;
@@ -141,11 +142,11 @@ public:
     force.op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS;
     force.flags = UCP_EP_CLOSE_FLAG_FORCE;
     for (const Pending &pending : pending_) {
-      cancel(*pending.flight);
+      cancel(*pending.net_request);
     }
     for (auto &[peer, connection] : connections_) {
       if (connection.endpoint != nullptr) {
-        track({Pending::closing, std::make_shared<Flight>()},
+        track({Pending::closing, std::make_shared<NetRequest>()},
               ucp_ep_close_nbx(connection.endpoint, &force));
       }
     }
@@ -163,7 +164,7 @@ public:
   [[nodiscard]] Kind kind() const override { return Kind::ucx; }
   [[nodiscard]] size_t note_bytes() const override { return size_t{60} << 10; }
 
-  bool enrol(PoolBlock &block, std::string &why) override {
+  bool register_memory(PoolBlock &block, std::string &why) override {
     if (block.registration(Kind::ucx) != nullptr) {
       return true;
     }
@@ -188,7 +189,7 @@ public:
       why = std::string("ucp_mem_map failed: ") + ucs_status_string(status);
       return false;
     }
-    auto made = std::make_shared<Enrolment>(Enrolment{
+    auto made = std::make_shared<Registration>(Registration{
         {memory, [context = context_](ucp_mem_h old) { ucp_mem_unmap(context.get(), old); }},
         {*block.device(), 2 * sizeof(uint64_t), MemoryKind::pinned}});
     std::fill_n(made->flush_words.get(), sizeof(uint64_t), 0);
@@ -199,16 +200,17 @@ public:
   // With a GPU transport, the first endpoint and the first device message each wait for all
   // kernels.
   void warm_up(PoolBlock &block) override {
-    if (std::string why; host_only_ || connections_.contains(self) || !enrol(block, why)) {
+    if (std::string why;
+        host_only_ || connections_.contains(self) || !register_memory(block, why)) {
       return;
     }
     const auto beside = beside_captures();
     connections_.emplace(self, Connection{this, self});
-    meet(self, card_);
+    meet(self, own_address_);
     const Span whole{block.data(), block.bytes(), {std::shared_ptr<void>(), &block}};
     const size_t half = whole.bytes / 2;
-    const FlightHandle in = receive(self, 0, whole.part(0, half));
-    const FlightHandle out = send(self, 0, whole.part(half, half));
+    const RequestHandle in = receive(self, 0, whole.part(0, half));
+    const RequestHandle out = send(self, 0, whole.part(half, half));
     while (!(in->done && out->done) && !connections_.at(self).lost) {
       ucp_worker_progress(worker_.get());
       reap();
@@ -217,60 +219,62 @@ public:
 
   [[nodiscard]] bool flushes_by_runtime() const override { return true; }
 
-  FlightHandle notify(int peer, Bytes head, Bytes body) override {
+  RequestHandle notify(int peer, Bytes head, Bytes body) override {
     const std::shared_ptr<PoolBlock> block = notes_.take(head.size() + body.size());
     std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), block->data()));
     return submit(Pending::note, {peer, 0, {block->data(), head.size() + body.size(), block}});
   }
-  FlightHandle send(int peer, uint64_t tag, Span span) override {
+  RequestHandle send(int peer, uint64_t tag, Span span) override {
     return submit(Pending::send, {peer, tag, std::move(span)});
   }
-  FlightHandle receive(int peer, uint64_t tag, Span span) override {
+  RequestHandle receive(int peer, uint64_t tag, Span span) override {
     connect(peer); // Only an endpoint hears of a failure.
-    auto flight = std::make_shared<Flight>(Flight{peer, tag, std::move(span)});
-    const ucp_request_param_t parameters = parameters_for(flight->span);
+    auto net_request = std::make_shared<NetRequest>(NetRequest{peer, tag, std::move(span)});
+    const ucp_request_param_t parameters = parameters_for(net_request->span);
     const auto beside = beside_captures();
-    track({Pending::receive, flight},
-          ucp_tag_recv_nbx(worker_.get(), flight->span.data, flight->span.bytes, tag, UINT64_MAX,
-                           &parameters));
-    return flight;
+    track({Pending::receive, net_request},
+          ucp_tag_recv_nbx(worker_.get(), net_request->span.data, net_request->span.bytes, tag,
+                           UINT64_MAX, &parameters));
+    return net_request;
   }
 
   // CUDA orders a NIC's writes only before work that the CPU submits later. A read by the GPU's
   // copy engine is such work, and on PCIe it does not pass the writes.
-  FlightHandle flush(int peer, Span span) override {
+  RequestHandle flush(int peer, Span span) override {
     Device &device = *span.device();
-    auto flight = std::make_shared<Flight>(Flight{peer, 0, std::move(span)});
-    const void *enrolment = flight->span.block->registration(Kind::ucx).get();
-    auto *words =
-        reinterpret_cast<uint64_t *>(static_cast<const Enrolment *>(enrolment)->flush_words.get());
-    device.copy_engine().copy(
-        {flight->span.data + flight->span.bytes - 1, reinterpret_cast<char *>(words + 1), 1});
-    device.copy_engine().write_after(words, flight->tag = ++flushes_);
-    flushing_.emplace_back(flight, words);
-    return flight;
+    auto net_request = std::make_shared<NetRequest>(NetRequest{peer, 0, std::move(span)});
+    const void *registration = net_request->span.block->registration(Kind::ucx).get();
+    auto *words = reinterpret_cast<uint64_t *>(
+        static_cast<const Registration *>(registration)->flush_words.get());
+    device.copy_engine().copy({net_request->span.data + net_request->span.bytes - 1,
+                               reinterpret_cast<char *>(words + 1), 1});
+    device.copy_engine().write_after(words, net_request->tag = ++flushes_);
+    flushing_.emplace_back(net_request, words);
+    return net_request;
   }
 
-  void cancel(Flight &flight) override {
+  void cancel(NetRequest &net_request) override {
     for (const Pending &pending : pending_) {
-      if (pending.flight.get() == &flight && pending.what == Pending::receive) {
+      if (pending.net_request.get() == &net_request && pending.what == Pending::receive) {
         ucp_request_cancel(worker_.get(), pending.request);
       }
     }
-    if (const auto found = connections_.find(flight.peer); found != connections_.end()) {
-      const auto is_it = [&](const Pending &early) { return early.flight.get() == &flight; };
+    if (const auto found = connections_.find(net_request.peer); found != connections_.end()) {
+      const auto is_it = [&](const Pending &early) {
+        return early.net_request.get() == &net_request;
+      };
       if (std::erase_if(found->second.early, is_it) > 0) {
-        flight.done = true;
+        net_request.done = true;
       }
     }
   }
 
-  void meet(int peer, Bytes card) override {
+  void meet(int peer, Bytes endpoint_address) override {
     Connection &connection = connect(peer);
     ucp_ep_params_t parameters{};
     parameters.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLER |
                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE;
-    parameters.address = reinterpret_cast<const ucp_address_t *>(card.data());
+    parameters.address = reinterpret_cast<const ucp_address_t *>(endpoint_address.data());
     parameters.err_mode = UCP_ERR_HANDLING_MODE_PEER;
     parameters.err_handler = {on_error, &connection};
     if (const ucs_status_t status = ucp_ep_create(worker_.get(), &parameters, &connection.endpoint);
@@ -301,10 +305,10 @@ public:
 private:
   struct Pending {
     enum What : uint8_t { note, send, receive, closing } what;
-    FlightHandle flight;
+    RequestHandle net_request;
     void *request = nullptr;
   };
-  struct Enrolment {
+  struct Registration {
     std::shared_ptr<ucp_mem> mapping;
     /// The last flush that is done, and room for what one reads.
     Allocation flush_words;
@@ -314,7 +318,7 @@ private:
     int peer;
     ucp_ep_h endpoint = nullptr;
     bool lost = false;
-    /// Until the peer's card is here.
+    /// Until the peer's endpoint address is here.
     std::vector<Pending> early{};
   };
 
@@ -356,29 +360,29 @@ private:
   Connection &connect(int peer) {
     const auto [found, is_new] = connections_.try_emplace(peer, Connection{this, peer});
     if (is_new) {
-      listener_.introduce(Kind::ucx, peer, card_);
+      listener_.introduce(Kind::ucx, peer, own_address_);
     }
     return found->second;
   }
 
-  FlightHandle submit(Pending::What what, Flight flight) {
-    Connection &connection = connect(flight.peer);
-    const Pending pending{what, std::make_shared<Flight>(std::move(flight))};
+  RequestHandle submit(Pending::What what, NetRequest net_request) {
+    Connection &connection = connect(net_request.peer);
+    const Pending pending{what, std::make_shared<NetRequest>(std::move(net_request))};
     if (connection.endpoint == nullptr) {
       connection.early.push_back(pending);
     } else if (!connection.lost) {
       start(connection, pending);
     }
-    return pending.flight;
+    return pending.net_request;
   }
 
   void start(const Connection &connection, const Pending &pending) {
-    const Span &span = pending.flight->span;
+    const Span &span = pending.net_request->span;
     ucp_request_param_t parameters = parameters_for(span);
     const auto beside = beside_captures();
     if (pending.what == Pending::send) {
       return track(pending, ucp_tag_send_nbx(connection.endpoint, span.data, span.bytes,
-                                             pending.flight->tag, &parameters));
+                                             pending.net_request->tag, &parameters));
     }
     parameters.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
     parameters.flags = UCP_AM_SEND_FLAG_EAGER;
@@ -396,14 +400,14 @@ private:
   }
 
   void finish(const Pending &pending, ucs_status_t status) {
-    Flight &flight = *pending.flight;
+    NetRequest &net_request = *pending.net_request;
     if (status == UCS_OK || (status == UCS_ERR_CANCELED && pending.what == Pending::receive)) {
       if (pending.what == Pending::note) {
-        flight.span.block.reset();
+        net_request.span.block.reset();
       }
-      flight.done = true;
+      net_request.done = true;
     } else if (pending.what != Pending::closing) {
-      on_error(&connections_.at(flight.peer), nullptr, status);
+      on_error(&connections_.at(net_request.peer), nullptr, status);
     }
   }
 
@@ -425,12 +429,12 @@ private:
   bool host_only_;
   std::shared_ptr<ucp_context> context_;
   std::unique_ptr<ucp_worker, Deleter<ucp_worker, ucp_worker_destroy>> worker_;
-  std::vector<char> card_;
+  std::vector<char> own_address_;
   Runtime *runtime_ = nullptr;
   Pool notes_;
   std::unordered_map<int, Connection> connections_;
   std::list<Pending> pending_;
-  std::list<std::pair<FlightHandle, const uint64_t *>> flushing_;
+  std::list<std::pair<RequestHandle, const uint64_t *>> flushing_;
   uint64_t flushes_ = 0;
   /// Callbacks leave these for poll(), as they must not throw.
   std::vector<std::pair<int, ucs_status_t>> lost_;

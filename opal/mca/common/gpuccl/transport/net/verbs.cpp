@@ -3,7 +3,7 @@
 #include "transport/net/credited.hpp"
 #include "transport/net/verbs_queue.hpp"
 
-#include "kernels/signal.hpp"
+#include "kernels/protocols/signal.hpp"
 
 #include <arpa/inet.h>
 #include <chrono>
@@ -36,7 +36,7 @@ public:
   [[nodiscard]] size_t note_bytes() const override { return most_body_bytes; }
   [[nodiscard]] bool takes_any_host_memory() const override { return false; }
 
-  bool enrol(PoolBlock &block, std::string &why) override {
+  bool register_memory(PoolBlock &block, std::string &why) override {
     try {
       regions_of(block);
       // A flush reads through a queue pair that is connected to itself.
@@ -53,25 +53,26 @@ public:
   }
 
   // A read does not pass the writes that the same NIC made before it. Any NIC may have had a part.
-  FlightHandle flush(int peer, Span span) override {
-    auto flight = std::make_shared<Flight>(Flight{peer, 0, std::move(span)});
-    const auto token = std::make_shared<FlightHandle>(flight);
+  RequestHandle flush(int peer, Span span) override {
+    auto net_request = std::make_shared<NetRequest>(NetRequest{peer, 0, std::move(span)});
+    const auto token = std::make_shared<RequestHandle>(net_request);
     for (const auto &loop : loops_) {
       loop->add({IBV_WR_RDMA_READ, piece_of(*flush_target_, flush_target_->data(), 1, *loop),
-                 reinterpret_cast<uint64_t>(flight->span.data),
-                 regions_of(*flight->span.block)[loop->place]->rkey, 0, token});
+                 reinterpret_cast<uint64_t>(net_request->span.data),
+                 regions_of(*net_request->span.block)[loop->place]->rkey, 0, token});
     }
-    return flight;
+    return net_request;
   }
 
-  // First comes the peer's card, and then an empty one once its queue pairs can receive.
-  void meet(int peer, Bytes card) override {
+  // First comes the peer's endpoint address, and then an empty one once its queue pairs can
+  // receive.
+  void meet(int peer, Bytes endpoint_address) override {
     Connection &connection = connect(peer);
-    if (card.empty()) {
+    if (endpoint_address.empty()) {
       connection.ready = true;
       return send_backlog(connection);
     }
-    connection.theirs = read_as<Card>(card);
+    connection.theirs = read_as<EndpointAddress>(endpoint_address);
     connection.queues.resize(std::min<size_t>(connection.queues.size(), connection.theirs.count));
     try {
       for (size_t i = 0; i < connection.queues.size(); ++i) {
@@ -117,7 +118,7 @@ private:
     alignas(64) uint64_t read_by_peer;
     alignas(64) uint64_t read_here;
   };
-  struct Card {
+  struct EndpointAddress {
     uint64_t rings;
     uint32_t rings_key;
     uint32_t count;
@@ -126,7 +127,7 @@ private:
   struct Connection {
     PoolBlock memory{nullptr, MemoryKind::pinned, sizeof(Rings)};
     std::vector<std::unique_ptr<VerbsQueue>> queues;
-    Card theirs{};
+    EndpointAddress theirs{};
     bool ready = false;
     bool lost = false;
     uint64_t packets_sent = 0;
@@ -134,7 +135,7 @@ private:
     uint64_t messages_sent = 0;
     int checks_down = 0;
     /// Packets that the ring had no room for.
-    std::deque<std::pair<std::vector<char>, FlightHandle>> backlog;
+    std::deque<std::pair<std::vector<char>, RequestHandle>> backlog;
 
     [[nodiscard]] Rings &rings() const { return *reinterpret_cast<Rings *>(memory.data()); }
     [[nodiscard]] bool has_room() const {
@@ -149,7 +150,7 @@ private:
     if (registration == nullptr) {
       auto regions = std::make_shared<Regions>();
       for (const auto &port : ports_) {
-        if (regions->emplace_back(port->enrol(block)) == nullptr) {
+        if (regions->emplace_back(port->register_memory(block)) == nullptr) {
           const int error = errno;
           verbs_failed(block.device() != nullptr
                            ? "registering device memory with " + port->name()
@@ -174,18 +175,20 @@ private:
     }
     auto connection = std::make_unique<Connection>();
     connection->rings().read_by_peer = connection->rings().read_here = 0;
-    Card card{reinterpret_cast<uint64_t>(&connection->rings()),
-              regions_of(connection->memory)[0]->rkey,
-              static_cast<uint32_t>(std::min(most_queues, options_.queue_pairs * ports_.size())),
-              {}};
-    for (size_t i = 0; i < card.count; ++i) {
+    EndpointAddress endpoint_address{
+        reinterpret_cast<uint64_t>(&connection->rings()),
+        regions_of(connection->memory)[0]->rkey,
+        static_cast<uint32_t>(std::min(most_queues, options_.queue_pairs * ports_.size())),
+        {}};
+    for (size_t i = 0; i < endpoint_address.count; ++i) {
       const size_t place = i % ports_.size();
       connection->queues.push_back(std::make_unique<VerbsQueue>(*ports_[place], place, peer));
-      card.queues[i] = connection->queues.back()->address();
+      endpoint_address.queues[i] = connection->queues.back()->address();
     }
-    listener_.introduce(
-        Kind::verbs, peer,
-        bytes_of(card).first(offsetof(Card, queues) + card.count * sizeof(QueueAddress)));
+    listener_.introduce(Kind::verbs, peer,
+                        bytes_of(endpoint_address)
+                            .first(offsetof(EndpointAddress, queues) +
+                                   endpoint_address.count * sizeof(QueueAddress)));
     return *(connections_[peer] = std::move(connection));
   }
 
@@ -211,22 +214,22 @@ private:
                    offsetof(Rings, in) + slot * sizeof(Rings::Slot), IBV_WR_RDMA_WRITE_WITH_IMM);
   }
 
-  FlightHandle post(int peer, std::array<Bytes, 3> parts) override {
+  RequestHandle post(int peer, std::array<Bytes, 3> parts) override {
     Connection &connection = connect(peer);
     if (connection.backlog.empty() && connection.has_room()) {
       put_in_ring(connection, parts);
       return nullptr;
     }
-    auto flight = std::make_shared<Flight>(Flight{peer});
+    auto net_request = std::make_shared<NetRequest>(NetRequest{peer});
     if (!connection.lost) {
       std::vector<char> packet(parts[0].size() + parts[1].size() + parts[2].size());
       join(parts, packet.data());
-      connection.backlog.emplace_back(std::move(packet), flight);
+      connection.backlog.emplace_back(std::move(packet), net_request);
       if (std::ranges::count(congested_, &connection) == 0) {
         congested_.push_back(&connection);
       }
     }
-    return flight;
+    return net_request;
   }
 
   void send_backlog(Connection &connection) {
@@ -242,18 +245,18 @@ private:
                    offsetof(Rings, read_by_peer), IBV_WR_RDMA_WRITE);
   }
 
-  void describe(const Flight &flight, Credit &credit) override {
-    credit.address = reinterpret_cast<uint64_t>(flight.span.data);
-    std::ranges::transform(regions_of(*flight.span.block), credit.keys, &ibv_mr::rkey);
+  void describe(const NetRequest &net_request, Credit &credit) override {
+    credit.address = reinterpret_cast<uint64_t>(net_request.span.data);
+    std::ranges::transform(regions_of(*net_request.span.block), credit.keys, &ibv_mr::rkey);
   }
 
   // The peer's credit came through its ring, so both ends are connected.
-  void write(const FlightHandle &flight, const Credit &credit) override {
-    Connection &connection = connect(flight->peer);
-    const Span &span = flight->span;
+  void write(const RequestHandle &net_request, const Credit &credit) override {
+    Connection &connection = connect(net_request->peer);
+    const Span &span = net_request->span;
     const size_t ways = options_.split ? connection.queues.size() : 1;
     const size_t share = round_up(divide_up(span.bytes, ways), split_granule);
-    const auto token = std::make_shared<FlightHandle>(flight);
+    const auto token = std::make_shared<RequestHandle>(net_request);
     for (size_t at = 0; at < span.bytes && !connection.lost; at += share) {
       VerbsQueue &queue = *connection.queues[connection.messages_sent++ % connection.queues.size()];
       queue.add({IBV_WR_RDMA_WRITE_WITH_IMM,
@@ -271,9 +274,9 @@ private:
                              : throw std::runtime_error("a flush failed: " + status);
     }
     if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM) {
-      // The last request of a flight has its last token.
+      // The last work request of a NetRequest has its last token.
       if (const auto token = queue.complete(); token.use_count() == 1) {
-        (*static_cast<FlightHandle *>(token.get()))->done = true;
+        (*static_cast<RequestHandle *>(token.get()))->done = true;
       }
       return;
     }
@@ -288,9 +291,9 @@ private:
       }
       return;
     }
-    Flight &flight = *expected_.at(immediate);
-    if ((flight.announced += completion.byte_len) == flight.span.bytes) {
-      flight.done = true;
+    NetRequest &net_request = *expected_.at(immediate);
+    if ((net_request.announced += completion.byte_len) == net_request.span.bytes) {
+      net_request.done = true;
       expected_.erase(immediate);
     }
   }

@@ -142,7 +142,7 @@ bool Port::is_active() const {
 }
 
 // No relaxed ordering: a flush relies on a read that cannot pass the writes before it.
-std::shared_ptr<ibv_mr> Port::enrol(const PoolBlock &block) {
+std::shared_ptr<ibv_mr> Port::register_memory(const PoolBlock &block) {
   const auto address = reinterpret_cast<uint64_t>(block.data());
   const NicView view = block.device() != nullptr
                            ? block.device()->show_to_nic(block.data(), block.bytes())

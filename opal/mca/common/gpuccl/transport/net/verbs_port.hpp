@@ -45,7 +45,7 @@ public:
 
   /// A device's memory goes by dmabuf, or else by a peer-memory driver. Null, with errno, if
   /// neither takes it. The registration keeps this port open.
-  std::shared_ptr<ibv_mr> enrol(const PoolBlock &block);
+  std::shared_ptr<ibv_mr> register_memory(const PoolBlock &block);
 
   [[nodiscard]] QueuePair make_queue() const;
   [[nodiscard]] QueueAddress address_of(const ibv_qp &queue, uint8_t place) const;

@@ -1,0 +1,106 @@
+// Simple: a message is plain data in a slot. The sender owns the head, and the receiver the tail.
+//
+//     sender                                       receiver
+//     waits until the tail frees a slot
+//     writes the slot, and releases head + 1 --->  acquires the head, and reads the slot
+//                                            <---  releases tail + 1
+//
+// Invariant: a slot is written only after its last reader has released it, and read only after its
+// writer has. Both counters have 64 bits and only grow, so a stale one never passes for a new one.
+// The executor calls them `arrived` and `credit`.
+#pragma once
+
+#include "kernels/arithmetic/combine.hpp"
+#include "kernels/executor/task.hpp"
+
+namespace gpuccl {
+
+template <class Threads> struct SimpleProtocol {
+  static constexpr bool flags_in_data = false;
+
+  GPUCCL_SHARED static unsigned wire_bytes(unsigned length) { return length; }
+
+  /// The message has arrived, so this always finishes.
+  GPUCCL_SHARED static bool move(const Execution &execution, const Portion &portion,
+                                 uint32_t & /*first_seat*/) {
+    if (!portion.has(Instruction::writes) && !portion.has(Instruction::sends)) {
+      return true;
+    }
+    // The common case has a loop of its own, where all registers go to data in flight.
+    if (portion.divides(execution)) {
+      sweep<false, executor_depth / 2, true>(execution, portion);
+    } else if (is_whole_vectors(portion.first_local, portion.bytes) &&
+               is_whole_vectors(portion.target, portion.bytes)) {
+      sweep<true, executor_depth>(execution, portion);
+    } else {
+      sweep<false, executor_depth / 2>(execution, portion);
+    }
+    return true;
+  }
+
+private:
+  template <bool Whole, unsigned Depth, bool Divides = false>
+  GPUCCL_SHARED static void sweep(const Execution &execution, const Portion &portion) {
+    const unsigned stride = Threads::threads() * vector_bytes;
+    GPUCCL_ROLLED
+    for (unsigned at = Threads::thread() * vector_bytes; at < portion.bytes; at += Depth * stride) {
+      move_vectors<Whole, Depth, Divides>(execution, portion,
+                                          [=](unsigned i) { return at + i * stride; });
+    }
+  }
+
+  template <bool Whole, unsigned Depth, bool Divides, class Offsets>
+  GPUCCL_SHARED static void move_vectors(const Execution &execution, const Portion &portion,
+                                         Offsets offset_of) {
+    const bool receives = portion.has(Instruction::receives);
+    const unsigned local_bytes = portion.locals > 0 ? portion.bytes : 0;
+    Vector totals[Depth];
+    Vector next[Depth] = {};
+    if (receives) {
+      load_vectors<Whole>(next, portion.first_local, local_bytes, offset_of);
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        totals[i] = offset_of(i) < portion.bytes ? SlotAccess::load(portion.incoming + offset_of(i))
+                                                 : Vector{};
+      }
+    } else {
+      load_vectors<Whole>(totals, portion.first_local, local_bytes, offset_of);
+    }
+    if (Divides && portion.divides_operand(execution)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        const Vector scaled =
+            Combiners::divide(execution.combiner, receives ? Vector(next[i]) : Vector(totals[i]),
+                              execution.operand_divisor);
+        next[i] = scaled;
+        totals[i] = receives ? Vector(totals[i]) : Vector(scaled);
+      }
+    }
+    GPUCCL_ROLLED
+    for (unsigned local = receives ? 0 : 1; local < portion.locals; ++local) {
+      if (local > 0) {
+        load_vectors<Whole>(next, portion.target, portion.bytes, offset_of);
+      }
+      Combiners::combine(execution.combiner, totals, next, portion.bytes, offset_of);
+    }
+    if (Divides && portion.divides_result(execution)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        totals[i] = Combiners::divide(execution.combiner, totals[i], execution.result_divisor);
+      }
+    }
+    if (portion.has(Instruction::sends)) {
+      GPUCCL_UNROLL
+      for (unsigned i = 0; i < Depth; ++i) {
+        if (offset_of(i) < portion.bytes) {
+          SlotAccess::store(portion.outgoing + offset_of(i), totals[i]);
+        }
+      }
+    }
+    if (portion.has(Instruction::writes)) {
+      store_vectors<Whole>(totals, portion.target, portion.bytes, offset_of);
+    }
+  }
+};
+
+} // namespace gpuccl

@@ -1,0 +1,349 @@
+#include "connect/connections.hpp"
+
+#include "plan/schedule/cost_model.hpp"
+
+#include <unistd.h>
+
+namespace gpuccl {
+namespace {
+
+using stream::Counters;
+using stream::P2pFifo;
+
+/// At an inbox's end, one for each member.
+using Proofs = std::array<uint64_t, stream::max_ranks>;
+
+/// The executor's state, and then the all-pairs kernel's.
+Slab::Handle make_counters(Gpu &gpu, unsigned lanes) {
+  std::vector<char> bytes(sizeof(ExecutorState) + sizeof(Counters) +
+                          size_t{lanes} * stream::most_line_workers * sizeof(uint16_t));
+  Counters counters{};
+  std::ranges::fill(counters.lanes,
+                    Counters::Lane{first_generation, first_generation, first_generation, 0});
+  std::memcpy(&bytes[sizeof(ExecutorState)], &counters, sizeof counters);
+  return upload(gpu, bytes.data(), bytes.size());
+}
+
+} // namespace
+
+Slab::Handle make_p2p_counts(Gpu &gpu, unsigned parts) {
+  const std::vector<uint64_t> counts(size_t{2} * parts, first_generation);
+  return upload(gpu, counts.data(), counts.size() * sizeof(uint64_t));
+}
+
+Connections::Connections(Process &process, gpuccl_communicator &communicator,
+                         std::shared_ptr<Device> device, Request request)
+    : process_(process), communicator_(communicator), device_(std::move(device)),
+      request_(std::move(request)),
+      own_(std::ranges::find(request_.ranks, communicator.rank) - request_.ranks.begin()),
+      unreached_(request_.ranks.size()) {}
+
+int Connections::tag() const {
+  return request_.use == Use::plain_calls ? gpuccl_connect_tag
+         : request_.use == Use::streams   ? gpuccl_stream_connect_tag
+                                          : gpuccl_pair_tag;
+}
+
+bool Connections::connect() {
+  while (!settled()) {
+    if (stage_ == Stage::topology) {
+      if (!topology_->advance()) {
+        return false;
+      }
+      planning_ = topology_->result();
+      topology_.reset();
+      stage_ = Stage::settled;
+    } else if (round_ && !round_->advance()) {
+      return false;
+    } else if (round_) {
+      peers_ = round_->records<PeerInfo>();
+      round_.reset();
+      stage_ = step();
+    } else if (stage_ == Stage::apart) {
+      stage_ = step();
+    } else if (proof_ticket_ == 0 ||
+               watch_.finished(&gpu_of(process_.local, *device_), proof_ticket_)) {
+      round_.emplace(process_.host, communicator_, tag(), mine_, request_.ranks);
+    } else {
+      return false;
+    }
+  }
+  return true;
+}
+
+Messages *Connections::messages() {
+  return topology_ ? &topology_->messages() : round_ ? &round_->messages() : nullptr;
+}
+
+// Each stage but the last two ends in a round of PeerInfos.
+Connections::Stage Connections::step() {
+  switch (stage_) {
+  case Stage::apart: introduce(); return Stage::introductions;
+  case Stage::introductions:
+    if (!can_meet()) {
+      return finish_memory();
+    }
+    shape();
+    return try_medium(Medium::device);
+  case Stage::offers:
+    for (size_t member = 0; medium_ == Medium::device && member < peers_.size(); ++member) {
+      if (member != own_ && peers_[member].working) {
+        attempt([&] { loans_.push_back(borrow(process_.local, peers_[member].inbox)); });
+      }
+    }
+    if (!all(&PeerInfo::working)) {
+      return give_up_medium();
+    }
+    attempt([&] { write_to_peers(); });
+    return Stage::writes;
+  case Stage::writes:
+    if (!all(&PeerInfo::working)) {
+      return give_up_medium();
+    }
+    attempt([&] { inspect(); });
+    return Stage::verdicts;
+  default: return all(&PeerInfo::working) ? judge() : give_up_medium();
+  }
+}
+
+void Connections::introduce() {
+  const gpuccl_host &host = process_.host;
+  const DeviceFacts &facts = device_->facts();
+  if (const Layout &layout = request_.settings.layout; layout.nodes > 0) {
+    mine_.node = layout.gpu_of(host.world_rank, host.world_size) / layout.gpus;
+    mine_.layout_gpu = layout.gpu_of(host.world_rank, host.world_size) % layout.gpus;
+  }
+  mine_.host = host_id();
+  mine_.gpu = facts.identity;
+  mine_.process = getpid();
+  mine_.status_page = request_.status_page;
+  mine_.wanted_lanes = request_.settings.channels;
+  mine_.multiprocessors = facts.multiprocessors;
+  mine_.crowd = divide_up(host.local_size, device_->runtime().device_count());
+  mine_.backend = device_->runtime().backend();
+  mine_.time_sliced = facts.time_sliced;
+  mine_.zero_copy = request_.settings.zero_copy != ZeroCopy::nowhere;
+  Gpu &gpu = gpu_of(process_.local, *device_);
+  mine_.generation = gpu.generation();
+  mine_.room = cost::inbox_room(gpu.slab().lent_bytes());
+}
+
+bool Connections::can_meet() const {
+  return std::ranges::all_of(peers_, [&](const PeerInfo &info) {
+    return info.host == mine_.host && info.node == mine_.node && info.backend == mine_.backend;
+  });
+}
+
+void Connections::shape() {
+  const bool spins = request_.use != Use::plain_calls;
+  const bool pretends_nodes = request_.settings.layout.nodes > 1;
+  unsigned lanes = stream::max_lanes;
+  size_t room = request_.across_nodes ? Carriage().room : SIZE_MAX;
+  for (const PeerInfo &info : peers_) {
+    const auto here = static_cast<unsigned>(std::ranges::count(peers_, info.gpu, &PeerInfo::gpu));
+    const unsigned sharers = here > 1 || pretends_nodes ? std::max(here, info.crowd) : 1;
+    lanes = std::min(lanes,
+                     cost::most_team_lanes(info.multiprocessors / (info.time_sliced ? 1 : sharers),
+                                           info.wanted_lanes, spins));
+    room = std::min(room, info.room);
+    executor_.takes_turns |= sharers > 1 && info.time_sliced;
+    executor_.sharers = std::max(executor_.sharers, sharers);
+  }
+  executor_.spinning_blocks = spins ? lanes : 0;
+  // Across nodes, a plain call is never a round.
+  team_.lanes = request_.across_nodes && !spins ? 1 : lanes;
+  team_.rank = executor_.rank = own_;
+  team_.ranks = peers_.size();
+  if (request_.use == Use::pair) {
+    inbox_bytes_ =
+        std::clamp<size_t>(room / sizeof(P2pFifo), 1, std::min(lanes, P2pFifo::most_parts)) *
+        sizeof(P2pFifo);
+    return;
+  }
+  cost::shape_team(team_, room, executor_.takes_turns);
+  const bool alone = peers_.size() == 1;
+  executor_.slots_offset = team_.areas_end();
+  executor_.signals_offset =
+      std::max(team_.slots_end(),
+               team_.areas_end() + (request_.across_nodes && !alone ? Carriage().room : 0));
+  inbox_bytes_ =
+      executor_.signals_offset + (alone ? 0 : peers_.size() * max_lanes * sizeof(Signals));
+}
+
+Connections::Stage Connections::try_medium(Medium medium) {
+  medium_ = medium;
+  if ((request_.transports & (medium == Medium::device ? arena : shm)) == 0) {
+    return give_up_medium();
+  }
+  mine_.working = true;
+  attempt([&] {
+    Gpu &gpu = gpu_of(process_.local, *device_);
+    gpu.require_kernels();
+    if (counters_ == nullptr) {
+      counters_ = request_.use == Use::pair ? make_p2p_counts(gpu, P2pFifo::most_parts)
+                                            : make_counters(gpu, team_.lanes);
+    }
+    mine_.inbox = inboxes_.at(static_cast<size_t>(medium))
+                      .emplace(process_.local, *device_, inbox_bytes_ + sizeof(Proofs),
+                               medium == Medium::device, peers_.size() - 1)
+                      .address();
+  });
+  return Stage::offers;
+}
+
+Connections::Stage Connections::give_up_medium() {
+  inboxes_.at(static_cast<size_t>(medium_)).reset();
+  addresses().clear();
+  if (medium_ == Medium::host) {
+    return finish_memory();
+  }
+  loans_.clear();
+  return try_medium(Medium::host);
+}
+
+// A runtime may refuse a pair, and may also take one whose writes are lost. Two GPUs are tried
+// once.
+void Connections::write_to_peers() {
+  Inbox &inbox = *inboxes_.at(static_cast<size_t>(medium_));
+  const char *proof = counters_->data() + (request_.use == Use::pair ? 0 : sizeof(ExecutorState));
+  Gpu &gpu = gpu_of(process_.local, *device_);
+  Launcher launcher(&gpu, {}, Queue::aside);
+  addresses().assign(peers_.size(), nullptr);
+  addresses()[own_] = inbox.data();
+  mine_.reached = uint64_t{1} << own_;
+  for (size_t member = 0; member < peers_.size(); ++member) {
+    const PeerInfo &info = peers_[member];
+    const bool on_device = medium_ == Medium::device;
+    const std::optional<bool> known =
+        member == own_ ? false
+        : on_device    ? gpu.reaches(*process_.local.connect(info.inbox.segment), info.generation)
+                       : std::optional<bool>();
+    try {
+      if (known != false) {
+        char *const theirs = addresses()[member] = inbox.map(info.inbox);
+        mine_.reached |= uint64_t{known.has_value()} << member;
+        if (!known && !(on_device && fault_strikes(Fault::peer_write))) {
+          launcher.copy(proof, theirs + inbox_bytes_ + own_ * sizeof(uint64_t), sizeof(uint64_t));
+        }
+      }
+    } catch (const DeviceError &error) {
+      cause_ = error.what();
+    }
+  }
+  proof_ticket_ = launcher.finish();
+}
+
+void Connections::inspect() {
+  Proofs proofs{};
+  device_->copy_engine().copy_and_wait(
+      {addresses()[own_] + inbox_bytes_, reinterpret_cast<char *>(proofs.data()), sizeof proofs});
+  mine_.writers = 0;
+  for (size_t member = 0; member < peers_.size(); ++member) {
+    mine_.writers |= uint64_t{proofs.at(member) == first_generation} << member;
+  }
+}
+
+// If only some pairs fail on the device, schedules can go round them there.
+Connections::Stage Connections::judge() {
+  std::vector<uint64_t> unreached(peers_.size());
+  for (size_t from = 0; from < peers_.size(); ++from) {
+    for (size_t to = 0; to < peers_.size(); ++to) {
+      unreached[from] |= (~(peers_[to].writers >> from | peers_[from].reached >> to) & 1) << to;
+    }
+  }
+  for (size_t member = 0; medium_ == Medium::device && member < peers_.size(); ++member) {
+    if (member != own_ && (unreached[own_] >> member & 1) == 0) {
+      gpu_of(process_.local, *device_)
+          .set_reaches(*process_.local.connect(peers_[member].inbox.segment),
+                       peers_[member].generation, true);
+    }
+  }
+  if (unreached[own_] != 0 && cause_.empty()) {
+    cause_ = "writes to the GPU memory of rank " +
+             std::to_string(request_.ranks[std::countr_zero(unreached[own_])]) +
+             " do not arrive (an IOMMU or ACS can cause this)";
+  }
+  if (std::ranges::max(unreached) == 0) {
+    return finish_memory();
+  }
+  const auto is_cut_off = [&](uint64_t ranks) {
+    return std::popcount(ranks) + 1 == std::ssize(peers_);
+  };
+  if (medium_ == Medium::host || request_.across_nodes ||
+      std::ranges::any_of(unreached, is_cut_off)) {
+    return give_up_medium();
+  }
+  unreached_ = unreached;
+  return try_medium(Medium::host);
+}
+
+Connections::Stage Connections::finish_memory() {
+  // Host memory is tried only where some pair needs it.
+  if (!has(Medium::host) && std::ranges::max(unreached_) != 0) {
+    executor_.inboxes = {};
+  }
+  if (transport() == 0) {
+    team_.rank = 0;
+    team_.ranks = 1;
+  }
+  if (counters_ != nullptr && request_.use != Use::pair) {
+    executor_.state = reinterpret_cast<ExecutorState *>(counters_->data());
+    team_.counters = reinterpret_cast<Counters *>(executor_.state + 1);
+  }
+  if (!may_schedule()) {
+    return Stage::settled;
+  }
+  Arrangement arrangement{{}, unreached_, request_.settings.layout.nodes > 0};
+  for (const PeerInfo &info : peers_) {
+    arrangement.gpus.push_back(arrangement.pretended ? info.layout_gpu : info.gpu);
+  }
+  topology_.emplace(process_, communicator_, tag(), *device_, std::move(arrangement));
+  return Stage::topology;
+}
+
+bool Connections::may_schedule() const {
+  if (request_.use == Use::pair || request_.across_nodes || transport() == 0) {
+    return false;
+  }
+  const bool pretended = request_.settings.layout.nodes > 0;
+  bool may = std::ranges::any_of(peers_, [&](const PeerInfo &info) {
+    return pretended ? info.layout_gpu != mine_.layout_gpu : info.gpu != mine_.gpu;
+  });
+  for (int kind = 0; kind < gpuccl_kinds; ++kind) {
+    may |= process_.topologies.wants_schedules(request_.settings, static_cast<gpuccl_kind>(kind),
+                                               static_cast<int>(peers_.size()));
+  }
+  return may;
+}
+
+template <class Step> void Connections::attempt(Step step) {
+  try {
+    step();
+  } catch (const DeviceError &error) {
+    mine_.working = false;
+    cause_ = error.what();
+  }
+}
+
+bool Connections::all(bool PeerInfo::*flag) const { return std::ranges::all_of(peers_, flag); }
+
+std::span<char *const> Connections::inboxes() const {
+  static constexpr std::array<char *, 1> alone{};
+  return transport() == 0 ? std::span<char *const>(alone)
+                          : executor_.inboxes.at(static_cast<size_t>(
+                                has(Medium::host) ? Medium::host : Medium::device));
+}
+
+stream::P2pConnection Connections::connection(bool sends) const {
+  const size_t other = peers_.size() - 1 - own_;
+  stream::P2pConnection connection{};
+  connection.counts = reinterpret_cast<uint64_t *>(counters_->data());
+  connection.own = reinterpret_cast<P2pFifo *>(inboxes()[own_]);
+  connection.far = reinterpret_cast<P2pFifo *>(inboxes()[other]);
+  connection.peer = request_.ranks[other];
+  connection.parts = inbox_bytes_ / sizeof(P2pFifo);
+  connection.sends = sends;
+  return connection;
+}
+
+} // namespace gpuccl

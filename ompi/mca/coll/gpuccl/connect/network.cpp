@@ -1,0 +1,162 @@
+#include "connect/network.hpp"
+
+#include "connect/cluster.hpp"
+
+#include <filesystem>
+
+namespace gpuccl {
+
+bool Network::has_rdma_device() {
+  static const bool has_one = [] {
+    std::error_code error;
+    return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
+  }();
+  return has_one;
+}
+
+// Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
+std::shared_ptr<PoolBlock> Network::direct_memory(net::Transport &transport, Gpu &gpu,
+                                                  size_t bytes) {
+  if (const Lock lock(*this); staged_.contains(transport.kind()) ||
+                              !may_go_direct(transport.kind()) ||
+                              !settings_.gpudirect.value_or(gpu.device().facts().coherent)) {
+    return nullptr;
+  }
+  std::string why = "injected fault: register";
+  std::shared_ptr<PoolBlock> block;
+  try {
+    block = gpu.slot_pool(true).take(bytes);
+  } catch (const DeviceError &error) {
+    why = error.what();
+  }
+  const Lock lock(*this);
+  if (block == nullptr || fault_strikes(Fault::register_memory) ||
+      !transport.register_memory(*block, why)) {
+    process_.warn("Messages between nodes pass through host memory", why);
+    staged_.insert(transport.kind());
+    return nullptr;
+  }
+  return block;
+}
+
+void Network::warm_up(net::Transport &transport, Gpu &gpu) {
+  if (may_go_direct(transport.kind())) {
+    const std::shared_ptr<PoolBlock> block = gpu.slot_pool(true).take(device_page_bytes);
+    const Lock lock(*this);
+    transport.warm_up(*block);
+  }
+}
+
+net::Transport &Network::open(net::Kind kind) {
+  const std::lock_guard opening(opening_mutex_);
+  if (pml_ == nullptr) {
+    const Lock lock(*this);
+    pml_ = std::make_unique<PmlTransport>(
+        process_.host, *this, [this](net::Kind of, int peer, net::Bytes endpoint_address) {
+          plugins_.at(static_cast<size_t>(of))->meet(peer, endpoint_address);
+        });
+    reached_.resize(process_.host.world_size);
+    listening_ = true;
+  }
+  if (kind == net::Kind::pml) {
+    return *pml_;
+  }
+  std::unique_ptr<net::Transport> &plugin = plugins_.at(static_cast<size_t>(kind));
+  if (plugin == nullptr) {
+    auto *const entry = reinterpret_cast<net::TransportEntry *>(
+        load_plugin(std::string(net::name_of(kind)), "gpuccl_transport"));
+    net::Options options = settings_.options;
+    options.rank = process_.host.local_rank;
+    options.has_rdma_device = has_rdma_device();
+    options.host_only = !may_go_direct(kind);
+    if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
+      options.near_devices = process_.near_nics().names;
+    }
+    net::Transport *const opened = entry(*this, options); // It may call the GPU's runtime.
+    const Lock lock(*this);
+    plugin.reset(opened);
+  }
+  return *plugin;
+}
+
+void Network::close() {
+  const Lock lock(*this);
+  listening_ = false;
+  clusters_.clear();
+  plugins_ = {};
+  pml_.reset();
+}
+
+void Network::enlist(std::shared_ptr<Cluster> cluster) {
+  const Lock lock(*this);
+  const uint64_t id = cluster->id;
+  clusters_[id] = std::move(cluster);
+}
+
+void Network::leave(uint64_t cluster) {
+  const Lock lock(*this);
+  if (const auto found = clusters_.find(cluster);
+      found != clusters_.end() && !found->second->has_failed()) {
+    clusters_.erase(found);
+  }
+}
+
+void Network::poll() {
+  const std::unique_lock free(mutex_, std::try_to_lock);
+  if (!free || !listening_) {
+    return;
+  }
+  const Lock lock(*this);
+  pml_->poll();
+  for (const auto &plugin : plugins_) {
+    if (plugin != nullptr) {
+      plugin->poll();
+    }
+  }
+}
+
+// Peers may want to connect, or to ask after this rank. A poll can be a system call, which the
+// program's own messages should seldom have to wait for.
+void Network::attend() {
+  constexpr unsigned calls_per_poll = 64;
+  if (!listening_.load(std::memory_order_relaxed)) {
+    return;
+  }
+  const unsigned calls = idle_polls_.load(std::memory_order_relaxed) + 1;
+  idle_polls_.store(calls, std::memory_order_relaxed);
+  if (calls % calls_per_poll == 0) {
+    poll();
+  }
+}
+
+void Network::count(int peer, size_t bytes) {
+  bytes_sent_.store(bytes_sent_.load(std::memory_order_relaxed) + bytes, std::memory_order_relaxed);
+  if (!reached_[peer]) {
+    reached_[peer] = true;
+    ++connections_;
+  }
+}
+
+const std::string *Network::loss_of(net::Kind kind, int peer) const {
+  const auto found = losses_.find({kind, peer});
+  return found != losses_.end() ? &found->second : nullptr;
+}
+
+void Network::hear(net::Bytes note) {
+  const auto envelope = net::read_as<Envelope>(note);
+  // A cluster is enlisted before any rank can use it, so one that is missing has been freed.
+  if (const auto found = clusters_.find(envelope.cluster); found != clusters_.end()) {
+    found->second->hear(envelope, note.subspan(sizeof envelope));
+  }
+}
+
+void Network::lose(net::Kind kind, int peer, const std::string &status) {
+  losses_.try_emplace({kind, peer}, status);
+  loss_count_ = losses_.size();
+}
+
+void Network::introduce(net::Kind kind, int peer, net::Bytes endpoint_address) {
+  pml_->send_address(kind, peer, endpoint_address);
+}
+
+} // namespace gpuccl

@@ -1,0 +1,104 @@
+#include "connect/node.hpp"
+
+namespace gpuccl {
+
+void Node::lose(unsigned lost, bool knows_cause, const std::string &cause) {
+  if (knows_cause && (lost & transports) != 0) {
+    process.warn("Collectives will be slower, without " + transport_names(lost & transports),
+                 cause);
+  }
+  transports &= ~lost;
+  ++changes;
+}
+
+Connections::Request Node::request_for(Connections::Use use, int own_rank,
+                                       bool across_nodes) const {
+  Connections::Request request{use, {}, settings, across_nodes};
+  // Without a control segment, some of them may have no members.
+  for (const Member &member : control ? std::span(members) : std::span<const Member>()) {
+    request.ranks.push_back(member.rank);
+  }
+  request.ranks.resize(std::max<size_t>(request.ranks.size(), 1), own_rank);
+  return request;
+}
+
+bool Node::connect(gpuccl_communicator &communicator, Gpu &gpu, bool across_nodes) {
+  if (connections == nullptr) {
+    Connections::Request request =
+        request_for(Connections::Use::plain_calls, communicator.rank, across_nodes);
+    request.transports = transports;
+    connections = std::make_unique<Connections>(process, communicator, gpu.shared_device(),
+                                                std::move(request));
+  } else if (connections->settled()) {
+    return true;
+  }
+  if (!connections->connect()) {
+    return false;
+  }
+  const std::string &cause = connections->cause();
+  const unsigned lost = connections->transport() == 0      ? executor
+                        : connections->has(Medium::device) ? 0
+                                                           : arena;
+  lose(lost, !cause.empty(), cause);
+  return true;
+}
+
+std::optional<NodeSchedule> Node::schedule(const Connections &over, const Signature &signature,
+                                           bool in_place, Buffers buffers) const {
+  const auto kind = static_cast<gpuccl_kind>(signature.kind);
+  Planner *const planning = over.planning();
+  const bool by_model = planning != nullptr && planning->placement.gpus() > 1 &&
+                        planner::has_schedules(kind) &&
+                        settings.algorithms[kind] == Algorithm::automatic;
+  if (!by_model && !wants_schedules(kind)) {
+    return {};
+  }
+  const auto found = planning != nullptr && ScheduleLaunch::supports(signature.reduction())
+                         ? planning->choose({kind, signature.reduction(), signature.block_bytes,
+                                             static_cast<int>(signature.root), in_place,
+                                             buffers != Buffers::ordinary},
+                                            settings)
+                         : std::nullopt;
+  if (!found) {
+    warn_of_unused(kind, rank);
+    return {};
+  }
+  if (!found->same_bits && facts_of(signature.reduction()).rounds && rank == 0) {
+    process.warn("The ranks' results may differ in their last bits",
+                 "an MSCCL schedule groups its operands in another way on each");
+  }
+  const bool on_device = found->program->reaches_peers && over.has(Medium::device);
+  // A kernel on a stream would wait for copies that only the runtime can start.
+  const bool by_copy_engine = settings.copy_engine && buffers != Buffers::on_stream;
+  Carriage carriage{found->protocol, on_device ? Medium::device : Medium::host, by_copy_engine};
+  const Backend backend = over.device()->runtime().backend();
+  carriage.protocol = protocol_for(carriage, backend);
+  carriage.room = over.slot_room();
+  if (!ScheduleLayout::fits(found->program->shape, carriage)) {
+    warn_of_unused(kind, rank);
+    return {};
+  }
+  const auto used =
+      static_cast<uint16_t>((on_device ? arena : shm) | (by_copy_engine ? copy_engine : 0));
+  return NodeSchedule{*found,
+                      carriage,
+                      {found->algorithm, backend, used, carriage.protocol,
+                       static_cast<uint8_t>(std::min(found->channels, UINT8_MAX))}};
+}
+
+void Node::post_failure(const Error &error) {
+  if (control) {
+    control->fail(error.elsewhere().kind(), error.what());
+  }
+}
+
+void Node::warn_of_unused(gpuccl_kind kind, int speaker) const {
+  if (const Algorithm forced = settings.algorithms[kind];
+      forced != Algorithm::automatic && speaker == 0) {
+    process.warn("Some calls of " + std::string(name_of(kind)) + " do not use " +
+                     std::string(name_of(forced)),
+                 "it cannot do them on this machine with these parameters");
+  }
+}
+
+} // namespace gpuccl

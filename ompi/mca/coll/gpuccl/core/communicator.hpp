@@ -1,0 +1,65 @@
+// What all forms of call on one MPI communicator share: its set-up, where its ranks are, and
+// whether it has failed. Thread-safe.
+#pragma once
+
+#include "connect/bootstrap.hpp"
+#include "core/collective.hpp"
+#include "core/failure.hpp"
+
+namespace gpuccl {
+
+class Communicator {
+public:
+  Communicator(Process &process, gpuccl_communicator &mpi);
+  Communicator(const Communicator &) = delete;
+  Communicator &operator=(const Communicator &) = delete;
+  ~Communicator();
+
+  /// Takes the bootstrap further, and never waits. True once it is over, or has failed.
+  bool set_up();
+  [[nodiscard]] bool is_set_up() const { return is_set_up_.load(std::memory_order_acquire); }
+  /// The ranks that the bootstrap waits for.
+  std::vector<int> awaited();
+
+  /// Whether set-up has shown that the stock component must do this kind of call.
+  [[nodiscard]] bool leaves_to_stock(gpuccl_kind kind) const {
+    return is_set_up() && failure_->get() == nullptr &&
+           ((!node.control && cluster_ == nullptr) ||
+            node.settings.algorithms[kind] == Algorithm::stock);
+  }
+  /// Whether all ranks are sure to come to that call. At its first use on a graph, it may wait.
+  bool draws_everyone(const Collective &collective);
+  /// Once it is set up. Null unless the ranks span nodes.
+  [[nodiscard]] Cluster *cluster() const { return cluster_.get(); }
+
+  /// Fails its calls, now and from now on, on all ranks. The caller lets the program know.
+  void fail(const Error &error);
+  /// The same where no call is there to return it.
+  void fail_unnoticed(const Error &error);
+  /// Its own, or else that of a rank on this node. Null while there is none.
+  const Error *failure();
+  /// For a call to return. There must be a failure.
+  [[nodiscard]] Error error_for(gpuccl_kind kind) const;
+  /// True for the one caller that must let the program know of the failure.
+  bool claim_telling() { return !failure_->told.exchange(true); }
+
+  Process &process;
+  gpuccl_communicator &mpi;
+  const bool reproducible = gpuccl_parameter_is_on("reproducible");
+  /// Its nonblocking and persistent calls that have started and not ended.
+  std::atomic<size_t> pending = 0;
+  /// Once it is set up.
+  Node node;
+
+private:
+  /// It takes calls at all.
+  const bool meets_;
+  const std::shared_ptr<Failure> failure_ = std::make_shared<Failure>();
+  std::atomic<bool> is_set_up_ = !meets_;
+  std::mutex set_up_mutex_;
+  std::unique_ptr<Bootstrap> bootstrap_;
+  std::shared_ptr<Cluster> cluster_;
+  std::optional<bool> graph_connected_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,58 @@
+// What lies behind bridge.h, and how its functions keep exceptions from C.
+#pragma once
+
+#include "core/backlog.hpp"
+#include "core/progress_thread.hpp"
+#include "stream/dispatcher.hpp"
+
+namespace gpuccl {
+
+struct Engine {
+  Engine(const gpuccl_host &host, const ProcessSettings &settings)
+      : process(host, settings), helps_all_calls(settings.progress_thread.value_or(false)) {
+    if (settings.progress_thread.value_or(true) && !host.guest) {
+      thread.emplace(process, [this] { return advance_in_background(); });
+    }
+  }
+
+  /// For the thread. False once it has nothing more to do.
+  bool advance_in_background();
+
+  Process process;
+  /// Those on host buffers too.
+  const bool helps_all_calls;
+  std::atomic<size_t> pending = 0;
+  std::mutex started_mutex;
+  std::vector<gpuccl_operation *> started;
+  /// Guards `backlogs`.
+  std::atomic_flag progressing;
+  std::unordered_map<const gpuccl_node *, Backlog> backlogs;
+  std::optional<ProgressThread> thread;
+  stream::Dispatcher streams{process};
+};
+
+// Not a smart pointer: a program may finalize in an exit handler, after static destructors.
+inline Engine *engine = nullptr;
+
+inline int report_error(const gpuccl_host &host, gpuccl_error kind, const char *text) {
+  host.say("error", text);
+  if (engine != nullptr) {
+    engine->process.report.note_error(text);
+  }
+  return host.error_code(kind);
+}
+
+/// Turns an exception into a message and an error code.
+template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
+  try {
+    return body();
+  } catch (const Error &error) {
+    return report_error(host, error.kind(), error.what());
+  } catch (const std::bad_alloc &) {
+    return report_error(host, gpuccl_no_memory, "out of host memory");
+  } catch (const std::exception &error) {
+    return report_error(host, gpuccl_failure, error.what());
+  }
+}
+
+} // namespace gpuccl

@@ -1,0 +1,254 @@
+#include "core/network_run.hpp"
+
+#include "core/watchdog.hpp"
+
+namespace gpuccl {
+namespace {
+
+using namespace std::chrono_literals;
+using Outcome = Call::Outcome;
+
+/// Time for the news of a failure to leave, before the program can end the process.
+constexpr auto least_draining = 100ms;
+constexpr auto most_draining = 1s;
+
+enum Ballot : uint64_t {
+  has_device = 1,
+  is_unsuited = 2,
+  is_in_place = 4,
+  is_apart = 8,
+  has_other_calls = 16,
+  has_lost_connections = 32
+};
+
+} // namespace
+
+Outcome NetworkRun::advance(bool polls_network) {
+  const std::unique_lock lock(cluster_.turns.mutex, std::try_to_lock);
+  if (!lock) {
+    return Outcome::pending;
+  }
+  try {
+    if (polls_network) {
+      cluster_.process.network.poll();
+    }
+    cluster_.check_transports();
+
+    for (bool moved = true;
+         moved && communicator_.failure() == nullptr && outcome_ == Outcome::pending;) {
+      const Stage last = std::exchange(stage_, step());
+      moved = stage_ != last;
+    }
+  } catch (const std::exception &cause) {
+    const auto *error = dynamic_cast<const Error *>(&cause);
+    communicator_.fail(
+        error != nullptr && error->kind() == gpuccl_mismatch
+            ? *error
+            : failure_of(call_.collective.host, call_.collective.communicator, cause));
+  }
+  if (cluster_.has_failed() && outcome_ == Outcome::pending && drained()) {
+    call_.error = communicator_.error_for(call_.collective.call.kind);
+    outcome_ = Outcome::failed;
+  }
+  if (outcome_ != Outcome::pending) {
+    clear();
+  }
+  return outcome_;
+}
+
+NetworkRun::Stage NetworkRun::step() {
+  switch (stage_) {
+  case Stage::begin: return begin();
+  case Stage::order:
+    if (packer_->bypasses_queue() && !call_.ordered()) {
+      return stage_;
+    }
+    if (!plan_.large) {
+      return start_on_host();
+    }
+    vote_.emplace(*context_, ballot());
+    return Stage::vote;
+  case Stage::vote:
+  case Stage::confirm: {
+    const std::optional<uint64_t> votes = vote_->advance();
+    return !votes ? stage_ : stage_ == Stage::vote ? decide(*votes) : confirm(*votes);
+  }
+  case Stage::number: return (turn_ = vote_->advance()) ? Stage::turn : stage_;
+  case Stage::turn: return turn_ == cluster_.turns.current ? Stage::connect : stage_;
+  case Stage::connect: return connect();
+  default: outcome_ = advance_run() ? Outcome::done : outcome_; return stage_;
+  }
+}
+
+NetworkRun::Stage NetworkRun::begin() {
+  context_.emplace(cluster_, id_, plan_.signature, plan_.root);
+  packer_.emplace(call_.collective, call_.description, call_.gpu, queue());
+  return Stage::order;
+}
+
+bool NetworkRun::suits_device_run() const {
+  const auto is_plain = [&](Side side) {
+    return packer_->shape(side).blocks == 0 ||
+           (packer_->on_device(side) &&
+            packer_->even_blocks(side, plan_.signature.block_bytes) != nullptr);
+  };
+  return is_plain(send_side) && is_plain(recv_side) &&
+         ScheduleLaunch::supports(call_.description.reduction);
+}
+
+uint64_t NetworkRun::ballot() const {
+  const Collective &collective = call_.collective;
+  const bool rooted = planner::has_root(plan_.kind);
+  const bool in_place = collective.in_place || (rooted && collective.recv.blocks() == 0);
+  const uint64_t placing = rooted && cluster_.rank != plan_.root ? 0
+                           : in_place                            ? uint64_t{is_in_place}
+                                                                 : uint64_t{is_apart};
+  const Connections *connections = node_.connections.get();
+  const bool lost = connections != nullptr && call_.gpu != nullptr &&
+                    connections->device() != call_.gpu->shared_device();
+  return (communicator_.pending > 0 ? uint64_t{has_other_calls} : 0) |
+         (lost ? uint64_t{has_lost_connections} : 0) |
+         (collective.on_device() ? uint64_t{has_device} : 0) |
+         (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
+}
+
+NetworkRun::Stage NetworkRun::decide(uint64_t votes) {
+  if ((votes & has_device) == 0 && !node_.runs_host_in_kernels(call_.collective.call.kind)) {
+    outcome_ = Outcome::for_stock;
+    return stage_;
+  }
+  const bool in_place = (votes & is_in_place) != 0;
+  if ((votes & is_unsuited) == 0 && in_place != ((votes & is_apart) != 0)) {
+    on_device_ = plan_.schedule(communicator_, in_place);
+  }
+  if (!on_device_) {
+    return start_on_host();
+  }
+  reconnects_ = (votes & has_lost_connections) != 0;
+  if ((votes & has_other_calls) == 0) {
+    return Stage::connect;
+  }
+  // All ranks have started it, so no call that gets a later turn is held up for good.
+  vote_.emplace(*context_, cluster_.rank == 0 ? cluster_.turns.given++ : 0);
+  return Stage::number;
+}
+
+NetworkRun::Stage NetworkRun::connect() {
+  if (std::exchange(reconnects_, false)) {
+    node_.connections.reset();
+  }
+  if (!node_.connect(communicator_.mpi, *call_.gpu, true)) {
+    return Stage::connect;
+  }
+  const size_t block_bytes = plan_.signature.block_bytes;
+  ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
+                    packer_->even_blocks(recv_side, block_bytes), block_bytes};
+  call.place_roots_output(on_device_->program->shape, cluster_.rank);
+  Network &network = cluster_.process.network;
+  try {
+    device_run_.emplace(*call_.gpu, node_.connections->executor(), *on_device_->program,
+                        network_carriage(*node_.connections), call, [&](size_t bytes) {
+                          return network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
+                        });
+  } catch (const DeviceError &error) {
+    node_.lose(executor, true, error.what());
+  }
+  vote_.emplace(*context_, device_run_ ? 0 : 1);
+  return Stage::confirm;
+}
+
+NetworkRun::Stage NetworkRun::confirm(uint64_t votes) {
+  if (votes != 0) {
+    end_turn();
+    return start_on_host();
+  }
+  context_->next_phase(false);
+  device_run_->start(queue(), &*context_);
+  return Stage::run;
+}
+
+NetworkRun::Stage NetworkRun::start_on_host() {
+  const Collective &collective = call_.collective;
+  if (plan_.on_host) {
+    packed_run_.emplace(*context_, *packer_, collective, *plan_.on_host->program,
+                        plan_.signature.block_bytes);
+  } else {
+    exchange_.emplace(*context_, *packer_, collective);
+  }
+  return Stage::run;
+}
+
+bool NetworkRun::advance_run() {
+  const bool moved = device_run_   ? device_run_->advance()
+                     : packed_run_ ? packed_run_->advance()
+                                   : exchange_->advance();
+  if (!moved || !context_->quiet()) {
+    return false;
+  }
+  if (device_run_) {
+    set_path(on_device_, true,
+             transports_of(device_run_->launch(), *on_device_->program, *node_.connections));
+  } else {
+    const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
+    const unsigned from_device = by_pieces ? staged : packed;
+    set_path(plan_.on_host, false, call_.collective.on_device() ? from_device : 0);
+  }
+  return true;
+}
+
+void NetworkRun::set_path(const std::optional<Scheduled> &scheduled, bool on_gpu,
+                          unsigned transports) {
+  const bool used_gpu = on_gpu || (transports & packed) != 0;
+  call_.path = {scheduled ? scheduled->algorithm : Algorithm::exchange,
+                used_gpu ? call_.gpu->device().runtime().backend() : Backend::cpu,
+                static_cast<uint16_t>(transports | transport_of(cluster_.transport->kind())),
+                Protocol::simple, static_cast<uint8_t>(scheduled ? scheduled->channels : 0)};
+}
+
+std::optional<NetworkRun::Standing> NetworkRun::look_around() {
+  const std::unique_lock lock(cluster_.turns.mutex, std::try_to_lock);
+  if (!lock || !context_ || cluster_.has_failed()) {
+    return {};
+  }
+  cluster_.check_processes();
+  context_->ask_around(device_run_ || stage_ == Stage::connect ? on_device_->program->peers
+                                                               : std::vector<int>());
+  return Standing{context_->activity(), context_->culprits()};
+}
+
+bool NetworkRun::drained() {
+  const auto now = std::chrono::steady_clock::now();
+  if (const Stage last = std::exchange(stage_, Stage::drain); last != Stage::drain) {
+    if (Messages *messages =
+            last == Stage::connect && node_.connections ? node_.connections->messages() : nullptr) {
+      messages->abandon();
+    }
+    failed_at_ = now;
+    node_.post_failure(cluster_.failure());
+    cluster_.spread_failure();
+    if (context_) {
+      context_->abandon();
+    }
+  }
+  if (!context_) {
+    return true;
+  }
+  const bool at_rest = (!device_run_ || device_run_->at_rest()) &&
+                       (!packer_ || packer_->at_rest()) && context_->quiet();
+  return now - failed_at_ >= (at_rest ? least_draining : most_draining);
+}
+
+void NetworkRun::end_turn() {
+  device_run_.reset();
+  cluster_.turns.current += std::exchange(turn_, std::nullopt) ? 1 : 0;
+}
+
+void NetworkRun::clear() {
+  end_turn();
+  exchange_.reset();
+  packed_run_.reset();
+  vote_.reset();
+  context_.reset();
+}
+
+} // namespace gpuccl

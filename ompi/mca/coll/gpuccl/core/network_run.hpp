@@ -1,0 +1,80 @@
+// Takes one call across nodes. A small one runs on the host at once, since its messages are the
+// same whatever the memory. For a large one the ranks vote: on host buffers only it goes to the
+// stock component, and on plain device buffers only, to the GPU's executor.
+#pragma once
+
+#include "core/call.hpp"
+#include "exec/exchange.hpp"
+#include "exec/packed_run.hpp"
+#include "exec/schedule_run.hpp"
+#include "plan/network_plan.hpp"
+
+#include <chrono>
+
+namespace gpuccl {
+
+/// One run of a call. Any thread may call, and nothing waits.
+class NetworkRun {
+public:
+  NetworkRun(Communicator &communicator, const NetworkPlan &plan, Call &call, CallId id)
+      : communicator_(communicator), plan_(plan), call_(call), id_(id) {}
+  NetworkRun(const NetworkRun &) = delete;
+  NetworkRun &operator=(const NetworkRun &) = delete;
+
+  /// Sets the call's path or error with its outcome. By then it has given back its turn and
+  /// messages.
+  Call::Outcome advance(bool polls_network);
+
+  struct Standing {
+    uint64_t activity;
+    std::vector<int> awaited;
+  };
+  /// For a call that has waited long. Nothing if another thread is advancing one.
+  std::optional<Standing> look_around();
+
+private:
+  enum class Stage : uint8_t { begin, order, vote, number, turn, connect, confirm, run, drain };
+
+  /// Each returns the next stage, or its own while it has to wait.
+  Stage step();
+  Stage begin();
+  Stage decide(uint64_t votes);
+  Stage connect();
+  Stage confirm(uint64_t votes);
+  Stage start_on_host();
+  bool advance_run();
+
+  [[nodiscard]] bool suits_device_run() const;
+  [[nodiscard]] uint64_t ballot() const;
+  [[nodiscard]] Queue queue() const {
+    return call_.blocking() ? Queue::default_stream : Queue::aside;
+  }
+  void set_path(const std::optional<Scheduled> &scheduled, bool on_gpu, unsigned transports);
+
+  void end_turn();
+  bool drained();
+  void clear();
+
+  Communicator &communicator_;
+  Cluster &cluster_ = *communicator_.cluster();
+  Node &node_ = communicator_.node;
+  const NetworkPlan &plan_;
+  Call &call_;
+  CallId id_;
+  Stage stage_ = Stage::begin;
+  Call::Outcome outcome_ = Call::Outcome::pending;
+
+  std::optional<Packer> packer_;
+  std::optional<MessageContext> context_;
+  std::optional<Vote> vote_;
+  /// Nothing if no other call can want the connections.
+  std::optional<uint64_t> turn_;
+  bool reconnects_ = false;
+  std::optional<Scheduled> on_device_;
+  std::optional<ScheduleRun> device_run_;
+  std::optional<PackedRun> packed_run_;
+  std::optional<Exchange> exchange_;
+  std::chrono::steady_clock::time_point failed_at_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,251 @@
+#include "core/operation.hpp"
+
+#include "plan/algorithms/patterns.hpp"
+
+#include <utility>
+
+namespace gpuccl {
+
+namespace {
+
+thread_local Operation *in_stock_component = nullptr;
+
+} // namespace
+
+Operation::Operation(Communicator &communicator, NodeQueue &node_queue, const gpuccl_call &call)
+    : communicator_(communicator), collective_(communicator.process, communicator.mpi, call),
+      needs_order_(collective_.needs_order(communicator.reproducible && !call.internal)) {
+  const Process &process = communicator.process;
+  Locator locator(process.runtimes);
+  collective_.locate(locator);
+  const bool alone_on_host =
+      communicator.mpi.size == 1 && !collective_.on_device() && !process.cpu_device;
+  if (!is_empty_ && !call.internal && communicator.draws_everyone(collective_) && !alone_on_host &&
+      !communicator.leaves_to_stock(call.kind) && Description::fits(collective_)) {
+    node_queue_ = &node_queue;
+    description_.emplace(collective_);
+  }
+}
+
+bool Operation::passes_untouched() const {
+  return node_queue_ == nullptr && !is_empty_ && !needs_order_ &&
+         collective_.place().runtime == nullptr &&
+         (collective_.call.internal || reduces(collective_.call.kind));
+}
+
+void Operation::start(Starting &starting) {
+  const gpuccl_call &call = collective_.call;
+  const bool fresh = std::exchange(located_, false) && call.form != gpuccl_persistent;
+  // The same address may be another allocation by now.
+  const bool moved = !fresh && collective_.locate(starting.locator);
+  stage_ = Stage::started;
+  stock_run_.reset();
+  watchdog_ = {};
+  ++starts_;
+  if (collective_.on_device()) {
+    range_.emplace(*collective_.place().runtime, title_of(call.kind, call.form));
+  }
+  const bool renews = node_queue_ == nullptr || !call_ || moved || !call_->offer;
+  if (renews) {
+    gpu_ = collective_.on_device() ? collective_.find_gpu() : nullptr;
+  }
+  follow_default_stream(starting);
+  if (node_queue_ == nullptr) {
+    return;
+  }
+  if (renews) {
+    call_.emplace(collective_, *description_).gpu = gpu_;
+  }
+  call_->order = order_.get();
+}
+
+void Operation::follow_default_stream(Starting &starting) {
+  if (collective_.place().runtime == nullptr) {
+    return order_.reset();
+  }
+  const Location place = collective_.place_of_default_stream(gpu_);
+  if (starting.order == nullptr || starting.order->place.runtime != place.runtime ||
+      starting.order->place.ordinal != place.ordinal) {
+    starting.order = std::make_shared<StreamOrder>(place);
+    if (collective_.call.form != gpuccl_blocking) {
+      starting.order->passed();
+    }
+  }
+  order_ = starting.order;
+}
+
+// A blocking call's kernels go into the default stream. Any other call stays out until that has
+// passed, where it holds up no later one.
+bool Operation::enter() {
+  if (stage_ != Stage::started) {
+    return true;
+  }
+  const bool waits = collective_.call.form != gpuccl_blocking || collective_.has_host_part_in_use();
+  if (order_ != nullptr && waits && !order_->passed()) {
+    return false;
+  }
+  stage_ = node_queue_ != nullptr ? Stage::node_queue : Stage::stock;
+  if (node_queue_ != nullptr) {
+    call_->outcome.store(Call::Outcome::pending, std::memory_order_relaxed);
+    node_queue_->add(*call_);
+  }
+  return true;
+}
+
+std::optional<int> Operation::advance(Pass &pass) {
+  const std::optional<int> result = take_step(pass);
+  if (result) {
+    range_.reset();
+    order_.reset();
+  }
+  return result;
+}
+
+bool Operation::advance_without_mpi(Pass &pass) {
+  if (is_empty_ || !enter()) {
+    return !is_empty_;
+  }
+  const auto is_pending = [&] {
+    return stage_ == Stage::node_queue &&
+           call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending;
+  };
+  return is_pending() && std::exchange(pass.advanced, node_queue_) != node_queue_ &&
+         node_queue_->advance(false) && is_pending();
+}
+
+std::optional<int> Operation::take_step(Pass &pass) {
+  if (is_empty_) {
+    collective_.note({});
+    return 0;
+  }
+  if (!enter()) {
+    return {};
+  }
+  if (stage_ == Stage::network_run) {
+    return conclude(network_run_->advance(!std::exchange(pass.polled_network, true)));
+  }
+  if (stage_ == Stage::stock) {
+    return advance_stock();
+  }
+  if (call_->outcome.load(std::memory_order_acquire) == Call::Outcome::pending &&
+      std::exchange(pass.advanced, node_queue_) != node_queue_) {
+    node_queue_->advance();
+  }
+  return conclude(call_->outcome.load(std::memory_order_acquire));
+}
+
+std::optional<int> Operation::conclude(Call::Outcome outcome) {
+  if (outcome == Call::Outcome::pending) {
+    return {};
+  }
+  if (outcome == Call::Outcome::for_cluster) {
+    return start_network_run();
+  }
+  network_run_.reset();
+  if (outcome == Call::Outcome::failed) {
+    throw Error(*call_->error);
+  }
+  if (outcome == Call::Outcome::for_stock) {
+    stage_ = Stage::stock;
+    return advance_stock();
+  }
+  collective_.note(call_->path);
+  return 0;
+}
+
+std::optional<int> Operation::start_network_run() {
+  if (communicator_.failure() != nullptr) {
+    throw communicator_.error_for(collective_.call.kind);
+  }
+  Cluster &cluster = *communicator_.cluster();
+  if (!plan_) {
+    plan_ = NetworkPlan::of(communicator_, collective_, *description_);
+  }
+  if (!plan_) {
+    return conclude(Call::Outcome::for_stock);
+  }
+  const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
+  network_run_ = std::make_unique<NetworkRun>(communicator_, *plan_, *call_, id);
+  stage_ = Stage::network_run;
+  return conclude(network_run_->advance(false));
+}
+
+std::optional<std::vector<int>> Operation::look_around() {
+  if (stage_ == Stage::started) {
+    return {};
+  }
+  if (stage_ == Stage::network_run) {
+    auto standing = network_run_->look_around();
+    if (!standing) {
+      return {};
+    }
+    watchdog_.note_activity(standing->activity);
+    return std::move(standing->awaited);
+  }
+  if (stage_ == Stage::node_queue) {
+    return node_queue_->look_around(*call_);
+  }
+  if (!plan_ || !call_->blocking() || (stock_run_ != nullptr && stock_run_->can_be_abandoned())) {
+    return stock_run_ != nullptr ? stock_run_->awaited() : std::vector<int>();
+  }
+  if (inquiry_ == nullptr) {
+    inquiry_ = std::make_unique<StallInquiry>(*communicator_.cluster(), *plan_);
+  }
+  try {
+    return inquiry_->look_around();
+  } catch (const Error &error) {
+    stop_job(error);
+  }
+}
+
+// Open MPI holds the buffers, and has no way to give them back.
+void Operation::stop_job(const Error &error) const {
+  collective_.host.say("error", in_call(collective_.call.kind, error).what());
+  collective_.host.stop_job();
+  std::abort();
+}
+
+void Operation::keep_watch() {
+  const auto awaited = watchdog_.due() ? look_around() : std::nullopt;
+  const auto timeout = awaited ? watchdog_.judge(collective_.host, collective_.communicator,
+                                                 name_of(collective_.call.kind), *awaited)
+                               : std::nullopt;
+  if (timeout && stage_ == Stage::stock &&
+      !(stock_run_ != nullptr && stock_run_->can_be_abandoned())) {
+    stop_job(*timeout);
+  } else if (timeout) {
+    communicator_.fail(*timeout);
+  }
+}
+
+void Operation::watch_stock_call() {
+  if (in_stock_component != nullptr) {
+    in_stock_component->keep_watch();
+  }
+}
+
+std::optional<int> Operation::advance_stock() {
+  if (order_ != nullptr && !order_->passed()) {
+    return {};
+  }
+  if (stock_run_ == nullptr) {
+    stock_run_ = std::make_unique<StockRun>(collective_, gpu_, needs_order_);
+  }
+  if (stock_run_->can_be_abandoned() && communicator_.failure() != nullptr) {
+    abandon(std::move(stock_run_));
+    throw communicator_.error_for(collective_.call.kind);
+  }
+  const auto leave = [](Operation *) { in_stock_component = nullptr; };
+  const bool blocks = collective_.call.form == gpuccl_blocking;
+  const std::unique_ptr<Operation, decltype(leave)> watched(blocks ? in_stock_component = this
+                                                                   : nullptr);
+  const std::optional<int> result = stock_run_->advance();
+  if (result) {
+    collective_.note(stock_run_->path());
+    inquiry_.reset();
+    stock_run_.reset();
+  }
+  return result;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,68 @@
+#include "core/process.hpp"
+
+#include "core/error.hpp"
+
+#include <unistd.h>
+
+namespace gpuccl {
+namespace {
+
+void require_backend(Backend backend) {
+  try {
+    load_runtime(backend);
+  } catch (const DeviceError &error) {
+    throw Error(gpuccl_bad_parameter, "coll_gpuccl_device is \"" + std::string(name_of(backend)) +
+                                          "\", but " + error.what());
+  }
+}
+
+} // namespace
+
+uint64_t host_id() {
+  std::array<char, 256> name{};
+  gethostname(name.data(), name.size() - 1);
+  return std::hash<std::string_view>{}(name.data());
+}
+
+Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
+    : host(services), cpu_device(settings.device == Backend::cpu),
+      report(settings.report && services.world_rank == 0), topologies(settings),
+      network(*this, settings.network) {
+
+  if (settings.device) {
+    require_backend(*settings.device);
+  }
+  if (settings.fault_rank == host.world_rank) {
+    arm_fault(settings.fault, settings.fault_spared);
+  }
+}
+
+Gpu *Process::cpu_as_gpu() {
+
+  static const bool has_gpu = !cpu_device && best_runtime().backend() != Backend::cpu;
+  try {
+    return has_gpu ? nullptr : local.gpu_for({.runtime = &load_runtime(Backend::cpu)});
+  } catch (const DeviceError &) {
+    return nullptr; // The host's own way works without it.
+  }
+}
+
+topo::NearNics Process::near_nics() {
+  const std::shared_ptr<Device> device = local.device();
+  const bool is_gpu = device != nullptr && device->runtime().backend() != Backend::cpu;
+  try {
+    return topologies.near_nics(is_gpu ? device.get() : nullptr, host.local_rank);
+  } catch (const std::exception &error) {
+    warn("The NICs are chosen without regard to the GPU", error.what());
+    return {};
+  }
+}
+
+void Process::warn(const std::string &loss, const std::string &cause) {
+  const std::lock_guard lock(mutex_);
+  if (warned_.insert(loss).second) {
+    host.say("warning", (loss + ": " + cause).c_str());
+  }
+}
+
+} // namespace gpuccl

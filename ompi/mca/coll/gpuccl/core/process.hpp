@@ -1,0 +1,53 @@
+// What the engine holds from MPI_Init to MPI_Finalize, for all communicators.
+#pragma once
+
+#include "connect/network.hpp"
+#include "core/report.hpp"
+#include "device/runtimes.hpp"
+#include "plan/topology_cache.hpp"
+#include "transport/local_context.hpp"
+
+#include <set>
+
+namespace gpuccl {
+
+constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
+
+/// The same in all processes on this machine.
+uint64_t host_id();
+
+class Process {
+public:
+  Process(const gpuccl_host &services, const ProcessSettings &settings);
+
+  /// Says each `loss` once, with the first cause.
+  void warn(const std::string &loss, const std::string &cause);
+
+  /// The CPU back end's, if that is the only device that this process can come to have.
+  Gpu *cpu_as_gpu();
+
+  /// For a call with no device buffer to show it. The stream may be null.
+  Location current_gpu(Stream stream) {
+    return cpu_device ? load_runtime(Backend::cpu).current(stream) : runtimes.current(stream);
+  }
+
+  /// Empty if the machine cannot be made out.
+  topo::NearNics near_nics();
+
+  const gpuccl_host host;
+  const bool cpu_device;
+
+  Report report;
+  Runtimes runtimes;
+  /// For messages, and for packed copies of buffers.
+  Pool host_pool;
+  LocalContext local;
+  TopologyCache topologies;
+  Network network;
+
+private:
+  std::mutex mutex_;
+  std::set<std::string> warned_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,86 @@
+// Which way each collective took.
+#pragma once
+
+#include "core/bridge.h"
+#include "device/device.hpp"
+#include "plan/algorithms/algorithm.hpp"
+#include "transport/net/transport.hpp"
+
+#include <atomic>
+#include <cstdio>
+#include <map>
+#include <mutex>
+
+namespace gpuccl {
+
+/// Ways in which bytes reach another rank, as bits. A communicator loses those that fail.
+enum Transport : uint16_t {
+  /// Kernels read and write the program's own buffers.
+  zero_copy = 1,
+  arena = 2,
+  /// Shared host memory.
+  shm = 4,
+  /// A host copy that the stock component works on.
+  staged = 8,
+  /// It carries a schedule's messages, to an arena or to shared memory.
+  copy_engine = 16,
+  /// No transport, but it can fail as they do.
+  executor = 32,
+  /// Kernels pack device buffers into host memory, where the host's executor works on them.
+  packed = 64,
+  /// Between nodes, in the order of net::Kind.
+  first_network = 128,
+  /// The NIC reads and writes device memory.
+  gpudirect = first_network << net::kind_names.size(),
+};
+
+inline unsigned transport_of(net::Kind kind) { return first_network << static_cast<int>(kind); }
+
+std::string transport_names(unsigned transports);
+/// Such as "gpuccl: iallreduce", for the report and for profilers.
+const char *title_of(gpuccl_kind kind, gpuccl_form form);
+
+struct Path {
+  Algorithm algorithm = Algorithm::stock;
+  Backend backend = Backend::cpu;
+  uint16_t transports = 0;
+  /// Only a schedule has these.
+  Protocol protocol = Protocol::simple;
+  uint8_t channels = 0;
+};
+
+class Report {
+public:
+  explicit Report(bool counting) : counting_(counting) {}
+
+  [[nodiscard]] bool counting() const { return counting_; }
+  void note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes);
+  [[nodiscard]] std::string last_path() const;
+  /// For a tuner: the machine that the last plan was made for.
+  void note_plan(std::string text);
+  [[nodiscard]] std::string last_plan();
+  void note_error(std::string text);
+  [[nodiscard]] std::string last_error();
+  void print(std::FILE *file);
+
+private:
+  struct Key {
+    uint8_t kind;
+    uint8_t form;
+    Path path;
+  };
+  struct Totals {
+    uint64_t calls = 0;
+    uint64_t bytes = 0;
+  };
+  using PackedKey = std::array<uint8_t, sizeof(Key)>;
+
+  bool counting_;
+  std::atomic<uint64_t> last_ = 0;
+  std::string last_plan_;
+  std::string last_error_;
+  std::mutex mutex_;
+  std::map<PackedKey, Totals> totals_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,56 @@
+// Lays out jobs as the kernels read them.
+#pragma once
+
+#include "kernels/program/program.hpp"
+
+#include <cstring>
+#include <memory_resource>
+#include <span>
+#include <vector>
+
+namespace gpuccl {
+
+class ProgramWriter {
+public:
+  ProgramWriter() { words_.reserve(stream::Program::capacity / sizeof(uint64_t)); }
+
+  /// Follow with what the job has, and close_job().
+  void open_job(stream::Job::Type type, stream::Status *status);
+  void close_job(size_t count, unsigned blocks);
+
+  void open_rounds(stream::Status *status, const stream::DeviceTeam &team,
+                   std::span<char *const> inboxes);
+  void add_round(const stream::Round &round, std::span<const stream::Leg> legs);
+  void add_round(stream::Round round, const Execution &execution);
+  void close_rounds() { close_job(rounds_, round_blocks_); }
+
+  template <class T> void append(std::span<T> items) {
+    const size_t start = words_.size();
+    words_.resize(start + items.size_bytes() / sizeof(uint64_t));
+    std::copy_n(reinterpret_cast<const char *>(items.data()), items.size_bytes(),
+                reinterpret_cast<char *>(words_.data() + start));
+  }
+
+  [[nodiscard]] bool empty() const { return words_.empty(); }
+  /// `lend` gives pinned memory, should the jobs not fit the program itself.
+  template <class Lender> void write(stream::Program &program, Lender lend) const {
+    const size_t bytes = words_.size() * sizeof(uint64_t);
+    char *const place = bytes > stream::Program::capacity ? lend(bytes) : program.jobs;
+    std::memcpy(place, words_.data(), bytes);
+    program.spilled = place != program.jobs ? place : nullptr;
+    program.blocks = blocks_;
+  }
+
+private:
+  /// A lone call needs no heap.
+  std::array<std::byte, stream::Program::capacity> room_;
+  std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
+  std::pmr::vector<uint64_t> words_{&memory_};
+  stream::Job job_{};
+  size_t job_start_ = 0;
+  unsigned rounds_ = 0;
+  unsigned round_blocks_ = 0;
+  unsigned blocks_ = 0;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,93 @@
+#include "exec/schedule_layout.hpp"
+
+#include "kernels/executor/execution.hpp"
+#include "kernels/protocols/line_formats.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace gpuccl {
+namespace {
+
+/// A lane clears its lines at each call.
+constexpr size_t most_line_room = size_t{4} << 20;
+/// With as many slots as messages, a small call needs no credits.
+constexpr size_t most_slots = 32;
+
+/// Of data, in each `line_pair_bytes` of a slot.
+size_t pair_payload(Protocol protocol) {
+  switch (protocol) {
+  case Protocol::ll: return size_t{LlFormat::pair_vectors} * vector_bytes;
+  case Protocol::ll128: return size_t{Ll128Format::pair_vectors} * vector_bytes;
+  default: return line_pair_bytes;
+  }
+}
+
+/// Whole cache lines, unless that would leave most of them empty.
+uint64_t granule_for(uint64_t bytes, const Carriage &carriage) {
+  return bytes >= 8 * wire_line_bytes ? wire_line_bytes
+                                      : std::max(vector_bytes, carriage.element_bytes);
+}
+
+size_t lane_room_for(const ScheduleShape &shape, const Carriage &carriage) {
+  const size_t most = carriage.protocol == Protocol::simple ? SIZE_MAX : most_line_room;
+  return std::min<size_t>(carriage.room, most) / std::max(shape.most_lanes, 1U);
+}
+
+size_t longest_slice(const ScheduleShape &shape, const Carriage &carriage) {
+  const size_t slot =
+      lane_room_for(shape, carriage) / messages_in_flight / std::max(shape.most_count, 1U);
+  return std::min(
+      {size_t{carriage.slice_bytes}, slot / line_pair_bytes * pair_payload(carriage.protocol),
+       ScheduleLayout::scratch_room / scratch_sets / std::max(shape.most_scratch_chunks, 1U)});
+}
+
+} // namespace
+
+bool ScheduleLayout::fits(const ScheduleShape &shape, const Carriage &carriage) {
+  return longest_slice(shape, carriage) >= granule_for(0, carriage) &&
+         shape.most_lanes <= max_lanes;
+}
+
+Protocol protocol_for(const Carriage &carriage, Backend backend) {
+  // A copy may arrive in any order, and on AMD a line takes more than one store.
+  const bool splits_lines = carriage.medium == Medium::host || backend == Backend::hip;
+  return carriage.by_copy_engine || (carriage.protocol == Protocol::ll128 && splits_lines)
+             ? Protocol::simple
+             : carriage.protocol;
+}
+
+ScheduleLayout::ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage,
+                               uint64_t block_bytes) {
+
+  const size_t payload = pair_payload(carriage.protocol);
+  const size_t count = std::max(shape.most_count, 1U);
+  const size_t lane_room = lane_room_for(shape, carriage);
+  size_t longest = longest_slice(shape, carriage);
+  if (!fits(shape, carriage)) {
+    throw DeviceError("the executor has no room for " + std::to_string(shape.most_lanes) +
+                      " lanes with messages of " + std::to_string(count) + " chunks, and " +
+                      std::to_string(shape.most_scratch_chunks) + " chunks of scratch");
+  }
+  const uint64_t granule = granule_for(longest, carriage);
+  longest -= longest % granule;
+
+  const uint64_t share =
+      std::max<uint64_t>(divide_up<uint64_t>(block_bytes, shape.block_chunks), 1);
+  chunk_bytes = round_up(share, granule_for(share, carriage));
+  // Even slices, since a short last one would cost all the hops of a full one.
+  const uint64_t even = divide_up(chunk_bytes, divide_up<uint64_t>(chunk_bytes, longest));
+  slice_bytes = static_cast<uint32_t>(std::min(round_up(even, granule), chunk_bytes));
+  slices = divide_up<uint64_t>(chunk_bytes, slice_bytes);
+  slot_bytes = count * divide_up<size_t>(slice_bytes, payload) * line_pair_bytes;
+  slots = std::bit_floor(
+      std::clamp<size_t>(std::min<size_t>(lane_room, carriage.inbox_bytes) / slot_bytes,
+                         messages_in_flight, most_slots));
+}
+
+unsigned busy_threads(Protocol protocol, unsigned slice_bytes) {
+  return protocol == Protocol::ll128 ? line_pairs<Ll128Format>(slice_bytes) * line_seats
+                                     : slice_bytes / vector_bytes;
+}
+
+} // namespace gpuccl

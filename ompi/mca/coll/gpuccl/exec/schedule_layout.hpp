@@ -1,0 +1,50 @@
+// Where a schedule's inboxes, outboxes and scratch lie. It follows from what all ranks have in
+// common, so both ends of a connection agree without talking.
+#pragma once
+
+#include "device/device.hpp"
+#include "plan/schedule/schedule.hpp"
+
+namespace gpuccl {
+
+/// Where inboxes are.
+enum class Medium : uint8_t { device, host };
+
+/// How messages travel. It must be equal on all ranks.
+struct Carriage {
+  Protocol protocol = Protocol::simple;
+  Medium medium = Medium::device;
+  /// Lanes fill outboxes, and the host has those copied.
+  bool by_copy_engine = false;
+  /// The most of a chunk that a step moves at once. More hides the fence of each step better.
+  uint32_t slice_bytes = 128 << 10;
+  /// A lane gets further slots while they fit in this. Less keeps the inboxes in the cache.
+  uint32_t inbox_bytes = 256 << 10;
+  /// For the inboxes of all lanes. Ranks on several nodes cannot ask each other, so they have this.
+  uint32_t room = 8 << 20;
+  /// No cut may fall within one.
+  uint32_t element_bytes = 1;
+};
+
+/// The protocol that was asked for, or Simple where the carriage or the back end lacks it.
+Protocol protocol_for(const Carriage &carriage, Backend backend);
+
+struct ScheduleLayout {
+  static constexpr size_t scratch_room = size_t{12} << 20;
+
+  static bool fits(const ScheduleShape &shape, const Carriage &carriage);
+
+  /// Throws a DeviceError if there is no room for the shape.
+  ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage, uint64_t block_bytes);
+
+  uint64_t chunk_bytes;
+  uint64_t slices;
+  uint32_t slice_bytes;
+  uint32_t slot_bytes;
+  uint32_t slots;
+};
+
+/// Threads that have work in one slice of a chunk, if the block is wide enough.
+unsigned busy_threads(Protocol protocol, unsigned slice_bytes);
+
+} // namespace gpuccl

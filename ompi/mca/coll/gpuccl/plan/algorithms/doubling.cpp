@@ -1,0 +1,312 @@
+// Small calls across nodes, in logarithmic steps. In an Allreduce each node's first rank collects
+// its node's sum, and those ranks swap sums at doubling distances. Allgather passes on all that it
+// has at doubling distances, and Reduce_scatter does that backwards. Bcast and Reduce go along
+// a binomial tree of the nodes.
+#include "plan/algorithms/method.hpp"
+#include "plan/schedule/lane_writer.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace gpuccl::planner {
+namespace {
+
+int rounds_for(int count) { return std::bit_width(static_cast<unsigned>(count - 1)); }
+
+/// The nodes that swap. Each of the others leaves its sum with the one that many before it.
+int swapping_nodes(const Task &task) {
+  return static_cast<int>(std::bit_floor(static_cast<unsigned>(task.placement.nodes())));
+}
+
+/// Calls `visit(lane, node)` for that node's exchanges, in order. Both ends of one
+/// have the same lane.
+template <class Visit> void for_each_swap(const Task &task, int node, Visit visit) {
+  const int swapping = swapping_nodes(task);
+  for (int round = 0; node < swapping && 1 << round < swapping; ++round) {
+    visit(1 + round, node ^ 1 << round);
+  }
+}
+
+/// The node that this one leaves its sum with, or takes a sum from. Negative if there is none.
+int twin_of(const Task &task, int node) {
+  const int twin = node ^ swapping_nodes(task);
+  return twin < task.placement.nodes() ? twin : -1;
+}
+
+// A node's first rank has a lane for its twin, one for each swap, and one for each other rank.
+void write_allreduce(const Task &task, Schedule &part) {
+  const Placement &placement = task.placement;
+  const int node = placement.seat(part.rank).node;
+  const int place = placement.local_index(part.rank);
+  const std::span<const int> mates = placement.on_node(node);
+  const int before_mates = rounds_for(swapping_nodes(task));
+  part.shape.most_lanes = before_mates + placement.most_on_a_node();
+  part.lanes.resize(place > 0 ? 1 : before_mates + mates.size());
+  LaneWriter writer(part);
+  const ChunkIndex result{Area::output, 0};
+  ChunkIndex sum{Area::input, 0};
+  const auto join = [&](int lane, int rank, int their_lane) {
+    part.lanes[lane].to = part.lanes[lane].from = {rank, their_lane};
+  };
+  const auto add_theirs = [&](int lane) {
+    writer.add(lane, Action().receive().read(sum).write(result));
+    sum = result;
+  };
+  const auto hand_over = [&] {
+    writer.add(0, Action().read(sum).send());
+    writer.add(0, Action().receive().write(result));
+  };
+  if (place > 0) {
+    join(0, mates[0], before_mates + place);
+    return hand_over();
+  }
+  std::vector<int> dependants;
+  for (int mate = 1; mate < std::ssize(mates); ++mate) {
+    join(dependants.emplace_back(before_mates + mate), mates[mate], 0);
+    add_theirs(dependants.back());
+  }
+  if (const int twin = twin_of(task, node); twin >= 0) {
+    join(0, placement.on_node(twin)[0], 0);
+    twin < node ? hand_over() : add_theirs(*dependants.insert(dependants.begin(), 0));
+  }
+  for_each_swap(task, node, [&](int lane, int other) {
+    join(lane, placement.on_node(other)[0], lane);
+    writer.add(lane, Action().read(sum).send());
+    add_theirs(lane);
+  });
+  for (const int lane : dependants) {
+    writer.add(lane, Action().read(result).send());
+  }
+}
+
+uint32_t blocks_in_round(int ranks, int round) {
+  return std::min(1 << round, ranks - (1 << round));
+}
+
+// Scratch chunk i belongs to the rank i after this one.
+void write_rotated(const Task &task, Schedule &part) {
+  const int ranks = part.shape.ranks;
+  const auto me = static_cast<uint32_t>(part.rank);
+  const int rounds = rounds_for(ranks);
+  part.shape.most_lanes = rounds;
+  part.shape.most_scratch_chunks = part.shape.most_count = ranks;
+  part.lanes.resize(rounds);
+  LaneWriter writer(part);
+  const auto scratch = [](uint32_t index) { return ChunkIndex{Area::scratch, index}; };
+  const bool gathers = task.kind == gpuccl_allgather;
+  const auto rotate = [&](int lane, uint32_t count, uint32_t block, uint32_t index) {
+    if (count > 0) {
+      writer.add(lane, gathers ? Action(count).read(scratch(index)).write({Area::output, block})
+                               : Action(count).read({Area::input, block}).write(scratch(index)));
+    }
+  };
+  if (gathers) {
+    writer.add(0, Action().read({Area::input, 0}).write(scratch(0)));
+  } else {
+    rotate(rounds - 1, ranks - me, me, 0);
+    rotate(rounds - 1, me, 0, ranks - me);
+  }
+  for (int turn = 0; turn < rounds; ++turn) {
+    const int round = gathers ? turn : rounds - 1 - turn;
+    const int ahead = (part.rank + (1 << round)) % ranks;
+    const int behind = (part.rank + ranks - (1 << round)) % ranks;
+    const uint32_t count = blocks_in_round(ranks, round);
+    part.lanes[round].to = {gathers ? behind : ahead, round};
+    part.lanes[round].from = {gathers ? ahead : behind, round};
+    writer.add(round, Action(count).read(scratch(gathers ? 0 : 1 << round)).send());
+    writer.add(round, Action(count)
+                          .receive()
+                          .read(scratch(0), !gathers)
+                          .write(scratch(gathers ? 1 << round : 0)));
+  }
+  if (gathers) {
+    rotate(rounds - 1, ranks - me, me, 0);
+    rotate(rounds - 1, me, 0, ranks - me);
+  } else {
+    writer.add(0, Action().read(scratch(0)).write({Area::output, 0}));
+  }
+}
+
+/// The root leads its node, and the first rank each other one.
+class BinomialTree {
+public:
+  struct Edge {
+    int rank;
+    /// At the parent. A child has its parent on lane 0.
+    int lane;
+  };
+
+  explicit BinomialTree(const Task &task)
+      : task_(task), nodes_(task.placement.nodes()), rounds_(rounds_for(nodes_)),
+        top_(task.placement.seat(task.root).node) {}
+
+  [[nodiscard]] int lanes() const { return 1 + rounds_ + task_.placement.most_on_a_node(); }
+  [[nodiscard]] int leader_of(int node) const {
+    return node == top_ ? task_.root : task_.placement.on_node(node)[0];
+  }
+
+  /// Not for the root.
+  [[nodiscard]] Edge parent_of(int rank) const {
+    const int node = task_.placement.seat(rank).node;
+    if (rank != leader_of(node)) {
+      return {leader_of(node), lane_of_mate(rank)};
+    }
+    const int round = std::countr_zero(distance_of(node));
+    return {leader_of((node + nodes_ - (1 << round)) % nodes_), rounds_ - round};
+  }
+
+  /// Those with the most below them come first.
+  [[nodiscard]] std::vector<Edge> children_of(int rank) const {
+    const int node = task_.placement.seat(rank).node;
+    std::vector<Edge> children;
+    if (rank != leader_of(node)) {
+      return children;
+    }
+    const unsigned distance = distance_of(node);
+    for (int round = std::min(rounds_, std::countr_zero(distance)); round-- > 0;) {
+      if (static_cast<int>(distance) + (1 << round) < nodes_) {
+        children.push_back({leader_of((node + (1 << round)) % nodes_), rounds_ - round});
+      }
+    }
+    for (const int mate : task_.placement.on_node(node)) {
+      if (mate != rank) {
+        children.push_back({mate, lane_of_mate(mate)});
+      }
+    }
+    return children;
+  }
+
+private:
+  [[nodiscard]] unsigned distance_of(int node) const { return (node + nodes_ - top_) % nodes_; }
+  [[nodiscard]] int lane_of_mate(int rank) const {
+    return 1 + rounds_ + task_.placement.local_index(rank);
+  }
+
+  const Task &task_;
+  int nodes_;
+  int rounds_;
+  int top_;
+};
+
+void write_rooted(const Task &task, Schedule &part) {
+  const BinomialTree tree(task);
+  const bool is_root = part.rank == task.root;
+  const bool spreads = task.kind == gpuccl_bcast;
+  std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
+  part.shape.most_lanes = tree.lanes();
+  part.shape.most_scratch_chunks = spreads ? 0 : 1;
+  part.lanes.resize(children.empty() ? 1 : children.back().lane + 1);
+  LaneWriter writer(part);
+  const ChunkIndex result{spreads || is_root ? Area::output : Area::scratch, 0};
+  ChunkIndex held{Area::input, 0};
+  if (!is_root) {
+    const BinomialTree::Edge parent = tree.parent_of(part.rank);
+    (spreads ? part.lanes[0].from : part.lanes[0].to) = {parent.rank, parent.lane};
+  }
+  if (spreads) {
+    writer.add(0, Action().receive(!is_root).read(held, is_root).write(result));
+    for (const auto &[child, lane] : children) {
+      part.lanes[lane].to = {child, 0};
+      writer.add(lane, Action().read(is_root ? held : result).send());
+    }
+    return;
+  }
+  std::ranges::reverse(children);
+  for (const auto &[child, lane] : children) {
+    part.lanes[lane].from = {child, 0};
+    writer.add(lane, Action().receive().read(held).write(result));
+    held = result;
+  }
+  if (!is_root) {
+    writer.add(0, Action().read(held).send());
+  }
+}
+
+void write(const Task &task, Schedule &part) {
+  (task.kind == gpuccl_allreduce ? write_allreduce
+   : has_root(task.kind)         ? write_rooted
+                                 : write_rotated)(task, part);
+}
+
+Effort effort(const Task &task) {
+  const Placement &placement = task.placement;
+  Effort effort;
+  if (has_root(task.kind)) {
+    effort.lanes = BinomialTree(task).lanes();
+    effort.network_hops = rounds_for(swapping_nodes(task));
+    effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 1 : 0);
+    effort.steps = 1;
+    effort.step_blocks = 1;
+  } else if (task.kind != gpuccl_allreduce) {
+    effort.lanes = effort.hops = effort.network_hops = rounds_for(placement.ranks());
+    effort.steps = effort.lanes > 1 ? 4 : 5;
+    effort.step_blocks = placement.ranks();
+  } else {
+    const int swaps = rounds_for(swapping_nodes(task));
+    effort.lanes = swaps + placement.most_on_a_node();
+    effort.network_hops = swaps + (swapping_nodes(task) < placement.nodes() ? 2 : 0);
+    effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 2 : 0);
+    effort.steps = 2;
+    effort.step_blocks = 1;
+  }
+  effort.network_messages = effort.network_hops;
+  return effort;
+}
+
+bool can_do(const Task &task) {
+  // Scratch has to hold 32 bytes of every block.
+  constexpr int most_rotated_ranks = 4096;
+  const bool rotates = task.kind == gpuccl_allgather || task.kind == gpuccl_reduce_scatter_block;
+  return task.placement.nodes() > 1 &&
+         (rotates ? task.placement.ranks() <= most_rotated_ranks
+                  : task.kind == gpuccl_allreduce || task.kind == gpuccl_bcast ||
+                        task.kind == gpuccl_reduce);
+}
+
+void add_traffic(const Task &task, Traffic &traffic) {
+  const Placement &placement = task.placement;
+  const std::span<const int> mates = placement.on_node(traffic.node());
+  const auto both_ways = [&](int rank) {
+    traffic.add(mates[0], rank, 1);
+    traffic.add(rank, mates[0], 1);
+  };
+  if (task.kind == gpuccl_allreduce) {
+    std::ranges::for_each(mates, both_ways);
+    for_each_swap(task, traffic.node(), [&](int, int) { both_ways(Traffic::elsewhere); });
+    if (twin_of(task, traffic.node()) >= 0) {
+      both_ways(Traffic::elsewhere);
+    }
+    return;
+  }
+  if (has_root(task.kind)) {
+    const BinomialTree tree(task);
+    const auto add = [&](int parent, int child) {
+      task.kind == gpuccl_bcast ? traffic.add(parent, child, 1) : traffic.add(child, parent, 1);
+    };
+    const int leader = tree.leader_of(traffic.node());
+    if (leader != task.root) {
+      add(tree.parent_of(leader).rank, leader);
+    }
+    for (const BinomialTree::Edge &child : tree.children_of(leader)) {
+      add(leader, child.rank);
+    }
+    return;
+  }
+  const int ranks = placement.ranks();
+  for (const int rank : mates) {
+    for (int round = 0; round < rounds_for(ranks); ++round) {
+      const int distance = task.kind == gpuccl_allgather ? ranks - (1 << round) : 1 << round;
+      const int source = (rank + ranks - distance) % ranks;
+      traffic.add(rank, (rank + distance) % ranks, blocks_in_round(ranks, round));
+      if (placement.seat(source).node != traffic.node()) {
+        traffic.add(source, rank, blocks_in_round(ranks, round));
+      }
+    }
+  }
+}
+
+} // namespace
+
+const Method doubling_method{"doubling", false, can_do, write, effort, add_traffic};
+
+} // namespace gpuccl::planner

@@ -1,0 +1,76 @@
+#include "plan/network_plan.hpp"
+
+#include "exec/packed_run.hpp"
+#include "plan/algorithms/patterns.hpp"
+#include "plan/schedule/cost_model.hpp"
+
+namespace gpuccl {
+namespace {
+
+/// Allgatherv and Reduce_scatter, whose counts every rank knows.
+void pad(NetworkPlan &plan, const Description &description) {
+  const bool gathers = plan.kind == gpuccl_allgatherv;
+  const OwnBuffer &buffer = description.buffers[gathers ? recv_side : send_side];
+  const size_t longest = std::ranges::max(buffer.table, {}, &BlockEntry::bytes).bytes;
+  if (longest > 0 && cost::padding_pays(buffer.bytes, longest * buffer.blocks, !gathers)) {
+    plan.kind = gathers ? gpuccl_allgather : gpuccl_reduce_scatter_block;
+    plan.signature.block_bytes = longest;
+  }
+}
+
+} // namespace
+
+std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator,
+                                               bool in_place) const {
+  const Cluster &cluster = *communicator.cluster();
+  const Node &node = communicator.node;
+  const Planner::Request request{kind, signature.reduction(), signature.block_bytes, root,
+                                 in_place};
+  Settings settings = node.settings;
+  settings.protocol.reset();
+  settings.reproducible = false; // Only exact reductions come here with that.
+  Algorithm &forced = settings.algorithms[kind];
+  forced = node.settings.algorithms[signature.kind];
+  std::optional<Scheduled> found = cluster.planning->choose(request, settings);
+  if (!found && forced >= Algorithm::first_method) {
+    node.warn_of_unused(static_cast<gpuccl_kind>(signature.kind), cluster.rank);
+    forced = Algorithm::automatic;
+    found = cluster.planning->choose(request, settings);
+  }
+  const Carriage carriage = network_carriage(facts_of(request.reduction).element_bytes);
+  return found && ScheduleLayout::fits(found->program->shape, carriage) ? found : std::nullopt;
+}
+
+std::optional<NetworkPlan> NetworkPlan::of(const Communicator &communicator,
+                                           const Collective &collective,
+                                           const Description &description) {
+  const gpuccl_kind given = collective.call.kind;
+  NetworkPlan plan{description.signature, given, collective.call.root};
+  if (given == gpuccl_allgatherv || given == gpuccl_reduce_scatter) {
+    pad(plan, description);
+  }
+  if (planner::has_schedules(plan.kind)) {
+    const size_t blocks = planner::has_block_for_each_rank(plan.kind) ? communicator.mpi.size : 1;
+    plan.large = cost::vote_pays(plan.kind, plan.signature.block_bytes, blocks);
+    // A schedule rounds narrow floats at each hop, which the manual allows only for large calls.
+    const bool rounds_too_often = !plan.large && collective.facts.element_bytes < sizeof(float);
+    if ((communicator.node.settings.reproducible && collective.depends_on_order()) ||
+        (!collective.facts.pairwise &&
+         (rounds_too_often || !ScheduleLaunch::supports(description.reduction)))) {
+      communicator.node.warn_of_unused(given, communicator.mpi.rank);
+      return {};
+    }
+    plan.on_host = plan.schedule(communicator, PackedRun::works_in_place(collective));
+  }
+  if (!plan.on_host && (reduces(given) || given == gpuccl_bcast)) {
+    return {};
+  }
+  plan.scheduled = plan.on_host.has_value();
+  plan.large &= plan.scheduled;
+  if (plan.on_host && plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
+    plan.on_host.reset();
+  }
+  return plan;
+}
+
+} // namespace gpuccl

@@ -1,0 +1,35 @@
+// How a call crosses nodes. It follows from what MPI makes equal on all ranks, and so needs no
+// vote.
+#pragma once
+
+#include "connect/cluster.hpp"
+#include "connect/node.hpp"
+#include "core/communicator.hpp"
+#include "core/description.hpp"
+
+namespace gpuccl {
+
+struct NetworkPlan {
+  /// Nothing if the call must be staged.
+  static std::optional<NetworkPlan> of(const Communicator &communicator,
+                                       const Collective &collective,
+                                       const Description &description);
+
+  /// Nothing if no algorithm has one that the executor can hold.
+  [[nodiscard]] std::optional<Scheduled> schedule(const Communicator &communicator,
+                                                  bool in_place) const;
+
+  /// With the blocks' size as they are padded, which makes an even collective of some uneven ones.
+  Signature signature;
+  /// That even collective, or the call's own.
+  gpuccl_kind kind;
+  int root;
+  /// For the host's executor. Nothing if the blocks go straight to their targets.
+  std::optional<Scheduled> on_host{};
+  /// There is a schedule for the GPU's executor, if that has the reduction.
+  bool scheduled = false;
+  /// A plain call first votes on where the buffers are, and its messages may be in device memory.
+  bool large = false;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,91 @@
+// The plan for one arrangement of ranks on GPUs, and the schedules that this rank runs on
+// it. Communicators of the same arrangement share one. Thread-safe.
+#pragma once
+
+#include "core/parameters.hpp"
+#include "exec/schedule_program.hpp"
+#include "plan/algorithms/chooser.hpp"
+#include "plan/schedule/msccl_scheduler.hpp"
+
+#include <map>
+#include <mutex>
+
+namespace gpuccl {
+
+/// Equal on all ranks.
+struct Arrangement {
+  /// By rank: its GPU's name, and as bits the ranks whose memory it cannot write to.
+  std::vector<uint64_t> gpus;
+  std::vector<uint64_t> unreached;
+  /// The GPUs are those of coll_gpuccl_layout.
+  bool pretended = false;
+  /// By rank, if there are several. Each rank then counts as having a GPU of its own.
+  std::vector<int> nodes{};
+
+  bool operator==(const Arrangement &) const = default;
+  /// Numbers the GPUs in the order of their first ranks.
+  [[nodiscard]] planner::Placement placement() const;
+};
+
+struct Scheduled {
+  struct Program : ScheduleProgram {
+    using ScheduleProgram::ScheduleProgram;
+    /// On all ranks, each lane and its peers can write to each other's memory.
+    bool reaches_peers = true;
+  };
+
+  std::shared_ptr<const Program> program;
+  Algorithm algorithm = Algorithm::msccl;
+  Protocol protocol = Protocol::simple;
+  int channels = 0;
+  /// Not the user's wish or a measurement, but the model's.
+  bool predicted = false;
+  bool same_bits = true;
+};
+
+class Planner {
+public:
+  /// Equal on all ranks.
+  struct Request {
+    gpuccl_kind kind;
+    Reduction reduction;
+    size_t block_bytes;
+    int root;
+    bool in_place;
+    /// Peers could map the buffers.
+    bool mapped = true;
+  };
+
+  /// The scheduler may be null, and must outlive this.
+  Planner(topo::Plan plan, Arrangement arrangement, int rank, std::string_view gpu_model,
+          const msccl::Scheduler *scheduler, std::span<const planner::Tuned> tuned);
+
+  /// Nothing if the hand-fused kernels are to do it.
+  std::optional<Scheduled> choose(const Request &request, const Settings &settings);
+
+  /// Across nodes: an Allreduce of one word, in place.
+  const ScheduleProgram &vote_program();
+
+  const topo::Plan plan;
+  const Arrangement arrangement;
+  const int rank;
+  const planner::Placement placement = arrangement.placement();
+  const std::string machine;
+
+private:
+  /// A method or an MSCCL program, and the rest of the task.
+  using Key = std::tuple<const void *, gpuccl_kind, int, bool, int>;
+
+  std::optional<planner::Choice> ask_model(const Request &request, const Settings &settings) const;
+  [[nodiscard]] std::optional<std::span<const int>> linkable() const;
+  template <class PartOf>
+  std::shared_ptr<const Scheduled::Program> program(const Key &key, PartOf part_of);
+
+  planner::Chooser chooser_;
+  msccl::Shortlist shortlist_;
+  std::mutex mutex_;
+  std::optional<ScheduleProgram> vote_program_;
+  std::map<Key, std::shared_ptr<const Scheduled::Program>> programs_;
+};
+
+} // namespace gpuccl

@@ -1,0 +1,67 @@
+// Every threshold that chooses between two right ways of doing a thing.
+#pragma once
+
+#include "kernels/arithmetic/reductions.hpp"
+#include "plan/schedule/kinds.h"
+
+namespace gpuccl::stream {
+struct DeviceTeam;
+}
+
+namespace gpuccl::cost {
+
+/// Whether every rank should read all small host inputs itself, where the stock component would
+/// take several steps.
+bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_t send_bytes,
+                 size_t recv_bytes);
+
+/// The part of a transfer that each server takes. A launch is not worth less than some size.
+size_t slice_bytes(size_t bytes, int servers, bool launches = true);
+
+/// Whether a call on mapped buffers is worth more than one launch.
+bool sharing_out_pays(size_t bytes_per_rank);
+
+/// For narrow floats: whether to keep rank order, where a schedule that rounds at each hop is
+/// quicker.
+bool rounding_once_pays(double in_order_us, double quickest_us);
+
+/// What it takes to map an allocation and to close it again, and what that saves a call which moves
+/// so much of it. Ranks that take turns on a GPU save the most.
+double mapping_us(size_t allocation_bytes);
+double saved_by_mapping_us(size_t moved_bytes, bool takes_turns);
+
+/// For ranks that take turns on a GPU: whether a buffer that is not mapped should go through the
+/// host, by copy engines, where their kernels would each need a turn.
+bool host_pays(size_t buffer_bytes, unsigned sharers);
+
+/// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
+/// component if all buffers are on the host.
+bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks);
+
+/// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
+bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
+
+/// Whether a device buffer is packed by one launch, and not piece by piece as it is sent.
+bool packs_at_once(size_t bytes);
+
+/// The channels that keep a link busy while lanes work, where one channel's message is that long.
+int network_channels(double message_bytes);
+
+/// The blocks that one communicator's all-pairs kernel may have, on its share of a GPU. If they
+/// spin, this leaves room for others, unless the user has said how many.
+unsigned most_team_lanes(unsigned multiprocessors, int wanted, bool spins);
+/// What a new inbox may take, where the process's others have that much.
+size_t inbox_room(size_t taken_bytes);
+/// Sets a team's lines and slots from its ranks and lanes. It takes lanes away if it must.
+void shape_team(stream::DeviceTeam &team, size_t room, bool time_sliced);
+
+/// For a plain call, which can also borrow a passage: whether a team that had little room will do.
+bool all_pairs_pays(size_t longest, const stream::DeviceTeam &team);
+/// For a call whose longest leg has that size.
+unsigned stream_lanes(size_t longest, const stream::DeviceTeam &team);
+
+/// For a reduction or a broadcast, whose single shot may fit the lines.
+bool second_shot_pays(gpuccl_kind kind, size_t bytes, const stream::DeviceTeam &team,
+                      bool fits_lines);
+
+} // namespace gpuccl::cost

@@ -1,0 +1,54 @@
+// What this process knows of its machine: the user's files, hwloc's view, and recent plans.
+// Thread-safe.
+#pragma once
+
+#include "plan/planner.hpp"
+#include "topo/planner.hpp"
+
+#include <list>
+
+namespace gpuccl {
+
+class TopologyCache {
+public:
+  /// Reads the files, and throws an Error if one is bad.
+  explicit TopologyCache(const ProcessSettings &settings);
+
+  [[nodiscard]] uint64_t schedules_digest() const {
+    return scheduler_ ? scheduler_->fingerprint() : 0;
+  }
+  [[nodiscard]] uint64_t tuning_digest() const { return tuning_digest_; }
+
+  /// Whether the user has asked for schedules, even where the cost model would not think of them.
+  [[nodiscard]] bool wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const;
+
+  Wiring wiring_of(Device &device);
+  /// `wirings` has each rank's, on one node. Throws if the machine cannot be made out.
+  std::shared_ptr<Planner> planner_for(const Arrangement &arrangement, int rank,
+                                       std::span<const Wiring> wirings, Backend backend);
+  /// With a plan that the ranks have settled on.
+  [[nodiscard]] std::shared_ptr<Planner> make_planner(topo::Plan plan,
+                                                      const Arrangement &arrangement, int rank,
+                                                      std::span<const Wiring> wirings) const;
+
+  /// Those of this process's GPU. Before it has one, ranks are taken to use the GPUs in order.
+  topo::NearNics near_nics(Device *device, int local_rank);
+
+private:
+  topo::Plan plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                      Backend backend);
+
+  std::string topology_;
+  std::optional<topo::Machine> described_;
+  std::optional<msccl::Scheduler> scheduler_;
+  std::vector<planner::Tuned> tuned_;
+  uint64_t tuning_digest_ = 0;
+
+  std::mutex mutex_;
+  std::optional<topo::Machine> found_;
+  std::map<uint64_t, Wiring> wirings_;
+  /// The newest is first.
+  std::list<std::shared_ptr<Planner>> recent_;
+};
+
+} // namespace gpuccl

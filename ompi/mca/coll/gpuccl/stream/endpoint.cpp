@@ -1,0 +1,127 @@
+#include "stream/endpoint.hpp"
+
+namespace gpuccl::stream {
+
+Endpoint::Endpoint(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy)
+    : communicator_handle_(retained(communicator.process.host, communicator.mpi.handle)),
+      communicator(communicator), device(std::move(on)), stream_watchdog(communicator, *device),
+      proxy_(proxy) {}
+
+Endpoint::Way &Endpoint::way(int peer) {
+  if (peer == everyone) {
+    return to_everyone_;
+  }
+  const std::lock_guard lock(mutex_);
+  return ways_.try_emplace(peer, *device, peer).first->second;
+}
+
+// False while the communicator is not set up. A pair needs nothing of the other ranks.
+bool Endpoint::open(Way &way) {
+  const int rank = communicator.mpi.rank;
+  Connections::Request request{Connections::Use::pair, {}, {}};
+  if (way.peer != everyone && communicator.mpi.remote_size == 0) {
+    request.ranks = {std::min(way.peer, rank), std::max(way.peer, rank)};
+    request.ranks.resize(way.peer == rank ? 1 : 2);
+    request.settings = Settings::read();
+  } else if (way.peer == everyone && !communicator.set_up()) {
+    return false;
+  } else if (way.peer == everyone &&
+             (communicator.node.control || communicator.cluster() != nullptr)) {
+    request = communicator.node.request_for(Connections::Use::streams, rank,
+                                            communicator.cluster() != nullptr);
+  }
+  if (!request.ranks.empty() && communicator.failure() == nullptr) {
+    request.status_page = stream_watchdog.address();
+    way.connections.emplace(communicator.process, communicator.mpi, device, std::move(request));
+  }
+  return true;
+}
+
+bool Endpoint::connect(Way &way) {
+  const std::unique_lock lock(way.connecting, std::try_to_lock);
+  if (!lock || way.settled || (!way.connections && !open(way))) {
+    return way.settled;
+  }
+  if (communicator.failure() != nullptr) {
+    if (Messages *messages = way.connections ? way.connections->messages() : nullptr) {
+      messages->abandon();
+    }
+    return true;
+  }
+  if (way.connections) {
+    if (!way.connections->connect()) {
+      return false;
+    }
+    settle(*way.connections);
+  }
+  return way.settled = true;
+}
+
+void Endpoint::settle(const Connections &connections) {
+  if (!connections.cause().empty()) {
+    const unsigned lost = connections.transport() == 0 ? arena | shm : arena;
+    communicator.process.warn("Calls on streams will be slower, without " + transport_names(lost),
+                              connections.cause());
+  }
+  for (size_t member = 0; connections.transport() != 0 && member < connections.ranks().size();
+       ++member) {
+    if (const int rank = connections.ranks()[member]; rank != communicator.mpi.rank) {
+      try {
+        stream_watchdog.follow(rank, connections.peer(member).status_page);
+      } catch (const DeviceError &) {
+        continue; // It has sent what it had to, and has freed the communicator.
+      }
+    }
+  }
+}
+
+std::vector<int> Endpoint::awaited(Way &way) {
+  const std::lock_guard lock(way.connecting);
+  const Messages *messages = way.connections ? way.connections->messages() : nullptr;
+  return messages != nullptr ? messages->awaited() : communicator.awaited();
+}
+
+template <class Task, class... Arguments>
+Task &Endpoint::task(std::unique_ptr<Task> &kept, Arguments &&...arguments) {
+  proxy_.prepare(*device);
+  auto made = std::make_unique<Task>(stream_watchdog, std::forward<Arguments>(arguments)...);
+  proxy_.add(*made);
+  const std::lock_guard lock(mutex_);
+  return *(kept = std::move(made));
+}
+
+ScheduleCarrier &Endpoint::carrier() {
+  const std::lock_guard lock(making_mutex_);
+  if (carrier_ != nullptr) {
+    return *carrier_;
+  }
+  communicator.process.network.warm_up(*communicator.cluster()->transport, gpu());
+  return task(carrier_);
+}
+
+HostTask &Endpoint::host_task() {
+  const std::lock_guard lock(making_mutex_);
+  return host_task_ != nullptr ? *host_task_ : task(host_task_, gpu());
+}
+
+P2pRelay &Endpoint::relay(int peer, int tag) {
+  const std::lock_guard making(making_mutex_);
+  std::unique_lock lock(mutex_);
+  std::unique_ptr<P2pRelay> &kept = relays_[{peer, tag}];
+  lock.unlock();
+  return kept != nullptr ? *kept : task(kept, gpu(), peer, tag);
+}
+
+bool Endpoint::at_rest() {
+  const std::lock_guard lock(mutex_);
+  const auto has_run = [](const auto &entry) {
+    return std::ranges::all_of(entry.second.serializers, &StreamSerializer::at_rest);
+  };
+  const auto has_sent = [](const auto &entry) {
+    return entry.second == nullptr || entry.second->at_rest();
+  };
+  return std::ranges::all_of(ways_, has_run) &&
+         (communicator.failure() != nullptr || std::ranges::all_of(relays_, has_sent));
+}
+
+} // namespace gpuccl::stream

@@ -1,0 +1,215 @@
+#include "stream/job_writer.hpp"
+
+#include "plan/legs.hpp"
+
+namespace gpuccl::stream {
+namespace {
+
+/// For a reduction, whose elements may have holes.
+size_t span_of(const Block &block) {
+  return block.count > 0 ? (block.count - 1) * block.type.extent + block.type.span : 0;
+}
+
+P2pWork p2p_of(std::span<char> data, int64_t tag = 0) { return {data.data(), data.size(), 0, tag}; }
+
+} // namespace
+
+void JobWriter::add(const Request &request) {
+  if (request.is_for_everyone()) {
+    return add_collective(*request.collective);
+  }
+  unsigned transports = 0;
+  for (const Post &post : request.posts) {
+    transports |= add_post(post);
+  }
+  if (request.collective) {
+    request.collective->note({Algorithm::exchange, backend(), static_cast<uint16_t>(transports)});
+  }
+}
+
+void JobWriter::finish() {
+  if (has_rounds_) {
+    launch_.writer.close_rounds();
+  }
+  p2p_.write(launch_.writer, endpoint_.stream_watchdog.status_for_kernels(), communicator_.mpi);
+}
+
+void JobWriter::open_rounds() {
+  if (!std::exchange(has_rounds_, true)) {
+    launch_.writer.open_rounds(endpoint_.stream_watchdog.status_for_kernels(), connections().team(),
+                               connections().inboxes());
+  }
+}
+
+void JobWriter::expect(ProxyTask &task) {
+  task.expect(launch_.in_graph, launch_.holdings);
+  launch_.needs_proxy = true;
+}
+
+void JobWriter::add_collective(const Collective &collective) {
+  const Node &node = communicator_.node;
+  const bool in_kernels = to_everyone_.connections && collective.reduction;
+  if (const Algorithm forced = node.settings.algorithms[collective.call.kind];
+      in_kernels ? forced == Algorithm::fused || forced == Algorithm::stock
+                 : forced != Algorithm::stock) {
+    node.warn_of_unused(collective.call.kind, communicator_.mpi.rank);
+  }
+  if (in_kernels && communicator_.cluster() != nullptr) {
+    add_across_nodes(collective);
+  } else if (!in_kernels || connections().transport() == 0) {
+    add_host_task(collective);
+  } else if (!add_node_schedule(collective)) {
+    add_all_pairs(collective);
+  }
+}
+
+std::span<char> JobWriter::place_for_round(const Collective &collective, Side side, int index) {
+  Block block = collective.buffer(side).block(index);
+  if (!reduces(collective.call.kind)) {
+    return launch_.copies.place(serializer(), block, StagingCopies::use_of(side));
+  }
+  // In place, the result would overwrite uneven blocks that other lanes have yet to read.
+  if (collective.in_place && collective.call.kind == gpuccl_reduce_scatter && side == send_side &&
+      block.count > 0) {
+    block.type.size = span_of(block);
+    block.type.solid = true;
+    block.count = 1;
+    return launch_.copies.pack(serializer(), block, StagingCopies::read);
+  }
+  return {block.first(), span_of(block)};
+}
+
+void JobWriter::add_all_pairs(const Collective &collective) {
+  std::array<std::array<std::span<char>, max_ranks>, 2> blocks;
+  for (const Side side : {send_side, recv_side}) {
+    for (int index = 0; index < collective.buffer(side).blocks(); ++index) {
+      blocks[side][index] = place_for_round(collective, side, index);
+    }
+  }
+  const RoundRequest request{collective.call.kind,
+                             collective.call.root,
+                             *collective.reduction,
+                             std::span(blocks[send_side]).first(collective.send.blocks()),
+                             std::span(blocks[recv_side]).first(collective.recv.blocks()),
+                             collective.facts};
+  collective.note({Algorithm::direct, backend(),
+                   static_cast<uint16_t>(add_round(request, collective.signature()))});
+}
+
+unsigned JobWriter::add_round(const RoundRequest &request, const Signature &signature) {
+  const DeviceTeam &team = connections().team();
+  std::array<Leg, max_ranks> room;
+  const std::span legs = std::span(room).first(team.ranks);
+  Round round = write_round(request, team, legs);
+  if (const Leg &own = legs[team.rank];
+      own.from != nullptr && own.to != nullptr && own.from_bytes != own.to_bytes) {
+    throw misfit(signature, communicator_.mpi.rank, own.from_bytes, communicator_.mpi.rank,
+                 own.to_bytes);
+  }
+  round.signature = same_bits<uint64_t>(signature);
+  round.kind = signature.kind;
+  round.registered = !launch_.regions.empty() && connections().shows() &&
+                     can_work_in_place(round, legs) && show(legs);
+  open_rounds();
+  launch_.writer.add_round(round, legs);
+  return round.registered ? unsigned{zero_copy} : connections().transport();
+}
+
+bool JobWriter::show(std::span<Leg> legs) const {
+  bool all = true;
+  for (size_t member = 0; all && member < legs.size(); ++member) {
+    Leg &leg = legs[member];
+    const int process = connections().peer(member).process;
+    leg.mapped_from = launch_.regions.mapped_to(process, leg.from, leg.from_bytes);
+    leg.mapped_to = launch_.regions.mapped_to(process, leg.to, leg.to_bytes);
+    all =
+        (leg.mapped_from != 0 || leg.from_bytes == 0) && (leg.mapped_to != 0 || leg.to_bytes == 0);
+  }
+  return all;
+}
+
+// The blocks for this node go in a round, as an Alltoallv. The others go through the proxy.
+void JobWriter::add_exchange(const Collective &collective) {
+  const std::span<const int> team = connections().transport() != 0
+                                        ? connections().ranks()
+                                        : std::span(&communicator_.mpi.rank, 1);
+  std::array<std::array<std::span<char>, max_ranks>, 2> blocks;
+  const bool overwritten = collective.in_place && collective.send.blocks() > 1;
+  for (const Side side : {send_side, recv_side}) {
+    // An Allgather sends one block to all, which is packed once.
+    std::pair<int, std::span<char>> last{-1, {}};
+    for (const gpuccl::Leg &leg : legs_of(collective, side)) {
+      const Block block = collective.buffer(side).block(leg.block);
+      const size_t member = std::ranges::find(team, leg.rank) - team.begin();
+      if (overwritten && side == send_side && member == team.size()) {
+        last = {leg.block, launch_.copies.pack(serializer(), block, StagingCopies::read)};
+      } else if (last.first != leg.block) {
+        last = {leg.block, launch_.copies.place(serializer(), block, StagingCopies::use_of(side))};
+      }
+      if (member < team.size()) {
+        blocks[side][member] = last.second;
+      } else {
+        P2pRelay &relay = endpoint_.relay(leg.rank, gpuccl_exchange_tag);
+        p2p_.add(relay.connection(side == send_side), collective.call.kind, p2p_of(last.second));
+        expect(relay);
+      }
+    }
+  }
+  const unsigned in_node = add_round({gpuccl_alltoallv,
+                                      0,
+                                      {},
+                                      std::span(blocks[send_side]).first(team.size()),
+                                      std::span(blocks[recv_side]).first(team.size()),
+                                      collective.facts},
+                                     collective.signature());
+  collective.note(
+      {Algorithm::exchange, backend(),
+       static_cast<uint16_t>((team.size() > 1 ? in_node : 0) | transport_of(net::Kind::pml))});
+}
+
+void JobWriter::add_host_task(const Collective &collective) {
+  if (collective.is_empty()) {
+    return collective.note({});
+  }
+  HostTask &task = endpoint_.host_task();
+  const auto kept =
+      std::make_shared<const KeptCall>(collective.host, collective.communicator, collective.call);
+  launch_.holdings.push_back(kept);
+  const gpuccl_kind kind = collective.call.kind;
+  p2p_.add(task.connection(true), kind, p2p_of({}, task.calls.add(kept)));
+  for (const Side side : {send_side, recv_side}) {
+    for (int index = 0; index < collective.buffer(side).blocks(); ++index) {
+      if (const Block block = collective.buffer(side).block(index); block.bytes() > 0) {
+        p2p_.add(task.connection(side == send_side), kind,
+                 p2p_of(launch_.copies.place(serializer(), block, StagingCopies::use_of(side))));
+      }
+    }
+  }
+  p2p_.add(task.connection(false), kind, p2p_of({}));
+  expect(task);
+}
+
+unsigned JobWriter::add_post(const Post &post) {
+  Endpoint::Way &way = endpoint_.way(post.peer);
+  const uint8_t in = post.sends ? Wait::sending : Wait::receiving;
+  P2pWork work = p2p_of(launch_.copies.place(way.serializers[post.sends ? 1 : 0], post.block,
+                                             StagingCopies::use_of(post.sends)),
+                        post.tag);
+  if (!way.connections || way.connections->transport() == 0) {
+    P2pRelay &relay = endpoint_.relay(post.peer, gpuccl_pair_tag);
+    p2p_.add(relay.connection(post.sends), in, work);
+    expect(relay);
+    return transport_of(net::Kind::pml);
+  }
+  const Connections &pair = *way.connections;
+  // A send that is read in place ends only when it has been received, which a short one need not
+  // wait for.
+  if (post.sends && work.bytes > P2pFifo::slot_bytes && pair.shows()) {
+    const int receiver = pair.peer(post.peer > communicator_.mpi.rank ? 1 : 0).process;
+    work.registered = launch_.regions.mapped_to(receiver, work.data, work.bytes);
+  }
+  p2p_.add(pair.connection(post.sends), in, work, pair.team().lanes);
+  return pair.transport();
+}
+
+} // namespace gpuccl::stream

@@ -1,0 +1,65 @@
+// Turns one communicator's calls into jobs of a stream's kernel.
+#pragma once
+
+#include "plan/algorithms/stream_round.hpp"
+#include "stream/p2p_writer.hpp"
+#include "stream/regions.hpp"
+#include "stream/request.hpp"
+#include "stream/staging_copies.hpp"
+
+namespace gpuccl::stream {
+
+/// What the communicators of one launch share.
+struct Launch {
+  Launch(const gpuccl_host &host, ResourceTracker &tracker, Regions &regions, bool in_graph)
+      : regions(regions), in_graph(in_graph), copies(host, tracker, holdings) {}
+
+  Regions &regions;
+  const bool in_graph;
+  Holdings holdings;
+  StagingCopies copies;
+  ProgramWriter writer;
+  bool needs_proxy = false;
+};
+
+class JobWriter {
+public:
+  /// Its ways must be connected.
+  JobWriter(Endpoint &endpoint, Launch &launch) : endpoint_(endpoint), launch_(launch) {}
+
+  void add(const Request &request);
+  void finish();
+
+private:
+  void add_collective(const Collective &collective);
+  void add_across_nodes(const Collective &collective);
+  bool add_node_schedule(const Collective &collective);
+  ScheduleCall place_for_schedule(const Collective &collective, const ScheduleShape &shape,
+                                  size_t block_bytes);
+  void add_schedule(const ScheduleLaunch &schedule, const Signature &signature,
+                    uint32_t proxy_operation);
+  void add_all_pairs(const Collective &collective);
+  std::span<char> place_for_round(const Collective &collective, Side side, int index);
+  /// Returns the transport.
+  unsigned add_round(const RoundRequest &request, const Signature &signature);
+  bool show(std::span<Leg> legs) const;
+  void add_exchange(const Collective &collective);
+  void add_host_task(const Collective &collective);
+  /// Returns the transport.
+  unsigned add_post(const Post &post);
+  void open_rounds();
+  void expect(ProxyTask &task);
+
+  [[nodiscard]] Connections &connections() const { return *to_everyone_.connections; }
+  [[nodiscard]] StreamSerializer &serializer() const { return to_everyone_.serializers[0]; }
+  [[nodiscard]] Backend backend() const { return endpoint_.device->runtime().backend(); }
+
+  Endpoint &endpoint_;
+  Launch &launch_;
+  Communicator &communicator_ = endpoint_.communicator;
+  Endpoint::Way &to_everyone_ = endpoint_.way(Endpoint::everyone);
+  P2pWriter p2p_;
+  bool has_rounds_ = false;
+};
+
+} // namespace gpuccl::stream

@@ -1,0 +1,145 @@
+// The part of a JobWriter that gives collectives to the executor.
+#include "exec/host_run.hpp"
+#include "plan/network_plan.hpp"
+#include "stream/job_writer.hpp"
+
+namespace gpuccl::stream {
+namespace {
+
+/// With no vote, only the root knows whether its call is in place.
+bool is_in_place_everywhere(const Collective &collective) {
+  const gpuccl_kind kind = collective.call.kind;
+  return kind == gpuccl_bcast || (collective.in_place && !planner::has_root(kind));
+}
+
+Signature with_placing(Signature signature, bool in_place) {
+  if (!planner::has_root(static_cast<gpuccl_kind>(signature.kind))) {
+    signature.root = in_place ? 1 : 0;
+  }
+  return signature;
+}
+
+/// The first block, if all are contiguous, have that size, and follow each other. Otherwise null.
+char *even_blocks(const Buffer &buffer, size_t block_bytes) {
+  char *const first = buffer.blocks() > 0 ? buffer.block(0).first() : nullptr;
+  for (int index = 0; index < buffer.blocks(); ++index) {
+    const Block block = buffer.block(index);
+    if (!block.contiguous() || block.bytes() != block_bytes ||
+        block.first() != first + index * block_bytes) {
+      return nullptr;
+    }
+  }
+  return first;
+}
+
+} // namespace
+
+// Blocks that are in pieces, or shorter than the longest, go through scratch.
+ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const ScheduleShape &shape,
+                                           size_t block_bytes) {
+  StagingCopies &copies = launch_.copies;
+  const int rank = communicator_.mpi.rank;
+  const int sent = collective.send.blocks();
+  const int received = collective.recv.blocks();
+  const bool overwritten = !shape.in_place && collective.in_place && reduces(shape.kind);
+  char *input = overwritten ? nullptr : even_blocks(collective.send, block_bytes);
+  char *output = even_blocks(collective.recv, block_bytes);
+  bool packs = sent > 0 && input == nullptr;
+  bool unpacks = received > 0 && output == nullptr;
+  if (shape.in_place && (packs || unpacks)) {
+    packs = unpacks = true;
+    output = copies.take_scratch(serializer(), std::max(sent, received) * block_bytes);
+    input = output + (shape.kind == gpuccl_allgather ? rank * block_bytes : 0);
+  } else {
+    input = packs ? copies.take_scratch(serializer(), sent * block_bytes) : input;
+    output = unpacks ? copies.take_scratch(serializer(), received * block_bytes) : output;
+  }
+  if (packs) {
+    copies.pack(serializer(), collective.send, StagingCopies::read, input, block_bytes);
+  }
+  if (unpacks) {
+    copies.pack(serializer(), collective.recv, StagingCopies::written, output, block_bytes);
+  }
+  ScheduleCall call{*collective.reduction, input, output, block_bytes};
+  call.place_roots_output(shape, rank);
+  return call;
+}
+
+void JobWriter::add_schedule(const ScheduleLaunch &schedule, const Signature &signature,
+                             uint32_t proxy_operation) {
+  launch_.holdings.insert(launch_.holdings.end(), {schedule.table, schedule.scratch});
+  Execution execution = schedule.execution;
+  execution.proxy_operation = proxy_operation;
+  Round round{};
+  round.signature = same_bits<uint64_t>(signature);
+  round.kind = signature.kind;
+  open_rounds();
+  launch_.writer.add_round(round, execution);
+}
+
+bool JobWriter::add_node_schedule(const Collective &collective) {
+  const Signature signature = collective.signature();
+  const bool in_place = is_in_place_everywhere(collective);
+  const std::optional<NodeSchedule> found =
+      signature.block_bytes > 0 ? communicator_.node.schedule(connections(), signature, in_place,
+                                                              Node::Buffers::on_stream)
+                                : std::nullopt;
+  if (found) {
+    const ScheduleProgram &program = *found->scheduled.program;
+    add_schedule({endpoint_.gpu(), connections().executor(), program, found->carriage,
+                  place_for_schedule(collective, program.shape, signature.block_bytes)},
+                 with_placing(signature, in_place), 0);
+    collective.note(found->path);
+  }
+  return found.has_value();
+}
+
+void JobWriter::add_across_nodes(const Collective &collective) {
+  if (collective.is_empty()) {
+    return collective.note({});
+  }
+  if (!connections().has_counters()) {
+    throw DeviceError("its connections have no device memory: " + connections().cause());
+  }
+  const bool in_place = is_in_place_everywhere(collective);
+  const std::optional<NetworkPlan> plan =
+      NetworkPlan::of(communicator_, collective, Description(collective));
+  const std::optional<Scheduled> scheduled =
+      plan && plan->scheduled && ScheduleLaunch::supports(*collective.reduction)
+          ? plan->schedule(communicator_, in_place)
+          : std::nullopt;
+  if (!scheduled) {
+    return plan && !reduces(collective.call.kind) ? add_exchange(collective)
+                                                  : add_host_task(collective);
+  }
+  ScheduleCarrier &carrier = endpoint_.carrier();
+  Gpu &gpu = endpoint_.gpu();
+  net::Transport &transport = *communicator_.cluster()->transport;
+  ScheduleLaunch::DirectMemory direct;
+  if (plan->large && (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
+    direct = [&](size_t bytes) {
+      return communicator_.process.network.direct_memory(transport, gpu, bytes);
+    };
+  }
+  const ScheduleProgram &program = *scheduled->program;
+  const ScheduleLaunch schedule(
+      gpu, connections().executor(), program, network_carriage(connections()),
+      place_for_schedule(collective, program.shape, plan->signature.block_bytes), direct);
+  const Signature signature = with_placing(plan->signature, in_place);
+  uint32_t name = 0;
+  if (schedule.boxes != nullptr) {
+    const auto operation = std::make_shared<const ScheduleCarrier::Operation>(
+        ScheduleCarrier::Operation{scheduled->program, schedule.execution, schedule.boxes,
+                                   signature, plan->root, !plan->large});
+    name = carrier.operations.add(operation);
+    launch_.holdings.push_back(operation);
+    expect(carrier);
+  }
+  add_schedule(schedule, signature, name);
+  collective.note({scheduled->algorithm, backend(),
+                   static_cast<uint16_t>(transports_of(schedule, program, connections()) |
+                                         transport_of(transport.kind())),
+                   Protocol::simple, static_cast<uint8_t>(scheduled->channels)});
+}
+
+} // namespace gpuccl::stream

@@ -1,0 +1,175 @@
+#include "stream/proxy.hpp"
+
+#include "core/progress_thread.hpp"
+#include "device/helper_thread.hpp"
+
+namespace gpuccl::stream {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+constexpr auto tick_time = 20ms;
+/// Nothing tells it when a stream comes to a kernel, so it polls: at once for a while after the
+/// last work, and then between naps.
+constexpr auto alert_time = 2ms;
+constexpr auto nap = 50us;
+
+thread_local bool is_proxy = false;
+
+// When a CUDA-aware pml ucx first meets a new sort of message after the program has chosen its GPU,
+// it allocates and frees device memory. In the proxy that would wait for the kernel that waits for
+// the message. Managed memory is a new sort, and any other PML can read it too.
+void acquaint_pml_with(Device &device, const gpuccl_host &host) {
+  if (device.runtime().backend() != Backend::cuda) {
+    return;
+  }
+  const Allocation bytes(device, 2, MemoryKind::managed);
+  const gpuccl_message in{bytes.get(), 1, nullptr, host.world_rank, gpuccl_exchange_tag, false};
+  const gpuccl_message out{bytes.get() + 1,     1,    nullptr, host.world_rank,
+                           gpuccl_exchange_tag, false};
+  std::array<void *, 2> requests{};
+  check_message(host.receive(nullptr, &in, requests.data()));
+  check_message(host.send(nullptr, &out, &requests[1]));
+  for (void *request : requests) {
+    for (gpuccl_status status{}; !host.request_finished(request, &status);) {
+      host.progress();
+    }
+    host.free_request(request);
+  }
+}
+
+template <class Step> void attempt(Communicator &communicator, Step step) {
+  try {
+    step();
+  } catch (const Error &error) {
+    communicator.fail_unnoticed(error);
+  } catch (const std::exception &cause) {
+    communicator.fail_unnoticed(failure_of(communicator.process.host, communicator.mpi, cause));
+  }
+}
+
+} // namespace
+
+bool Proxy::is_this_thread() { return is_proxy; }
+
+void Proxy::watch(StreamWatchdog &stream_watchdog) {
+  const std::lock_guard lock(mutex_);
+  watchdogs_.push_back(&stream_watchdog);
+}
+
+void Proxy::prepare(Device &device) {
+  if (!process_.host.threads) {
+    throw Error(gpuccl_bad_parameter,
+                "this call on a stream needs a thread on each rank: start MPI with "
+                "MPI_THREAD_MULTIPLE, or set coll_gpuccl_progress_thread=1");
+  }
+  std::call_once(prepared_, acquaint_pml_with, device, process_.host);
+  uses_mpi_ = true;
+}
+
+void Proxy::add(ProxyTask &task) {
+  const std::lock_guard lock(mutex_);
+  tasks_.push_back(&task);
+}
+
+void Proxy::forget(const StreamWatchdog &stream_watchdog) {
+  const std::lock_guard lock(mutex_);
+  std::erase(watchdogs_, &stream_watchdog);
+  std::erase_if(tasks_, [&](ProxyTask *task) {
+    const Error *failure = &task->stream_watchdog == &stream_watchdog
+                               ? stream_watchdog.communicator.failure()
+                               : nullptr;
+    if (failure != nullptr) {
+      task->abandon(*failure);
+    }
+    return &task->stream_watchdog == &stream_watchdog;
+  });
+}
+
+void Proxy::wake() {
+  if (!woken_.exchange(true)) {
+    const std::lock_guard lock(sleep_mutex_);
+    alarm_.notify_one();
+  }
+}
+
+void Proxy::tick() {
+  const std::lock_guard lock(mutex_);
+  for (StreamWatchdog *stream_watchdog : watchdogs_) {
+    const auto awaited = [&] {
+      std::vector<int> ranks;
+      for (ProxyTask *task : tasks_) {
+        std::ranges::copy(&task->stream_watchdog == stream_watchdog ? task->awaited()
+                                                                    : std::vector<int>(),
+                          std::back_inserter(ranks));
+      }
+      return ranks;
+    };
+    attempt(stream_watchdog->communicator, [&] { stream_watchdog->attend(awaited); });
+  }
+}
+
+Proxy::Load Proxy::advance_tasks() {
+  Load load = Load::none;
+  const std::lock_guard lock(mutex_);
+  std::erase_if(tasks_, [&](ProxyTask *task) {
+    Communicator &communicator = task->stream_watchdog.communicator;
+    const Error *const failure = communicator.failure();
+    attempt(communicator, [&] {
+      if (failure != nullptr) {
+        task->stream_watchdog.check();
+        task->abandon(*failure);
+      } else {
+        load = std::max(load, task->advance()       ? Load::moving
+                              : task->is_expected() ? Load::expected
+                                                    : Load::none);
+      }
+    });
+    return failure != nullptr;
+  });
+  return load;
+}
+
+// Also between calls: peers may need this rank's last messages, or ask after it.
+void Proxy::poll() {
+  if (uses_mpi_) {
+    process_.host.progress();
+    try {
+      process_.network.poll();
+    } catch (const std::exception &error) {
+      process_.warn("The network of calls on streams has a fault", error.what());
+    }
+  }
+}
+
+void Proxy::run(const std::stop_token &stop) {
+  become_helper_thread("gpuccl-proxy");
+  is_proxy = true;
+  Clock::time_point last_tick;
+  Clock::time_point last_work;
+  bool placed = false;
+  while (!stop.stop_requested()) {
+    const Clock::time_point now = Clock::now();
+    if (now - last_tick >= tick_time) {
+      last_tick = now;
+      tick();
+    }
+    if (uses_mpi_ && !std::exchange(placed, true)) {
+      leave_programs_core("");
+    }
+    const bool woken = woken_.exchange(false);
+    const Load load = advance_tasks();
+    last_work = woken || load == Load::moving ? now : last_work;
+    poll();
+    if (now - last_work < alert_time) {
+      std::this_thread::yield();
+    } else {
+      std::unique_lock lock(sleep_mutex_);
+      alarm_.wait_for(lock, stop, load == Load::expected ? Clock::duration(nap) : tick_time,
+                      [&] { return woken_.load(); });
+    }
+  }
+}
+
+} // namespace gpuccl::stream

@@ -1,0 +1,58 @@
+// The memory of gpuccl_alloc_mem and gpuccl_register, which the ranks on its node map once.
+// Thread-safe.
+#pragma once
+
+#include "core/process.hpp"
+
+#include <functional>
+#include <map>
+
+namespace gpuccl::stream {
+
+class Regions {
+public:
+  struct Wanted {
+    /// Otherwise the memory is the program's.
+    bool allocates = false;
+    char *memory = nullptr;
+    size_t bytes = 0;
+  };
+
+  explicit Regions(Process &process) : process_(process) {}
+
+  /// Collective. If one rank has no such memory, all fail. `check` throws to end a wait.
+  char *add(gpuccl_communicator &communicator, const Wanted &wanted,
+            const std::function<void()> &check);
+  /// Undoes one add() at that address. Waits for the GPU.
+  void remove(char *memory, bool allocated);
+
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+  /// Where that process has mapped those bytes, or zero.
+  uint64_t mapped_to(int process, const char *bytes, size_t length);
+
+private:
+  struct Region {
+    char *memory = nullptr;
+    size_t bytes = 0;
+    /// Null for memory that is not on this process's GPU.
+    std::shared_ptr<Device> device{};
+    Location location{};
+    std::optional<Allocation> allocation{};
+    std::optional<ExportSlot> slot{};
+    /// By process id: where its first byte is.
+    std::map<int, uint64_t> mappings{};
+  };
+
+  Region allocate(size_t bytes);
+  Region adopt(const Wanted &wanted);
+  [[nodiscard]] Gpu *gpu_of(const Region &region) const;
+  void export_region(Region &region);
+  void withdraw(const Region &region);
+
+  Process &process_;
+  std::mutex mutex_;
+  std::multimap<const char *, Region> regions_;
+  std::atomic<size_t> count_ = 0;
+};
+
+} // namespace gpuccl::stream

@@ -1,0 +1,58 @@
+#include "stream/schedule_carrier.hpp"
+
+namespace gpuccl::stream {
+
+bool ScheduleCarrier::advance() {
+  if (!lanes_) {
+    const uint64_t request = acquire(&stream_watchdog.status().proxy_request);
+    if (std::exchange(last_request_, request) == request) {
+      return false;
+    }
+    begin(same_bits<ProxyRequest>(request));
+  }
+  cluster_.check_transports();
+  lanes_->advance();
+  if (lanes_->finished()) {
+    end();
+    note_done();
+  }
+  return true;
+}
+
+// The epoch is the same on all ranks, so it names the call.
+void ScheduleCarrier::begin(ProxyRequest request) {
+  slices_ += static_cast<uint32_t>(request.slices - slices_);
+  operation_ = operations.find(request.operation);
+  const Operation &operation = *operation_;
+  context_.emplace(cluster_, CallId{CallId::on_stream, request.slices}, operation.signature,
+                   operation.root);
+  context_->next_phase(operation.with_notes);
+  lanes_.emplace(*context_, operation.execution, slices_ * slice_generations,
+                 operation.boxes->block);
+  hand_lanes_to(*lanes_, *operation.program, operation.execution);
+}
+
+void ScheduleCarrier::end() {
+  lanes_.reset();
+  context_.reset();
+  operation_.reset();
+}
+
+void ScheduleCarrier::abandon(const Error & /*failure*/) {
+  cluster_.spread_failure();
+  if (context_) {
+    context_->abandon();
+  }
+  end();
+}
+
+std::vector<int> ScheduleCarrier::awaited() {
+  if (!context_) {
+    return {};
+  }
+  cluster_.check_processes();
+  context_->ask_around({});
+  return context_->culprits();
+}
+
+} // namespace gpuccl::stream

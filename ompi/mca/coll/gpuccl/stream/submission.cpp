@@ -1,0 +1,170 @@
+#include "stream/submission.hpp"
+
+namespace gpuccl::stream {
+namespace {
+
+template <class Items> void sort_and_thin(Items &items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
+} // namespace
+
+Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
+                       std::span<const Request *> requests)
+    : tracker_(tracker), proxy_(proxy), streams_(tracker.device->streams()), requests_(requests),
+      stream_(requests[0]->stream), state_(streams_.state_of(stream_)),
+      launch_(requests[0]->endpoint->communicator.process.host, tracker, regions,
+              state_.capture != 0) {
+  for (const Request *request : requests) {
+    if (request->stream != stream_ && std::ranges::count(other_streams_, request->stream) == 0) {
+      other_streams_.push_back(request->stream);
+      if (streams_.state_of(request->stream).capture != state_.capture) {
+        throw Error(
+            gpuccl_bad_parameter,
+            "a group has a stream that is being captured, and one that is not in that capture");
+      }
+    }
+  }
+  // Should the blocks of all not fit the GPU at once, every rank then starts with the same ones.
+  if (requests.size() > 1) {
+    std::ranges::stable_sort(requests, {}, [](const Request *request) {
+      return request->endpoint->communicator.mpi.id;
+    });
+  }
+}
+
+void Submission::run() {
+  Communicator &first = requests_[0]->endpoint->communicator;
+  try {
+    throw_if_failed();
+    find_ways();
+    connect();
+    const auto nothing_freed = tracker_.device->deferred_free.hold_for_launch();
+    std::pmr::vector<std::unique_lock<std::mutex>> locks(&memory_);
+    for (StreamSerializer *serializer : serializers_) {
+      locks.emplace_back(serializer->mutex);
+      serializer->follow(stream_, state_);
+    }
+    write_jobs();
+    launch();
+  } catch (const Error &error) {
+    // All ranks at one thread level refuse such a call alike.
+    if (requests_.size() > 1 || error.kind() != gpuccl_bad_parameter) {
+      give_up(error);
+    }
+    throw;
+  } catch (const std::exception &cause) {
+    const Error error = failure_of(first.process.host, first.mpi, cause);
+    give_up(error);
+    throw Error(error);
+  }
+}
+
+void Submission::give_up(const Error &error) {
+  for (const Request *request : requests_) {
+    request->endpoint->communicator.fail(error);
+    request->endpoint->stream_watchdog.check();
+  }
+  for (const auto &[endpoint, way] : new_ways_) {
+    endpoint->connect(*way); // Withdraws its messages.
+  }
+}
+
+void Submission::throw_if_failed() const {
+  for (const Request *request : requests_) {
+    if (const Error *failure = request->endpoint->communicator.failure()) {
+      throw Error(*failure);
+    }
+  }
+}
+
+void Submission::find_ways() {
+  for (const Request *request : requests_) {
+    const auto add = [&](int peer, bool sends) {
+      Endpoint::Way &way = request->endpoint->way(peer);
+      serializers_.push_back(&way.serializers[sends ? 1 : 0]);
+      if (!way.settled) {
+        new_ways_.emplace_back(request->endpoint.get(), &way);
+      }
+    };
+    if (request->is_for_everyone()) {
+      add(Endpoint::everyone, false);
+    }
+    for (const Post &post : request->posts) {
+      add(post.peer, post.sends);
+    }
+  }
+  sort_and_thin(serializers_);
+  sort_and_thin(new_ways_);
+}
+
+// All at once, as other ranks may come to them in another order.
+void Submission::connect() {
+  for (const auto &next : new_ways_) {
+    const auto settled = [&] {
+      for (const auto &[endpoint, way] : new_ways_) {
+        endpoint->connect(*way);
+      }
+      throw_if_failed();
+      return next.second->settled.load();
+    };
+    Communicator &communicator = next.first->communicator;
+    wait_for(communicator.process.host, communicator.mpi, "its first call on a stream", settled,
+             [&] { return next.first->awaited(*next.second); });
+  }
+}
+
+void Submission::write_jobs() {
+  for (auto next = requests_.begin(); next != requests_.end();) {
+    const std::shared_ptr<Endpoint> &endpoint = (*next)->endpoint;
+    JobWriter writer(*endpoint, launch_);
+    for (; next != requests_.end() && (*next)->endpoint == endpoint; ++next) {
+      writer.add(**next);
+    }
+    writer.finish();
+    if (launch_.in_graph) {
+      launch_.holdings.push_back(endpoint);
+    }
+  }
+}
+
+void Submission::launch() {
+  if (launch_.writer.empty()) {
+    return;
+  }
+  Program program;
+  launch_.writer.write(program, [&](size_t bytes) { return launch_.copies.take_pinned(bytes); });
+  const std::shared_ptr<Ticket> &ticket = requests_[0]->endpoint->ticket;
+  const bool has_ticket = requests_.size() == 1 && has_lone_round(program, program.blocks - 1) &&
+                          launch_.holdings.empty();
+  if (has_ticket) {
+    ticket->issue(program);
+  }
+  const std::shared_ptr<StreamEvent> end = has_ticket ? ticket : tracker_.event();
+  for (Stream other : other_streams_) {
+    end->record(other);
+    end->hold(stream_);
+  }
+  fault_point(Fault::launch);
+  if (launch_.needs_proxy) {
+    proxy_.wake();
+  }
+  launch_.copies.launch_before(streams_, stream_);
+  streams_.launch(stream_, program);
+  launch_.copies.launch_after(streams_, stream_);
+  end->record(stream_);
+  for (Stream other : other_streams_) {
+    end->hold(other);
+  }
+  for (StreamSerializer *serializer : serializers_) {
+    serializer->note(stream_, state_, end);
+  }
+  if (launch_.in_graph) {
+    tracker_.keep_in_graph(std::move(launch_.holdings), stream_);
+  } else if (!launch_.holdings.empty()) {
+    tracker_.keep(std::move(launch_.holdings), end);
+  }
+}
+
+} // namespace gpuccl::stream
