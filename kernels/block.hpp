@@ -55,7 +55,8 @@ __device__ inline void forget_peers_memory([[maybe_unused]] Completion completio
 static __device__ uint64_t block_tallies[queues];
 
 /// The host sees this sooner than it would see the stream drain.
-__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled) {
+__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled,
+                                             uint64_t *counter) {
   if (completion.tickets == nullptr) {
     return;
   }
@@ -64,7 +65,7 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
     return;
   }
   if (gridDim.x > 1) {
-    uint64_t *const counter = &block_tallies[completion.ticket % queues];
+
     const uint64_t tally = add_to_tally(counter, uint64_t{stalled} << 32 | 1);
     if (static_cast<uint32_t>(tally) != gridDim.x) {
       return;
@@ -93,6 +94,10 @@ __device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled
   }
 #endif
   release(&completion.tickets->finished, completion.ticket);
+}
+
+__device__ GPUCCL_NO_CALL inline void report(Completion completion, bool stalled) {
+  report(completion, stalled, &block_tallies[completion.ticket % queues]);
 }
 
 } // namespace gpuccl

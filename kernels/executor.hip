@@ -14,7 +14,7 @@ __global__ void GPUCCL_BOUNDS(executor_threads, 1)
   const Job &job = first_job(in_place(argument));
   const Round &round = first_round(job);
   const ScheduleBlock<Which, GpuThreads> block(job, round, execution_of(round), blockIdx.x);
-  report(completion, !block.run(tasks));
+  report(completion, !block.run(tasks), &execution_of(round).state->block_tally);
 }
 
 const void *entry_for(Protocol protocol) {

@@ -130,6 +130,8 @@ struct alignas(128) ExecutorState {
   /// Not zero once a kernel has given up. Later ones must not touch what it was sending.
   uint64_t abandoned;
   uint64_t blocks_left;
+  /// Of one launch, for its report.
+  uint64_t block_tally;
   LaneState lanes[max_lanes];
 };
 

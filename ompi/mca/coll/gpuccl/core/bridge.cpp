@@ -54,6 +54,16 @@ std::optional<int> advance(gpuccl_operation &operation, Pass &pass) {
   return error != 0 ? error : result;
 }
 
+std::optional<int> poll_until_launched(gpuccl_operation &operation) {
+  std::optional<int> result;
+  for (const auto start = std::chrono::steady_clock::now();
+       !result && operation.operation.awaits_launch(std::chrono::steady_clock::now() - start);) {
+    Pass pass;
+    result = advance(operation, pass);
+  }
+  return result;
+}
+
 /// False if some thread is doing so already. That may be this one, should the stock component call
 /// progress from in here.
 bool poll_backlogs(const std::function<bool(gpuccl_operation &)> &poll) {
@@ -209,7 +219,11 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
   size_t left = 0;
   bool needs_help = engine->helps_all_calls;
   for (gpuccl_operation *operation : std::span(operations, count)) {
-    if (const auto result = operation->entered ? advance(*operation, pass) : std::nullopt) {
+    std::optional<int> result = operation->entered ? advance(*operation, pass) : std::nullopt;
+    if (!result && count == 1 && operation->entered) {
+      result = poll_until_launched(*operation);
+    }
+    if (result) {
       complete(*operation, *result);
     } else {
       operations[left++] = operation;

@@ -80,6 +80,11 @@ bool NodeQueue::advance(bool uses_mpi) {
   return true;
 }
 
+bool NodeQueue::is_voting() {
+  const std::unique_lock lock(mutex_, std::try_to_lock);
+  return lock && (stage_ == Stage::offer || stage_ == Stage::choose || stage_ == Stage::confirm);
+}
+
 void NodeQueue::end_calls() {
   if (Messages *messages = stage_ == Stage::connect ? node_.connections->messages() : nullptr) {
     messages->abandon();

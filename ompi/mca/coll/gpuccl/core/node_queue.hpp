@@ -20,6 +20,8 @@ public:
   void add(Call &call);
   /// Without `uses_mpi`, it stops at what needs Open MPI, and returns false then.
   bool advance(bool uses_mpi = true);
+  /// Whether only a vote stands between its calls and their launch.
+  bool is_voting();
 
   /// For a call that has waited long: the ranks that it waits for. Fails if one is dead.
   std::vector<int> look_around(const Call &call);

@@ -1,6 +1,7 @@
 #include "core/operation.hpp"
 
 #include "plan/algorithms/patterns.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <utility>
 
@@ -99,6 +100,11 @@ std::optional<int> Operation::advance(Pass &pass) {
     order_.reset();
   }
   return result;
+}
+
+bool Operation::awaits_launch(std::chrono::nanoseconds since_start) {
+  return stage_ == Stage::node_queue && collective_.on_device() &&
+         since_start < cost::wait_for_launch(collective_.bytes()) && node_queue_->is_voting();
 }
 
 bool Operation::advance_without_mpi(Pass &pass) {

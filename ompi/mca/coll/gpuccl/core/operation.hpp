@@ -39,6 +39,8 @@ public:
   bool enter();
   /// The result, once there is one. Only a blocking call's stock component waits in here.
   std::optional<int> advance(Pass &pass);
+  /// For a call that has just started: whether to poll it once more before the program goes on.
+  bool awaits_launch(std::chrono::nanoseconds since_start);
   /// The part of that which needs nothing of Open MPI. False if there is no more such.
   bool advance_without_mpi(Pass &pass);
 

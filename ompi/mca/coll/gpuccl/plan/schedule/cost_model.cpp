@@ -65,6 +65,12 @@ bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
 
 bool packs_at_once(size_t bytes) { return bytes <= 512 * kib; }
 
+// The progress thread may take longer to wake than such a call takes. Shorter ones gain more by
+// sharing a launch.
+std::chrono::nanoseconds wait_for_launch(size_t bytes) {
+  return std::chrono::microseconds(bytes < 8192 * kib ? 0 : 30);
+}
+
 int network_channels(double message_bytes) {
   constexpr double least_message_bytes = 256 * kib;
   return message_bytes >= 4 * least_message_bytes   ? 4

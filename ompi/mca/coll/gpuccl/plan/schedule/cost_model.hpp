@@ -4,6 +4,8 @@
 #include "kernels/arithmetic/reductions.hpp"
 #include "plan/schedule/kinds.h"
 
+#include <chrono>
+
 namespace gpuccl::stream {
 struct DeviceTeam;
 }
@@ -43,6 +45,9 @@ bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
 
 /// Whether a device buffer is packed by one launch, and not piece by piece as it is sent.
 bool packs_at_once(size_t bytes);
+/// How long the start of a nonblocking call waits for the vote, so that its kernels run while the
+/// program computes.
+std::chrono::nanoseconds wait_for_launch(size_t bytes);
 
 /// The channels that keep a link busy while lanes work, where one channel's message is that long.
 int network_channels(double message_bytes);
