@@ -63,7 +63,7 @@ endif
 check_DATA =
 CLEANFILES += own_operations.mod $(check_DATA) %D%/rigs/program.cuda.o %D%/rigs/program.amd.o
 %D%/rigs/program.cuda.o %D%/rigs/program.amd.o: %D%/rigs/program.hpp \
-  opal/mca/common/gpuccl/device/device.hpp opal/mca/common/gpuccl/device/disposal.hpp \
+  opal/mca/common/gpuccl/device/device.hpp opal/mca/common/gpuccl/device/deferred_free.hpp \
   opal/mca/common/gpuccl/device/hip/hip.hpp
 
 if WITH_CUDA

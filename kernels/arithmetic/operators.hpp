@@ -12,7 +12,7 @@ namespace gpuccl {
 struct AnyOp {
   /// The element has bytes that are not the program's to lose.
   static constexpr bool has_holes = false;
-  /// It is common enough to be worth a relay kernel.
+  /// It is common enough to be worth kernels of its own.
   static constexpr bool relays = true;
   /// It is worth the code that works on whole vectors.
   static constexpr bool vectorized = true;
