@@ -73,7 +73,7 @@ public:
     return following<Leg>(&round)[rank];
   }
   [[nodiscard]] GPUCCL_SHARED char *inbox(unsigned peer) const {
-    return base(team.rank) + team.area_at(peer, team.rank, index);
+    return Threads::reach(team.inbox) + team.area_at(peer, team.rank, index);
   }
   [[nodiscard]] GPUCCL_SHARED char *outbox(unsigned peer) const {
     return base(peer) + team.area_at(team.rank, peer, index);

@@ -106,8 +106,8 @@ struct Counters {
   }
 };
 
-/// The ranks of a node that do collectives together. It is followed by the address of each one's
-/// inbox. That has an area for each peer and lane, with a flag and two sets of headers and lines.
+/// The ranks of a node that do collectives together. Each has an inbox,
+/// with an area for each peer and lane, with a flag and two sets of headers and lines.
 /// After all areas come the slots: four sets of two for each peer and lane.
 struct DeviceTeam {
   static constexpr unsigned flag_bytes = 256;
@@ -117,6 +117,11 @@ struct DeviceTeam {
   Counters *counters;
   /// Where a Round leaves its ticket.
   uint64_t *tickets;
+  /// This rank's.
+  char *inbox;
+  /// From here to the addresses of all inboxes. They end the job, so that its first Round lies at a
+  /// fixed place, which saves a small call 1 µs.
+  uint32_t inboxes_at;
   /// The data of one shot. A call with a single shot has the room of both.
   uint32_t line_bytes;
   uint32_t slot_bytes;
@@ -125,7 +130,7 @@ struct DeviceTeam {
   uint16_t ranks;
 
   [[nodiscard]] GPUCCL_SHARED char *const *inboxes() const {
-    return reinterpret_cast<char *const *>(this + 1);
+    return reinterpret_cast<char *const *>(reinterpret_cast<const char *>(this) + inboxes_at);
   }
   [[nodiscard]] GPUCCL_SHARED unsigned header_at(unsigned set) const {
     return flag_bytes + set * (header_bytes + 4 * line_bytes);
@@ -285,7 +290,7 @@ struct Job {
 /// Jobs that run side by side.
 struct Program {
   /// A longer argument makes the launch slower. This holds a collective of 8 ranks.
-  static constexpr unsigned capacity = 608;
+  static constexpr unsigned capacity = 616;
 
   /// Pinned memory, if the jobs do not fit here.
   const char *spilled;
@@ -303,8 +308,7 @@ GPUCCL_SHARED const Next *following(const T *items, size_t count = 1) {
 }
 
 GPUCCL_SHARED const Round &first_round(const Job &job) {
-  const DeviceTeam &team = *following<DeviceTeam>(&job);
-  return *following<Round>(team.inboxes(), team.ranks);
+  return *following<Round>(following<DeviceTeam>(&job));
 }
 
 GPUCCL_SHARED const Job &first_job(const Program &program) {

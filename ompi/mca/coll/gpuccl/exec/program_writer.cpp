@@ -20,9 +20,21 @@ void ProgramWriter::close_job(size_t count, unsigned blocks) {
 void ProgramWriter::open_rounds(stream::Status *status, const stream::DeviceTeam &team,
                                 std::span<char *const> inboxes) {
   open_job(stream::Job::Type::rounds, status);
-  append(std::span(&team, 1));
-  append(inboxes);
+  stream::DeviceTeam own = team;
+  own.inbox = inboxes.empty() ? nullptr : inboxes[team.rank];
+  append(std::span(&own, 1));
+  inboxes_ = inboxes;
   rounds_ = round_blocks_ = 0;
+}
+
+void ProgramWriter::close_rounds() {
+  const size_t team_start = job_start_ + sizeof(stream::Job) / sizeof(uint64_t);
+  const auto inboxes_at = static_cast<uint32_t>((words_.size() - team_start) * sizeof(uint64_t));
+  std::memcpy(reinterpret_cast<char *>(&words_[team_start]) +
+                  offsetof(stream::DeviceTeam, inboxes_at),
+              &inboxes_at, sizeof inboxes_at);
+  append(inboxes_);
+  close_job(rounds_, round_blocks_);
 }
 
 void ProgramWriter::add_round(const stream::Round &round, std::span<const stream::Leg> legs) {

@@ -18,11 +18,12 @@ public:
   void open_job(stream::Job::Type type, stream::Status *status);
   void close_job(size_t count, unsigned blocks);
 
+  /// The inboxes must last until close_rounds().
   void open_rounds(stream::Status *status, const stream::DeviceTeam &team,
                    std::span<char *const> inboxes);
   void add_round(const stream::Round &round, std::span<const stream::Leg> legs);
   void add_round(stream::Round round, const Execution &execution);
-  void close_rounds() { close_job(rounds_, round_blocks_); }
+  void close_rounds();
 
   template <class T> void append(std::span<T> items) {
     const size_t start = words_.size();
@@ -47,6 +48,7 @@ private:
   std::pmr::monotonic_buffer_resource memory_{room_.data(), room_.size()};
   std::pmr::vector<uint64_t> words_{&memory_};
   stream::Job job_{};
+  std::span<char *const> inboxes_;
   size_t job_start_ = 0;
   unsigned rounds_ = 0;
   unsigned round_blocks_ = 0;
