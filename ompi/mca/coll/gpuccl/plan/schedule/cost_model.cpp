@@ -101,7 +101,7 @@ void shape_team(stream::DeviceTeam &team, size_t room, bool time_sliced) {
       16 * kib);
   const unsigned peers = std::bit_ceil(std::max(team.ranks - 1U, 1U));
   team.slot_bytes = std::max(step_bytes / peers, kib);
-  while (team.areas_end() > room / 4 && team.line_bytes > 512) {
+  while (team.slots_end() > room && team.areas_end() > room / 4 && team.line_bytes > 512) {
     team.line_bytes = round_up(team.line_bytes / 2, 256U);
   }
   while (team.slots_end() > room && team.lanes > 1) {
