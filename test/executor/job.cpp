@@ -103,7 +103,6 @@ void poll_at_random(std::deque<Caller> &callers, std::mt19937_64 &random) {
     Caller &caller = callers[unfinished.back()];
     for (uint64_t burst = 1 + random() % 4; burst > 0; --burst) {
       if (caller.poll()) {
-
         unfinished.pop_back();
         break;
       }

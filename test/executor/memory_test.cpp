@@ -36,6 +36,7 @@ TEST_P(CarriedJob, IgnoresOtherCallsDataThatLooksLikeFlags) {
 TEST_P(CarriedJob, ARankMayRunAheadIntoLaterCalls) {
   constexpr int ranks = 4;
   std::vector<Parts> calls;
+  calls.reserve(12);
   for (int call = 0; call < 12; ++call) {
     calls.push_back(
         generate({call % 3 == 0 ? "pairwise" : "ring", call % 3 == 0 ? gpuccl_gather : gpuccl_bcast,

@@ -40,7 +40,7 @@ protected:
 
   /// Returns the choice of the blocking call.
   std::string expect_one_choice(const Group &group, const Spec &spec) const {
-    const std::string choice = choice_in(run(group, spec, blocking));
+    std::string choice = choice_in(run(group, spec, blocking));
     for (int shape = nonblocking; shape < shapes; ++shape) {
       EXPECT_EQ(choice_in(run(group, spec, shape)), choice)
           << "form " << shape << " of " << describe(spec);

@@ -87,7 +87,7 @@ SEQUENCES = {
     "claim": "{system_atomic}, store",
     "fence_lanes": "store, {agent_release}, {agent_acquire}, {system_store}",
     "fence_system": "store, {system_release}, {system_acquire}, {system_store}",
-    "count_block": "store, {agent_release}, {agent_atomic}, wait, {agent_acquire}, store",
+    "add_to_tally": "store, {agent_release}, {agent_atomic}, wait, {agent_acquire}, store",
     "barrier": "store, {drain}, s_barrier, {block_acquire}, {system_store}",
     "all": "store, {drain}, s_barrier, {block_acquire}, {system_store}",
     "forget_peers_memory": "{system_acquire}, load, store",

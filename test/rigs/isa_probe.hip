@@ -51,9 +51,9 @@ PROBE(fence_system) {
   post(own(flags), 1);
 }
 
-PROBE(count_block) {
+PROBE(add_to_tally) {
   write(buffer);
-  own(buffer)[1] = static_cast<char>(count_block(own(flags), 1));
+  own(buffer)[1] = static_cast<char>(add_to_tally(own(flags), 1));
 }
 
 PROBE(barrier) {

@@ -53,9 +53,10 @@ bool Connections::connect() {
       planning_ = topology_->result();
       topology_.reset();
       stage_ = Stage::settled;
-    } else if (round_ && !round_->advance()) {
-      return false;
     } else if (round_) {
+      if (!round_->advance()) {
+        return false;
+      }
       peers_ = round_->records<PeerInfo>();
       round_.reset();
       stage_ = step();

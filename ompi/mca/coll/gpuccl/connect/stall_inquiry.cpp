@@ -3,7 +3,6 @@
 namespace gpuccl {
 
 std::vector<int> StallInquiry::look_around() {
-
   if (!context_) {
     context_.emplace(cluster_, CallId{0, cluster_.blocking_calls}, plan_.signature, plan_.root);
   }

@@ -28,7 +28,6 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
     : host(services), cpu_device(settings.device == Backend::cpu),
       report(settings.report && services.world_rank == 0), topologies(settings),
       network(*this, settings.network) {
-
   if (settings.device) {
     require_backend(*settings.device);
   }
@@ -38,7 +37,6 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
 }
 
 Gpu *Process::cpu_as_gpu() {
-
   static const bool has_gpu = !cpu_device && best_runtime().backend() != Backend::cpu;
   try {
     return has_gpu ? nullptr : local.gpu_for({.runtime = &load_runtime(Backend::cpu)});

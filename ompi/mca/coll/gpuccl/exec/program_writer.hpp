@@ -3,6 +3,8 @@
 
 #include "kernels/program/program.hpp"
 
+#include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory_resource>
 #include <span>

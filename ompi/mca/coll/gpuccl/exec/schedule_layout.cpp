@@ -59,7 +59,6 @@ Protocol protocol_for(const Carriage &carriage, Backend backend) {
 
 ScheduleLayout::ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage,
                                uint64_t block_bytes) {
-
   const size_t payload = pair_payload(carriage.protocol);
   const size_t count = std::max(shape.most_count, 1U);
   const size_t lane_room = lane_room_for(shape, carriage);

@@ -220,7 +220,6 @@ Path StockRun::path() const {
 }
 
 void abandon(std::unique_ptr<StockRun> run) {
-
   (run->ordered_ != nullptr ? run->ordered_->messages() : run->messages_).abandon();
   keep_for_good(std::move(run));
 }

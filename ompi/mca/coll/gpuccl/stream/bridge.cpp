@@ -1,7 +1,7 @@
 // The part of bridge.h that is about streams, and each thread's group.
-#include "core/engine.hpp"
-
 #include "connect/messages.hpp"
+#include "core/blocking.hpp"
+#include "core/engine.hpp"
 
 namespace gpuccl::stream {
 namespace {

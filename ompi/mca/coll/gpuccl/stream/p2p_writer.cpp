@@ -15,7 +15,6 @@ void P2pWriter::add(P2pConnection connection, uint8_t in, const P2pWork &work,
 
 void P2pWriter::write(ProgramWriter &writer, Status *status,
                       const gpuccl_communicator &communicator) const {
-
   for (auto next = connections_.begin(); next != connections_.end();) {
     std::vector<P2pConnection> connections;
     std::vector<P2pWork> works;

@@ -4,6 +4,7 @@
 #include "core/abandoned.hpp"
 #include "core/watchdog.hpp"
 #include "kernels/program/program.hpp"
+#include "plan/schedule/batch_writer.hpp"
 
 namespace gpuccl::stream {
 namespace {

@@ -64,7 +64,6 @@ void StagingCopies::launch(Streams &streams, Stream stream, const std::vector<Co
   if (!copies.empty()) {
     Copier copier(streams, stream);
     for (const Copy &copy : copies) {
-
       copier.copy(copy.from, copy.to, copy.bytes);
     }
     copier.flush();
