@@ -39,6 +39,14 @@ template <class Threads> struct SimpleProtocol {
   }
 
 private:
+  GPUCCL_SHARED static Vector either(bool first, const Vector &one, const Vector &other) {
+    const uint64_t mask = first ? UINT64_MAX : 0;
+    const auto left = same_bits<Halves>(one);
+    const auto right = same_bits<Halves>(other);
+    return same_bits<Vector>(Halves{{(left.word[0] & mask) | (right.word[0] & ~mask),
+                                     (left.word[1] & mask) | (right.word[1] & ~mask)}});
+  }
+
   template <bool Whole, unsigned Depth, bool Divides = false>
   GPUCCL_SHARED static void sweep(const Execution &execution, const Portion &portion) {
     const unsigned stride = Threads::threads() * vector_bytes;
@@ -69,11 +77,11 @@ private:
     if (Divides && portion.divides_operand(execution)) {
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Depth; ++i) {
-        const Vector scaled =
-            Combiners::divide(execution.combiner, receives ? Vector(next[i]) : Vector(totals[i]),
-                              execution.operand_divisor);
+        // The operand is in one of the two. Choosing by address would put both in scratch memory.
+        const Vector scaled = Combiners::divide(
+            execution.combiner, either(receives, next[i], totals[i]), execution.operand_divisor);
         next[i] = scaled;
-        totals[i] = receives ? Vector(totals[i]) : Vector(scaled);
+        totals[i] = either(receives, totals[i], scaled);
       }
     }
     GPUCCL_ROLLED

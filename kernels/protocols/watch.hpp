@@ -28,6 +28,13 @@ GPUCCL_SHARED void fence_system() {
 #endif
 }
 
+// In a kernel with calls hipcc has half the vector registers, and the executor spills.
+#if defined(__HIP_DEVICE_COMPILE__)
+#define GPUCCL_SELDOM GPUCCL_SHARED
+#else
+#define GPUCCL_SELDOM GPUCCL_SHARED_CALL
+#endif
+
 template <class Threads> struct Watch {
   enum : int { nobody = -1 };
 
@@ -53,7 +60,7 @@ template <class Threads> struct Watch {
   }
 
   /// Takes zero at first, and then its own result. That is zero if the kernel must leave.
-  GPUCCL_SHARED_CALL static uint32_t report(Watch watch, int peer, uint32_t since) {
+  GPUCCL_SELDOM static uint32_t report(Watch watch, int peer, uint32_t since) {
     const uint64_t pulse = acquire(&watch.status->pulse);
     const Wait wait{since != 0 ? since : static_cast<uint32_t>(pulse),
                     static_cast<uint32_t>(peer) & Wait::unknown_peer, watch.in_team, watch.in};
@@ -65,8 +72,8 @@ template <class Threads> struct Watch {
 
   /// Returns false once the host has heard of it. Errors may be fatal, and then the program must
   /// not get to see the buffers.
-  GPUCCL_SHARED_CALL static bool fail(Watch watch, Mistake::Kind kind, int peer, uint64_t call,
-                                      uint64_t own, uint64_t theirs) {
+  GPUCCL_SELDOM static bool fail(Watch watch, Mistake::Kind kind, int peer, uint64_t call,
+                                 uint64_t own, uint64_t theirs) {
     Mistake &mistake = watch.status->mistakes[peer % max_ranks];
     post(reinterpret_cast<uint64_t *>(&mistake.peer), peer);
     post(&mistake.call, call);
