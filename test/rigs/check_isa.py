@@ -131,7 +131,7 @@ DEMANDS = [
     Demand(("solo_entry<Copy>",), 2, 2, READS_PEERS, waves=8),
     Demand(for_sums("solo_entry"), 16, 1, READS_PEERS, waves=8),
     Demand(for_all("batch_entry"), 8, 2, READS_PEERS, waves=4),
-    Demand(EXECUTORS, 2, 1, SIGNALS, waves=2, has_calls=True, has_shared_memory=True),
+    Demand(EXECUTORS, 2, 1, SIGNALS, waves=2, has_shared_memory=True),
     # It only signals and waits, and calls the next two for the data.
     Demand(
         ("stream_entry",),
