@@ -289,8 +289,6 @@ TEST_F(StreamFailures, TimeoutsReturnFromEveryKindOfPlainCall) {
         GPUCCL_ERR_REMOTE, "has waited 1 s for rank 1");
   }
   MPI_Barrier(MPI_COMM_WORLD);
-  // Rank 1 has a message that it never asked for, which the next communicator must not get.
-  EXPECT_EQ(gpuccl_comm_abort(graph), MPI_SUCCESS);
 }
 
 TEST_F(StreamFailures, AnAbortEndsAWaitToConnect) {

@@ -10,8 +10,8 @@ namespace gpuccl {
 /// Throws unless Open MPI's result is success.
 void check_message(int result);
 
-/// Keeps it until MPI_Finalize. Open MPI would give its unreceived messages to the next
-/// communicator with its number.
+/// Keeps it until MPI_Finalize, so that no later communicator has its number, and with it the
+/// messages that were not received.
 void quarantine(const gpuccl_host &host, gpuccl_communicator &communicator);
 
 class Messages {

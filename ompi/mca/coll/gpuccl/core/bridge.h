@@ -67,7 +67,15 @@ struct gpuccl_communicator {
   unsigned id;
   /* Only the engine uses this. */
   bool quarantined;
+  /* For a part that the engine has made of a communicator: that one, and the part's ranks in it. */
+  struct gpuccl_communicator *whole;
+  const int *ranks;
 };
+
+/* The program knows only these. */
+static inline int gpuccl_rank_in_whole(const struct gpuccl_communicator *communicator, int rank) {
+  return communicator && communicator->whole ? communicator->ranks[rank] : rank;
+}
 
 /* A send or a receive on a stream. */
 struct gpuccl_p2p {
@@ -104,6 +112,7 @@ enum {
   gpuccl_stream_connect_tag,
   gpuccl_pair_tag,
   gpuccl_exchange_tag,
+  gpuccl_host_task_tag,
   gpuccl_own_tags
 };
 enum { gpuccl_any_peer = -1 };
@@ -189,6 +198,8 @@ struct gpuccl_host {
   bool (*errors_are_fatal)(struct gpuccl_communicator *communicator);
   /* Here and for messages, no communicator means MPI_COMM_WORLD. */
   const char *(*host_of)(struct gpuccl_communicator *communicator, int rank);
+  /* Negative unless its number names it on MPI_COMM_WORLD. */
+  int (*world_rank_of)(struct gpuccl_communicator *communicator, int rank);
   /* False if the communicator's info lacks that key. */
   bool (*info_of)(struct gpuccl_communicator *communicator, const char *key, char *value,
                   size_t capacity);

@@ -29,6 +29,12 @@ struct Outline {
            call.recv.counts.values == nullptr;
   }
   [[nodiscard]] bool has_even_blocks() const;
+  /// For its messages over point-to-point. Calls that run in order need no tag of their own.
+  [[nodiscard]] int message_tag() const {
+    return call.form == gpuccl_blocking   ? gpuccl_blocking_tag
+           : call.form == gpuccl_enqueued ? gpuccl_host_task_tag
+                                          : call.tag;
+  }
   /// Whether all neighbours get the same block.
   [[nodiscard]] bool gathers() const {
     return call.kind == gpuccl_neighbor_allgather || call.kind == gpuccl_neighbor_allgatherv;

@@ -11,8 +11,7 @@ namespace gpuccl {
 OrderedReduction::OrderedReduction(const Collective &collective, const gpuccl_call &call)
     : collective_(collective), call_(call), communicator_(collective.communicator),
       peers_(communicator_.remote_size > 0 ? communicator_.remote_size : communicator_.size),
-      messages_(collective.host, collective.communicator,
-                call.form == gpuccl_blocking ? gpuccl_blocking_tag : call.tag) {
+      messages_(collective.host, collective.communicator, collective.message_tag()) {
   if (collective.bytes() > 0) {
     collective.host.describe_type(call.recv.type, &type_);
     cut_slices();

@@ -34,8 +34,13 @@ char *dense_bytes(const Buffer &buffer) {
 // All ranks choose alike. The algorithms multiply counts by ranks in an int.
 StockRun::Form StockRun::form_of(const Collective &collective, bool needs_order) {
   const gpuccl_communicator &communicator = collective.communicator;
+  // Open MPI knows nothing of a part.
+  const bool is_part = communicator.whole != nullptr;
   if (reduces(collective.call.kind)) {
-    return needs_order ? Form::ordered : Form::reduction;
+    return needs_order || is_part ? Form::ordered : Form::reduction;
+  }
+  if (is_part) {
+    return Form::messages;
   }
   size_t count = SIZE_MAX;
   switch (collective.call.kind) {
@@ -56,8 +61,7 @@ StockRun::Form StockRun::form_of(const Collective &collective, bool needs_order)
 StockRun::StockRun(const Collective &collective, Gpu *gpu, bool needs_order)
     : collective_(collective), form_(form_of(collective, needs_order)), staging_(collective, gpu),
       call_(collective.call),
-      messages_(collective.host, collective.communicator,
-                call_.form == gpuccl_blocking ? gpuccl_blocking_tag : call_.tag) {
+      messages_(collective.host, collective.communicator, collective.message_tag()) {
   if (form_ == Form::bytes) {
     stage_bytes();
   } else if (form_ == Form::messages) {

@@ -14,7 +14,11 @@
 #define GPUCCL_FOR_EACH_FORM(X, name) X(name) X(i##name) X(name##_init)
 
 /* gpuccl gives out the nonblocking tags, and keeps the first for its own messages. */
-enum { gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_own_tags };
+enum {
+  /* A communicator has one set, and its parts another. */
+  gpuccl_communicator_tags = 2 * gpuccl_own_tags,
+  gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_communicator_tags
+};
 
 /* Each sort of call has tags of its own, as only calls of one sort come in one order everywhere. */
 enum gpuccl_sequence {
@@ -38,6 +42,8 @@ typedef struct {
   bool guest;
   bool above_han;
   atomic_bool uses_streams;
+  /* The first of its tags on MPI_COMM_WORLD, or zero if its messages cannot go there. */
+  int world_tags;
   /* So far, by sequence. The last is allocated, with a pair for each remote root and this rank. */
   atomic_uint calls[gpuccl_calls_from_root];
   atomic_uint *rooted_calls;
@@ -48,7 +54,8 @@ typedef struct {
 } gpuccl_module_t;
 
 static inline gpuccl_module_t *gpuccl_module_of(struct gpuccl_communicator *shared) {
-  return (gpuccl_module_t *)((char *)shared - offsetof(gpuccl_module_t, shared));
+  char *whole = (char *)(shared->whole != NULL ? shared->whole : shared);
+  return (gpuccl_module_t *)(whole - offsetof(gpuccl_module_t, shared));
 }
 
 /* component.c */
@@ -95,6 +102,7 @@ int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,
                         ompi_request_t **request, mca_coll_base_module_t *base);
 
 /* tags.c */
+int gpuccl_find_world_tags(ompi_communicator_t *comm);
 int gpuccl_take_tag(gpuccl_module_t *module, enum gpuccl_sequence sequence);
 void gpuccl_number_call(struct gpuccl_communicator *shared, struct gpuccl_call *call,
                         bool is_empty);
@@ -115,6 +123,16 @@ int gpuccl_check_p2p(ompi_communicator_t *comm, const struct gpuccl_p2p *work, c
 void gpuccl_say(const char *topic, const char *text);
 void gpuccl_stop_job(void);
 struct gpuccl_host gpuccl_make_host(bool guest);
+
+/* messages.c: as in gpuccl_host. */
+int gpuccl_world_rank_of(const gpuccl_module_t *module, int rank);
+int gpuccl_send(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
+                void **request);
+int gpuccl_receive(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
+                   void **request);
+bool gpuccl_request_finished(void *handle, struct gpuccl_status *status);
+void gpuccl_free_request(void *handle);
+void gpuccl_cancel_request(void *request);
 
 /* datatypes.c */
 void gpuccl_describe_type(void *type, struct gpuccl_type *description);

@@ -2,7 +2,6 @@
 #include "mca/glue.h"
 #include "mca/handles.h"
 
-#include "ompi/mca/pml/pml.h"
 #include "ompi/mca/topo/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "opal/runtime/opal_progress.h"
@@ -38,7 +37,12 @@ static bool errors_are_fatal(struct gpuccl_communicator *shared) {
 }
 
 static const char *host_of(struct gpuccl_communicator *shared, int rank) {
-  return opal_get_proc_hostname(&ompi_comm_peer_lookup(comm_of(shared), rank)->super);
+  return opal_get_proc_hostname(
+      &ompi_comm_peer_lookup(comm_of(shared), gpuccl_rank_in_whole(shared, rank))->super);
+}
+
+static int world_rank_of(struct gpuccl_communicator *shared, int rank) {
+  return gpuccl_world_rank_of(gpuccl_module_of(shared), rank);
 }
 
 static bool info_of(struct gpuccl_communicator *shared, const char *key, char *value,
@@ -120,51 +124,6 @@ static void release(void *handle) {
 
 static bool is_own_op(void *op) { return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE; }
 
-static int tag_of(const struct gpuccl_message *message) {
-  return message->tag >= gpuccl_set_up_tag     ? gpuccl_first_call_tag + message->tag
-         : message->tag == gpuccl_blocking_tag ? MCA_COLL_BASE_TAG_ALLREDUCE
-                                               : message->tag;
-}
-
-static int send_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
-                        void **request) {
-  return MCA_PML_CALL(
-      isend(message->data, message->count, message->type != NULL ? message->type : MPI_BYTE,
-            message->peer, tag_of(message),
-            message->synchronous ? MCA_PML_BASE_SEND_SYNCHRONOUS : MCA_PML_BASE_SEND_STANDARD,
-            comm_of(shared), (ompi_request_t **)request));
-}
-
-static int receive_message(struct gpuccl_communicator *shared, const struct gpuccl_message *message,
-                           void **request) {
-  return MCA_PML_CALL(irecv(message->data, message->count,
-                            message->type != NULL ? message->type : MPI_BYTE,
-                            message->peer == gpuccl_any_peer ? MPI_ANY_SOURCE : message->peer,
-                            tag_of(message), comm_of(shared), (ompi_request_t **)request));
-}
-
-/* Not ompi_request_test, which would run progress from within progress. */
-static bool request_finished(void *handle, struct gpuccl_status *status) {
-  ompi_request_t *request = handle;
-  if (!REQUEST_COMPLETE(request)) {
-    return false;
-  }
-  opal_atomic_rmb();
-  *status = (struct gpuccl_status){request->req_status.MPI_ERROR, request->req_status.MPI_SOURCE,
-                                   request->req_status._ucount};
-  return true;
-}
-
-static void free_request(void *handle) {
-  ompi_request_t *request = handle;
-  ompi_request_free(&request);
-}
-
-static void cancel_request(void *request) {
-  ompi_request_cancel(request);
-  free_request(request);
-}
-
 struct gpuccl_host gpuccl_make_host(bool guest) {
   return (struct gpuccl_host){
       .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
@@ -198,16 +157,17 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .in_one_job = in_one_job,
       .errors_are_fatal = errors_are_fatal,
       .host_of = host_of,
+      .world_rank_of = world_rank_of,
       .info_of = info_of,
       .count_neighbors = count_neighbors,
       .list_neighbors = list_neighbors,
       .number_call = gpuccl_number_call,
       .call_stock = gpuccl_call_stock,
-      .send = send_message,
-      .receive = receive_message,
-      .request_finished = request_finished,
-      .free_request = free_request,
-      .cancel_request = cancel_request,
+      .send = gpuccl_send,
+      .receive = gpuccl_receive,
+      .request_finished = gpuccl_request_finished,
+      .free_request = gpuccl_free_request,
+      .cancel_request = gpuccl_cancel_request,
       .complete = gpuccl_complete,
   };
 }

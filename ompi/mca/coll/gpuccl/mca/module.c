@@ -15,6 +15,7 @@ static void construct(gpuccl_module_t *module) {
   atomic_init(&module->uses_streams, false);
   memset(module->calls, 0, sizeof module->calls);
   module->rooted_calls = NULL;
+  module->world_tags = 0;
   memset(&module->shared, 0, sizeof module->shared);
   memset(&module->stock, 0, sizeof module->stock);
   OBJ_CONSTRUCT(&module->tag_lock, opal_recursive_mutex_t);
@@ -90,6 +91,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
       return OMPI_ERR_OUT_OF_RESOURCE;
     }
   }
+  module->world_tags = gpuccl_find_world_tags(comm);
   look_below(module);
   GPUCCL_FOR_EACH_KIND(TAKE_FORMS)
   TAKE_SLOT(reduce_local)

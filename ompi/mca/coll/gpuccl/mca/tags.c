@@ -6,11 +6,26 @@
 #include "ompi/mca/pml/pml.h"
 
 /* Beyond its limit, the point-to-point may take a negative tag for one of the program's. */
+static int lowest_tag(void) {
+  return -mca_pml.pml_max_tag > MCA_COLL_BASE_TAG_NONBLOCKING_END
+             ? -mca_pml.pml_max_tag
+             : MCA_COLL_BASE_TAG_NONBLOCKING_END;
+}
+
+/* The upper half are for calls, and the lower for other communicators' messages. */
+static unsigned half_of_tags(void) { return (gpuccl_first_call_tag - lowest_tag()) / 2; }
+
+int gpuccl_find_world_tags(ompi_communicator_t *comm) {
+  const unsigned number = gpuccl_number_of(comm);
+  const bool fits = number < half_of_tags() / gpuccl_communicator_tags &&
+                    gpuccl_has_one_number(comm) && MPI_COMM_WORLD->c_coll != NULL &&
+                    gpuccl_is_one_job(comm->c_local_group) &&
+                    gpuccl_is_one_job(comm->c_remote_group);
+  return fits ? lowest_tag() + (int)number * gpuccl_communicator_tags : 0;
+}
+
 static int tag_at(enum gpuccl_sequence sequence, unsigned index) {
-  const int lowest = -mca_pml.pml_max_tag > MCA_COLL_BASE_TAG_NONBLOCKING_END
-                         ? -mca_pml.pml_max_tag
-                         : MCA_COLL_BASE_TAG_NONBLOCKING_END;
-  const unsigned tags = (gpuccl_first_call_tag - lowest) / gpuccl_sequences;
+  const unsigned tags = half_of_tags() / gpuccl_sequences;
   return gpuccl_first_call_tag - (int)(index % tags * gpuccl_sequences + sequence);
 }
 

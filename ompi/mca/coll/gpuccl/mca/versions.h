@@ -24,6 +24,7 @@
 static inline unsigned gpuccl_number_of(ompi_communicator_t *comm) {
   return ompi_comm_get_cid(comm);
 }
+static inline bool gpuccl_has_one_number(ompi_communicator_t *comm) { return true; }
 
 /* MPI_Comm_set_info keeps a key that Open MPI does not know under another name. */
 static inline bool gpuccl_read_info(opal_info_t *info, const char *key, char *value,
@@ -55,6 +56,10 @@ static inline void gpuccl_keep_info(ompi_communicator_t *comm, const char *key) 
 
 static inline unsigned gpuccl_number_of(ompi_communicator_t *comm) {
   return ompi_comm_get_local_cid(comm);
+}
+/* On all its ranks. */
+static inline bool gpuccl_has_one_number(ompi_communicator_t *comm) {
+  return OMPI_COMM_IS_GLOBAL_INDEX(comm) != 0;
 }
 
 static inline bool gpuccl_read_info(opal_info_t *info, const char *key, char *value,

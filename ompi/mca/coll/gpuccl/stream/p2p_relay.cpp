@@ -56,14 +56,10 @@ bool P2pRelay::advance() {
   return moved;
 }
 
-// A peer that is owed nothing may have freed the communicator, and Open MPI would give the news to
-// the next one with that context.
 void P2pRelay::abandon(const Error &failure) {
   keep_for_good(fifo_.memory());
   withdraw();
-  if (!is_expected() && at_rest()) {
-    return;
-  }
+
   const auto news = std::make_shared<P2pFifo::Slot>();
   news->header.tag = failure.elsewhere().kind();
   news->bytes = std::string_view(failure.what()).copy(news->data, sizeof news->data);
