@@ -14,8 +14,7 @@ __global__ void GPUCCL_BOUNDS(stream::sync_threads + stream::most_line_workers, 
   using namespace stream;
   GpuThreads::follow_stream();
   const Job &job = first_job(in_place(argument));
-  const Lane<GpuThreads> lane(job.status, *following<DeviceTeam>(&job), first_round(job),
-                              blockIdx.x);
+  const Lane<GpuThreads> lane(job, first_round(job), blockIdx.x);
   const bool finished = lane.round.whole ? LineRound<Op, GpuThreads, true>(lane).run()
                                          : LineRound<Op, GpuThreads>(lane).run();
   report(completion, !finished);

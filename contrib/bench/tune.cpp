@@ -29,10 +29,11 @@ public:
       }
     }
     // A schedule makes gpuccl plan, even for one GPU.
-    time(gpuccl_allreduce, {&planner::ring_method}, {options.types.front()->extent()});
+    time(gpuccl_allreduce, {&planner::ring_method}, {large_bytes});
     std::istringstream plan(controls_.last_plan());
-    if (std::string word; !(plan >> word >> machine_ >> word >> rings_ >> word >> has_ll128_)) {
-      throw std::runtime_error("--tune needs several ranks on one node, with device buffers and "
+    if (std::string word;
+        !(plan >> word >> machine_ >> word >> rings_ >> word >> has_ll128_ >> word >> nodes_)) {
+      throw std::runtime_error("--tune needs several ranks, with device buffers and  "
                                "an operation that schedules have");
     }
   }
@@ -64,19 +65,21 @@ public:
 private:
   [[nodiscard]] std::vector<planner::Choice> candidates(gpuccl_kind kind) const {
     // Which collectives a method has shows on any machine.
-    const topo::Plan pair = topo::plan_node(topo::complete_machine({}, {{{}, {}}}).machine, false);
-    const auto placement = planner::Placement::regular(1, 2);
+    const bool across = nodes_ > 1;
+    const topo::Plan pair = topo::plan_node(topo::complete_machine({}, {{{}, {}}}).machine, across);
+    const auto placement = planner::Placement::regular(across ? 2 : 1, 2);
     std::set<int> counts;
     for (const int base : {1, rings_}) {
       for (int count = base; count <= planner::most_channels; count *= 2) {
         counts.insert(count);
       }
     }
-    std::vector<planner::Choice> all{{&planner::direct_method}};
+    std::vector<planner::Choice> all(across ? 0 : 1, {&planner::direct_method});
+    const int protocols = across ? 1 : has_ll128_ ? 3 : 2;
     for (const planner::Method *method : planner::methods()) {
       const bool suits =
           method->write != nullptr && planner::suits(*method, {pair, placement, kind});
-      for (int protocol = 0; suits && protocol < (has_ll128_ ? 3 : 2); ++protocol) {
+      for (int protocol = 0; suits && protocol < protocols; ++protocol) {
         for (const int count : counts) {
           all.push_back({method, static_cast<gpuccl::Protocol>(protocol), count});
         }
@@ -103,7 +106,9 @@ private:
       if (!found.correct) {
         throw std::runtime_error("a wrong result from " + found.path);
       }
-      if (choice.method->write == nullptr || found.path.starts_with(name + " ")) {
+      // Small calls across nodes take no tuning.
+      if ((choice.method->write == nullptr || found.path.starts_with(name + " ")) &&
+          found.path.find("packed") == std::string::npos) {
         times[size] = found.average;
       }
     }
@@ -111,12 +116,16 @@ private:
     return times;
   }
 
+  /// Across nodes, only such a call makes gpuccl find the machine.
+  static constexpr size_t large_bytes = size_t{1} << 20;
+
   const Options &options_;
   Controls controls_;
   harness::Ranks world_{MPI_COMM_WORLD};
   std::set<size_t> sizes_;
   std::string machine_;
   int rings_ = 1;
+  int nodes_ = 1;
   bool has_ll128_ = false;
 };
 

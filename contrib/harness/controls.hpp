@@ -18,7 +18,7 @@ public:
   [[nodiscard]] bool active() const { return path_.handle != MPI_T_PVAR_HANDLE_NULL; }
   /// Such as "fused device=cuda transports=zero-copy". Empty where gpuccl is not active.
   [[nodiscard]] std::string last_path() const { return text_of(path_); }
-  /// Such as "machine 0f3a96c1d2e4b587 rings 6 ll128 0".
+  /// Such as "machine 0f3a96c1d2e4b587 rings 6 ll128 0 nodes 1".
   [[nodiscard]] std::string last_plan() const { return text_of(plan_); }
 
   /// One of this process's counters, such as "launches".

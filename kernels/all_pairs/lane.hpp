@@ -19,8 +19,9 @@ GPUCCL_SHARED bool has(uint64_t ranks, unsigned rank) { return (ranks >> rank & 
 
 template <class Threads> class Lane {
 public:
-  GPUCCL_SHARED Lane(Status *status, const DeviceTeam &team, const Round &round, unsigned index)
-      : watch{status, round.kind, round.spin_limit, true}, team(team), round(round), index(index),
+  GPUCCL_SHARED Lane(const Job &job, const Round &round, unsigned index)
+      : watch{job.status, job.launch, round.kind, round.spin_limit, true},
+        team(*following<DeviceTeam>(&job)), round(round), index(index),
         counts_(same_bits<Halves>(peek_vector(reinterpret_cast<const char *>(&kept())))) {}
 
   /// Takes the lane, and sends the headers' first seats. Pass the result to greeted().

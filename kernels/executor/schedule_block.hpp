@@ -45,9 +45,7 @@ private:
   [[nodiscard]] GPUCCL_SHARED bool spins() const { return job_.status != nullptr; }
   /// On a stream, the node's ranks exchange headers as in any round, which finds disagreements.
   [[nodiscard]] GPUCCL_SHARED bool greets() const { return spins() && block_ == 0; }
-  [[nodiscard]] GPUCCL_SHARED Lane<Threads> header_lane() const {
-    return {job_.status, *following<DeviceTeam>(&job_), round_, 0};
-  }
+  [[nodiscard]] GPUCCL_SHARED Lane<Threads> header_lane() const { return {job_, round_, 0}; }
 
   /// Returns whether no other kernel has the communicator.
   [[nodiscard]] GPUCCL_SHARED bool announce(uint64_t epoch) const {
@@ -103,7 +101,7 @@ private:
     for (unsigned lane = block_; lane < execution_.lanes; lane += execution_.blocks) {
       positions += execution_.state->lanes[lane].place.position;
     }
-    const Watch<Threads> watch{job_.status, round_.kind};
+    const Watch<Threads> watch{job_.status, job_.launch, round_.kind};
     stall = {positions, Watch<Threads>::report(watch, Wait::unknown_peer,
                                                positions == stall.positions ? stall.since : 0)};
     return stall.since != 0;

@@ -42,8 +42,8 @@ struct P2pShared {
 template <class Threads> class SendReceive {
 public:
   GPUCCL_SHARED SendReceive(const Job &job, unsigned block, P2pShared &shared)
-      : status_(job.status), connections_(following<P2pConnection>(&job)), count_(job.count),
-        block_(block), blocks_(job.blocks), shared_(shared) {}
+      : status_(job.status), launch_(job.launch), connections_(following<P2pConnection>(&job)),
+        count_(job.count), block_(block), blocks_(job.blocks), shared_(shared) {}
 
   GPUCCL_SHARED void run() const {
     bool going = true;
@@ -204,10 +204,11 @@ private:
     return following<P2pWork>(connections_, count_) + connection.first_work;
   }
   [[nodiscard]] GPUCCL_SHARED Watch<Threads> watch(const P2pConnection &connection) const {
-    return {status_, connection.in};
+    return {status_, launch_, connection.in};
   }
 
   Status *status_;
+  uint16_t launch_;
   const P2pConnection *connections_;
   unsigned count_;
   unsigned block_;

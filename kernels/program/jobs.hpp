@@ -22,9 +22,8 @@ union BlockShared {
 };
 
 template <class Op, class Threads>
-GPUCCL_SHARED_CALL bool run_lines(Status *status, const DeviceTeam &team, const Round &round,
-                                  unsigned lane) {
-  return LineRound<Op, Threads>(Lane<Threads>(status, team, round, lane)).run();
+GPUCCL_SHARED_CALL bool run_lines(const Job &job, const Round &round, unsigned lane) {
+  return LineRound<Op, Threads>(Lane<Threads>(job, round, lane)).run();
 }
 
 template <class Threads> struct LinesOfAny {
@@ -35,7 +34,7 @@ template <class Threads> struct LinesOfAny {
 
   template <class Op> GPUCCL_SHARED void operator()(Op /*op*/) const {
     if constexpr (has_lines<Op>) {
-      going = run_lines<Op, Threads>(job.status, *following<DeviceTeam>(&job), round, lane);
+      going = run_lines<Op, Threads>(job, round, lane);
     }
   }
 };
@@ -81,7 +80,7 @@ template <class Threads> GPUCCL_SHARED bool meet_blocks(const Job &job) {
       counters.arrivals = 0;
       release(&counters.barriers, passed + 1);
     }
-    going = Watch<Threads>{job.status, 0}.until(
+    going = Watch<Threads>{job.status, job.launch, 0}.until(
         Watch<Threads>::nobody, [&] { return acquire(&counters.barriers) != passed; });
   }
   return Threads::all(going);
@@ -100,7 +99,7 @@ GPUCCL_SHARED bool run_rounds(const Job &job, unsigned lane, BlockShared &shared
     } else if (lane < round->lanes && round->line_share > 0) {
       visit_reduction(round->reduction, LinesOfAny<Threads>{job, *round, lane, going});
     } else if (lane < round->lanes) {
-      going = SlotRound<Threads>(Lane<Threads>(job.status, team, *round, lane), shared.round).run();
+      going = SlotRound<Threads>(Lane<Threads>(job, *round, lane), shared.round).run();
     }
     Threads::barrier();
     const unsigned rest = scheduled ? execution_of(*round).used_bytes() : team.ranks * sizeof(Leg);
@@ -130,7 +129,7 @@ GPUCCL_SHARED bool run_block(const Program &program, unsigned block, BlockShared
   // A lone collective has its own copy of the code, which reads the arguments where they lie.
   if (has_lone_round(program, block)) {
     if (const Round &round = first_round(*job); round.line_share == 0 && !round.scheduled) {
-      const Lane<Threads> lane(job->status, *following<DeviceTeam>(job), round, block);
+      const Lane<Threads> lane(*job, round, block);
       return SlotRound<Threads>(lane, shared.round).run();
     }
   }

@@ -47,7 +47,9 @@ struct Wait {
   /// A schedule's lane cannot tell who holds it up, and nor can a kernel that waits for a HostTask.
   static constexpr int unknown_peer = 0x7fffff;
 
-  uint64_t since : 32;
+  /// The host's clock when it began, and the Job's `launch`.
+  uint64_t since : 16;
+  uint64_t launch : 16;
   uint64_t peer : 23;
   uint64_t in_team : 1;
   uint64_t in : 8;
@@ -65,7 +67,8 @@ struct ProxyRequest {
 struct Status {
   static constexpr uint64_t stop = uint64_t{1} << 63;
 
-  /// The host's clock in ticks, which is never zero, and `stop` once kernels must leave.
+  /// The host's clock in ticks, whose low 16 bits are never zero, and `stop` once kernels must
+  /// leave.
   alignas(128) uint64_t pulse;
   alignas(128) uint64_t waits[max_ranks];
   Mistake mistakes[max_ranks];
@@ -285,12 +288,14 @@ struct Job {
   uint32_t count : 16;
   uint32_t blocks : 12;
   uint32_t type : 4;
+  /// On a stream: counts the process's launches.
+  uint16_t launch;
 };
 
 /// Jobs that run side by side.
 struct Program {
   /// A longer argument makes the launch slower. This holds a collective of 8 ranks.
-  static constexpr unsigned capacity = 616;
+  static constexpr unsigned capacity = 624;
 
   /// Pinned memory, if the jobs do not fit here.
   const char *spilled;

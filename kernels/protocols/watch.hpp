@@ -39,6 +39,7 @@ template <class Threads> struct Watch {
   enum : int { nobody = -1 };
 
   Status *status;
+  uint16_t launch;
   uint8_t in;
   /// As in a Round.
   uint8_t spin_limit = 0;
@@ -62,7 +63,7 @@ template <class Threads> struct Watch {
   /// Takes zero at first, and then its own result. That is zero if the kernel must leave.
   GPUCCL_SELDOM static uint32_t report(Watch watch, int peer, uint32_t since) {
     const uint64_t pulse = acquire(&watch.status->pulse);
-    const Wait wait{since != 0 ? since : static_cast<uint32_t>(pulse),
+    const Wait wait{since != 0 ? since : static_cast<uint16_t>(pulse), watch.launch,
                     static_cast<uint32_t>(peer) & Wait::unknown_peer, watch.in_team, watch.in};
     if (peer != nobody) {
       post(&watch.status->waits[peer % max_ranks], same_bits<uint64_t>(wait));

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <sstream>
 
 namespace {
 
@@ -127,6 +128,29 @@ TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
   const Outcome job = run(2, "layout=1x2 tuning=" + file.string(), "-c allreduce -m 600,4K");
   EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,tree [^\n]*protocol=ll channels=3 "));
   EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
+}
+
+TEST(Planning, TheUsersFilesDecideLargeCallsAcrossNodesInEveryForm) {
+  const fs::path folder = empty_folder("across");
+  const fs::path file = folder / "tuned.json";
+  run(2, "layout=2x1", "-c allreduce -m 1K,1M --tune " + file.string());
+  auto tuned = nlohmann::json::parse(std::ifstream(file));
+  ASSERT_EQ(tuned["choices"].size(), 1U);
+  tuned["choices"][0].update({{"algorithm", "tree"}, {"channels", 3}});
+  std::ofstream(file) << tuned;
+  std::ostringstream text;
+  text << std::ifstream(in_source("test/schedule/fixtures/allreduce-rccl.xml")).rdbuf();
+  std::string schedule = text.str();
+  std::ofstream(folder / "halves.xml") << schedule.replace(schedule.find("4096"), 4, "1048576");
+
+  for (const std::string form : {"blocking", "persistent", "enqueued"}) {
+    const Outcome job =
+        run(2, "layout=2x1 tuning=" + file.string() + " schedules=" + folder.string(),
+            "-c allreduce -m 1M,2M,3M --in-place -f " + form);
+    EXPECT_THAT(job.output, ContainsRegex(",1048576,[^\n]*Pass,msccl "));
+    EXPECT_THAT(job.output, ContainsRegex(",2097152,[^\n]*Pass,tree [^\n]*channels=3 "));
+    EXPECT_THAT(job.output, Not(ContainsRegex(",3145728,[^\n]*channels=3 ")));
+  }
 }
 
 } // namespace

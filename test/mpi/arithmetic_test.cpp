@@ -28,7 +28,7 @@ std::vector<T> allreduce(const Group &group, std::vector<T> values, MPI_Datatype
 std::vector<Way> all_ways() {
   std::vector<Way> all = ways();
   all.push_back({"stock", {{"allreduce_algorithm", "stock"}}, ""});
-  all.push_back({"two nodes", {{"layout", "2x1"}}, ""});
+  all.push_back({"two nodes", {{"layout", "2x1"}, {"reproducible", "1"}}, ""});
   return all;
 }
 

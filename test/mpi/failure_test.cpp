@@ -118,6 +118,40 @@ TEST_F(Failures, ATimeoutNamesTheRankThatIsMissing) {
   Group(spread.parameters).expect(spec_of(gpuccl_allreduce, 300000));
 }
 
+// Rank 1 has freed the communicator before the messages come, and gives its number to one in which
+// their sender has no rank.
+TEST_F(Failures, ARankThatNeverCameMayUseTheCommunicatorsNumberAgain) {
+  NEEDS(world_size() == 2, "runs with two ranks");
+  const Parameters across{{"timeout", "1"}, {"layout", "2x1"}, {"reproducible", "1"}};
+  const Spec nonblocking{.form = Form::nonblocking};
+  for (const auto &[is_first_call, spec] :
+       {std::pair{true, Spec{}}, {false, Spec{}}, {false, nonblocking}}) {
+    MPI_Comm reversed = MPI_COMM_NULL;
+    MPI_Comm_split(MPI_COMM_WORLD, 0, -world_rank(), &reversed);
+    std::optional<Group> group(std::in_place, reversed, across);
+    if (!is_first_call) {
+      group->expect(spec, path("ordered", "staged"));
+    }
+    if (is_last()) {
+      group.reset();
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (!is_last()) {
+      EXPECT_EQ(Trial(spec, group->ranks).run(), GPUCCL_ERR_REMOTE);
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
+    std::vector<MPI_Comm> alone(64);
+    for (MPI_Comm &comm : alone) {
+      MPI_Comm_dup(MPI_COMM_SELF, &comm);
+      int found = 0;
+      MPI_Sendrecv(&is_first_call, 1, MPI_BYTE, 0, 0, &found, 1, MPI_BYTE, 0, 0, comm,
+                   MPI_STATUS_IGNORE);
+      EXPECT_EQ(found, int{is_first_call});
+    }
+    std::ranges::for_each(alone, [](MPI_Comm &comm) { MPI_Comm_free(&comm); });
+  }
+}
+
 // Open MPI keeps a message for a communicator that is gone, and gives it to the next of its number.
 TEST_F(Failures, ASetUpThatTimedOutDoesNotReachTheNextCommunicator) {
   NEEDS(world_size() == 2, "runs with two ranks");

@@ -104,7 +104,7 @@ TEST_F(Forms, ChooseAlikeAcrossNodes) {
 }
 
 // In a schedule each of the ranks' sums rounds once, and an average twice more.
-TEST_F(Forms, LargeNarrowSumsAndAveragesRunAsSchedulesAcrossNodesWithinTheirBound) {
+TEST_F(Forms, NarrowSumsAndAveragesRunAsSchedulesAcrossNodesWithinTheirBound) {
   NEEDS(size_ > 1, "needs two ranks");
   const Group group(Parameters{{"layout", "2x4"}});
   const auto operand = [](const NarrowFormat &format, int rank, size_t index, float scale) {
@@ -124,9 +124,8 @@ TEST_F(Forms, LargeNarrowSumsAndAveragesRunAsSchedulesAcrossNodesWithinTheirBoun
         MPI_Allreduce(MPI_IN_PLACE, buffer.start.get(), static_cast<int>(count),
                       is_brain ? GPUCCL_BFLOAT16 : GPUCCL_FLOAT16,
                       averages ? GPUCCL_AVG : GPUCCL_SUM, group.ranks.comm);
-        EXPECT_EQ(last_path().starts_with("ordered "), count == 5) << last_path();
-        EXPECT_EQ(last_path().find("protocol=") != std::string::npos, count > 5) << last_path();
-        EXPECT_FALSE(last_call_used("packed")) << last_path();
+        EXPECT_NE(last_path().find("protocol="), std::string::npos) << last_path();
+        EXPECT_EQ(last_call_used("packed"), count == 5) << last_path();
         buffer.download(reinterpret_cast<char *>(values.data()));
         double worst = 0;
         for (size_t index = 0; index < count; index += 1 + count / 1000) {

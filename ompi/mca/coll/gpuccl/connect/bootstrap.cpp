@@ -19,6 +19,9 @@ Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator,
   if (const Layout &layout = mine.settings.layout; layout.nodes > 0) {
     mine.layout_gpu = layout.gpu_of(host.world_rank, host.world_size);
     mine.host = mine.layout_gpu / layout.gpus;
+    mine.gpu = mine.layout_gpu;
+  } else if (const std::shared_ptr<Device> device = node.process.local.device()) {
+    mine.gpu = device->facts().identity;
   }
   if (node.rank == 0) {
     std::random_device random;
@@ -38,6 +41,12 @@ Bootstrap::Bootstrap(Node &node, gpuccl_communicator &communicator,
 }
 
 void Bootstrap::read_settings(Introduction &mine) {
+  // A part has been given those of its whole.
+  mine.settings = node_.settings;
+  mine.settings_valid = communicator_.whole != nullptr;
+  if (mine.settings_valid) {
+    return;
+  }
   try {
     node_.settings = Settings::read();
     node_.settings.schedules_digest = node_.process.topologies.schedules_digest();
@@ -114,19 +123,35 @@ bool Bootstrap::settings_agree() {
   return !error_;
 }
 
+std::vector<int> Bootstrap::nodes() const {
+  std::unordered_map<uint64_t, int> numbers;
+  std::vector<int> nodes;
+  for (const Introduction &other : introductions_) {
+    nodes.push_back(numbers.try_emplace(other.host, numbers.size()).first->second);
+  }
+  return nodes;
+}
+
+std::optional<planner::Placement> Bootstrap::placement() const {
+  Arrangement arrangement{.gpus = {}, .unreached = {}, .nodes = nodes()};
+  for (const Introduction &other : introductions_) {
+    if (!other.gpu) {
+      return {};
+    }
+    arrangement.gpus.push_back(*other.gpu);
+  }
+  return arrangement.placement();
+}
+
 void Bootstrap::form_cluster() {
   const int me = communicator_.rank;
-  Arrangement arrangement;
-  std::unordered_map<uint64_t, int> nodes;
   std::vector<Cluster::Member> members;
   for (const Introduction &other : introductions_) {
-    arrangement.nodes.push_back(nodes.try_emplace(other.host, nodes.size()).first->second);
     members.push_back({other.world_rank});
   }
   Process &process = node_.process;
-  cluster_ =
-      std::make_shared<Cluster>(process, node_.id, me, std::move(members),
-                                process.topologies.planner_for(arrangement, me, {}, {}), failure_);
+  cluster_ = std::make_shared<Cluster>(process, node_.id, me, std::move(members),
+                                       process.topologies.planner_for(nodes(), me), failure_);
   for (int rank = 0; rank < communicator_.size; ++rank) {
     const Introduction &other = introductions_[rank];
     if (rank != me && other.real_host == introductions_[me].real_host && other.has_shared_memory &&

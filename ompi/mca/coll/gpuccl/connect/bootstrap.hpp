@@ -21,6 +21,8 @@ public:
   [[nodiscard]] const std::optional<Error> &error() const { return error_; }
   /// Null unless the ranks span nodes. Its owner must take it off the network's list.
   [[nodiscard]] const std::shared_ptr<Cluster> &cluster() const { return cluster_; }
+  /// Where the ranks are, if all had chosen their GPUs.
+  [[nodiscard]] std::optional<planner::Placement> placement() const;
   /// Those that it is waiting for.
   Messages &messages() { return round_->messages(); }
 
@@ -34,6 +36,8 @@ private:
     /// As coll_gpuccl_layout may pretend.
     uint64_t host;
     int layout_gpu;
+    /// If the process has one by now.
+    std::optional<uint64_t> gpu;
     int world_rank;
     Settings settings;
     bool settings_valid;
@@ -55,6 +59,7 @@ private:
   void after_introductions();
   void after_attempt();
   void split_crowded_nodes();
+  [[nodiscard]] std::vector<int> nodes() const;
   void form_cluster();
   void try_transport();
   void join_node(const SegmentAddress &control);

@@ -34,9 +34,7 @@ public:
     return is_mate(other) ? process.network.pml() : *transport;
   }
   [[nodiscard]] bool uses_pml() const {
-    const planner::Placement &placement = planning->placement;
-    return transport->kind() == net::Kind::pml ||
-           placement.on_node(placement.seat(rank).node).size() > 1;
+    return transport->kind() == net::Kind::pml || planning->mates.size() > 1;
   }
   [[nodiscard]] int world_rank_of(int other) const { return members_[other].world_rank; }
 
@@ -64,7 +62,12 @@ public:
   Process &process;
   const uint64_t id;
   const int rank;
+  /// From the map of nodes alone, for small calls and for the host.
   const std::shared_ptr<Planner> planning;
+  /// These two hold once the Communicator has found its topology: the planner of large calls on
+  /// GPUs, and what each rank has for their slots.
+  std::shared_ptr<Planner> gpu_planning = planning;
+  uint32_t room = 0;
   net::Transport *transport = nullptr;
   /// The ranks whose processes this one can see, and their pages.
   std::vector<std::pair<int, SegmentAddress>> in_sight;

@@ -112,10 +112,10 @@ void Connections::introduce() {
   const DeviceFacts &facts = device_->facts();
   if (const Layout &layout = request_.settings.layout; layout.nodes > 0) {
     mine_.node = layout.gpu_of(host.world_rank, host.world_size) / layout.gpus;
-    mine_.layout_gpu = layout.gpu_of(host.world_rank, host.world_size) % layout.gpus;
   }
   mine_.host = host_id();
   mine_.gpu = facts.identity;
+  mine_.named_gpu = name_of_gpu(*device_, request_.settings.layout, host);
   mine_.process = getpid();
   mine_.status_page = request_.status_page;
   mine_.wanted_lanes = request_.settings.channels;
@@ -139,7 +139,7 @@ void Connections::shape() {
   const bool spins = request_.use != Use::plain_calls;
   const bool pretends_nodes = request_.settings.layout.nodes > 1;
   unsigned lanes = stream::max_lanes;
-  size_t room = request_.across_nodes ? Carriage().room : SIZE_MAX;
+  size_t room = across_nodes() ? request_.network_room : SIZE_MAX;
   for (const PeerInfo &info : peers_) {
     const auto here = static_cast<unsigned>(std::ranges::count(peers_, info.gpu, &PeerInfo::gpu));
     const unsigned sharers = here > 1 || pretends_nodes ? std::max(here, info.crowd) : 1;
@@ -152,7 +152,7 @@ void Connections::shape() {
   }
   executor_.spinning_blocks = spins ? lanes : 0;
   // Across nodes, a plain call is never a round.
-  team_.lanes = request_.across_nodes && !spins ? 1 : lanes;
+  team_.lanes = across_nodes() && !spins ? 1 : lanes;
   team_.rank = executor_.rank = own_;
   team_.ranks = peers_.size();
   if (request_.use == Use::pair) {
@@ -165,8 +165,7 @@ void Connections::shape() {
   const bool alone = peers_.size() == 1;
   executor_.slots_offset = team_.areas_end();
   executor_.signals_offset =
-      std::max(team_.slots_end(),
-               team_.areas_end() + (request_.across_nodes && !alone ? Carriage().room : 0));
+      std::max(team_.slots_end(), team_.areas_end() + (alone ? 0 : request_.network_room));
   inbox_bytes_ =
       executor_.signals_offset + (alone ? 0 : peers_.size() * max_lanes * sizeof(Signals));
 }
@@ -270,8 +269,7 @@ Connections::Stage Connections::judge() {
   const auto is_cut_off = [&](uint64_t ranks) {
     return std::popcount(ranks) + 1 == std::ssize(peers_);
   };
-  if (medium_ == Medium::host || request_.across_nodes ||
-      std::ranges::any_of(unreached, is_cut_off)) {
+  if (medium_ == Medium::host || across_nodes() || std::ranges::any_of(unreached, is_cut_off)) {
     return give_up_medium();
   }
   unreached_ = unreached;
@@ -294,22 +292,16 @@ Connections::Stage Connections::finish_memory() {
   if (!may_schedule()) {
     return Stage::settled;
   }
-  Arrangement arrangement{{}, unreached_, request_.settings.layout.nodes > 0};
-  for (const PeerInfo &info : peers_) {
-    arrangement.gpus.push_back(arrangement.pretended ? info.layout_gpu : info.gpu);
-  }
-  topology_.emplace(process_, communicator_, tag(), *device_, std::move(arrangement));
+  topology_.emplace(process_, communicator_, tag(), *device_, request_.settings.layout,
+                    request_.ranks, Arrangement{{}, unreached_});
   return Stage::topology;
 }
 
 bool Connections::may_schedule() const {
-  if (request_.use == Use::pair || request_.across_nodes || transport() == 0) {
+  if (request_.use == Use::pair || across_nodes() || transport() == 0) {
     return false;
   }
-  const bool pretended = request_.settings.layout.nodes > 0;
-  bool may = std::ranges::any_of(peers_, [&](const PeerInfo &info) {
-    return pretended ? info.layout_gpu != mine_.layout_gpu : info.gpu != mine_.gpu;
-  });
+  bool may = std::ranges::count(peers_, mine_.named_gpu, &PeerInfo::named_gpu) < std::ssize(peers_);
   for (int kind = 0; kind < gpuccl_kinds; ++kind) {
     may |= process_.topologies.wants_schedules(request_.settings, static_cast<gpuccl_kind>(kind),
                                                static_cast<int>(peers_.size()));

@@ -23,8 +23,8 @@ public:
     /// In order.
     std::vector<int> ranks;
     Settings settings;
-    /// The communicator has further ranks on other nodes.
-    bool across_nodes = false;
+    /// Where the communicator has ranks on other nodes: what all have for a schedule's slots.
+    uint32_t network_room = 0;
     /// Those that may be tried.
     unsigned transports = arena | shm;
     /// Of this rank's kernels on streams.
@@ -38,7 +38,7 @@ public:
     int process;
     /// As coll_gpuccl_layout may pretend.
     int node;
-    int layout_gpu;
+    uint64_t named_gpu;
     SegmentAddress status_page;
     Inbox::Address inbox;
     size_t room;
@@ -102,6 +102,7 @@ private:
 
   Stage step();
   void introduce();
+  [[nodiscard]] bool across_nodes() const { return request_.network_room > 0; }
   [[nodiscard]] bool can_meet() const;
   void shape();
   Stage try_medium(Medium medium);

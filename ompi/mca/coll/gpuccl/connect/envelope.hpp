@@ -34,6 +34,8 @@ struct Envelope {
     answer,
     /// The body says why the communicator has failed, and `index` is the gpuccl_error.
     failure,
+    /// Of no cluster: `announced` is a DeadlockDetector's.
+    token,
   };
 
   uint64_t cluster;

@@ -142,8 +142,28 @@ const std::string *Network::loss_of(net::Kind kind, int peer) const {
   return found != losses_.end() ? &found->second : nullptr;
 }
 
+void Network::send_token(int peer, uint64_t token) {
+  Envelope envelope{};
+  envelope.purpose = Envelope::Purpose::token;
+  envelope.announced = token;
+  if (const Lock lock(*this); listening_) {
+    pml_->notify(peer, net::bytes_of(envelope), {});
+  }
+}
+
+std::vector<uint64_t> Network::take_tokens() {
+  const Lock lock(*this);
+  return std::exchange(tokens_, {});
+}
+
 void Network::hear(net::Bytes note) {
   const auto envelope = net::read_as<Envelope>(note);
+  if (envelope.purpose == Envelope::Purpose::token) {
+    // A process with no calls on streams never takes them.
+    constexpr size_t most_tokens = 1024;
+    tokens_.resize(std::min(tokens_.size(), most_tokens));
+    return tokens_.push_back(envelope.announced);
+  }
   // A cluster is enlisted before any rank can use it, so one that is missing has been freed.
   if (const auto found = clusters_.find(envelope.cluster); found != clusters_.end()) {
     found->second->hear(envelope, note.subspan(sizeof envelope));

@@ -61,6 +61,10 @@ public:
   /// Must come before any kernel waits for that transport.
   void warm_up(net::Transport &transport, Gpu &gpu);
 
+  /// For a DeadlockDetector.
+  void send_token(int peer, uint64_t token);
+  std::vector<uint64_t> take_tokens();
+
   // The rest need the lock.
   /// Its transport's words, if the peer is lost to it.
   [[nodiscard]] const std::string *loss_of(net::Kind kind, int peer) const;
@@ -91,6 +95,7 @@ private:
   std::map<std::pair<net::Kind, int>, std::string> losses_;
   std::unordered_map<uint64_t, std::shared_ptr<Cluster>> clusters_;
   std::set<net::Kind> staged_;
+  std::vector<uint64_t> tokens_;
   std::atomic<size_t> loss_count_ = 0;
   std::vector<bool> reached_;
   std::atomic<uint64_t> bytes_sent_ = 0;

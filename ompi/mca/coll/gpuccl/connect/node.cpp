@@ -12,8 +12,8 @@ void Node::lose(unsigned lost, bool knows_cause, const std::string &cause) {
 }
 
 Connections::Request Node::request_for(Connections::Use use, int own_rank,
-                                       bool across_nodes) const {
-  Connections::Request request{use, {}, settings, across_nodes};
+                                       uint32_t network_room) const {
+  Connections::Request request{use, {}, settings, network_room};
   // Without a control segment, some of them may have no members.
   for (const Member &member : control ? std::span(members) : std::span<const Member>()) {
     request.ranks.push_back(member.rank);
@@ -22,10 +22,10 @@ Connections::Request Node::request_for(Connections::Use use, int own_rank,
   return request;
 }
 
-bool Node::connect(gpuccl_communicator &communicator, Gpu &gpu, bool across_nodes) {
+bool Node::connect(gpuccl_communicator &communicator, Gpu &gpu, uint32_t network_room) {
   if (connections == nullptr) {
     Connections::Request request =
-        request_for(Connections::Use::plain_calls, communicator.rank, across_nodes);
+        request_for(Connections::Use::plain_calls, communicator.rank, network_room);
     request.transports = transports;
     connections = std::make_unique<Connections>(process, communicator, gpu.shared_device(),
                                                 std::move(request));

@@ -65,10 +65,10 @@ struct Node {
                                                      Buffers buffers) const;
   /// For connections among these ranks.
   [[nodiscard]] Connections::Request request_for(Connections::Use use, int own_rank,
-                                                 bool across_nodes) const;
+                                                 uint32_t network_room) const;
   /// Takes the plain calls' connections further, which it makes if there are none. True once they
   /// are settled.
-  bool connect(gpuccl_communicator &communicator, Gpu &gpu, bool across_nodes);
+  bool connect(gpuccl_communicator &communicator, Gpu &gpu, uint32_t network_room);
   /// Steps down to the other transports. The rank that knows the cause says so.
   void lose(unsigned lost, bool knows_cause, const std::string &cause);
 

@@ -1,5 +1,5 @@
-// Gives a communicator on one node its plan, in two rounds. The ranks tell each other how their
-// GPUs are wired, each searches for channels, and all settle on one result.
+// Gives a communicator its plan, in two rounds. The ranks of each node tell each other how their
+// GPUs are wired, and search for channels. All ranks then settle on one result.
 #pragma once
 
 #include "connect/all_gather.hpp"
@@ -8,36 +8,50 @@
 
 namespace gpuccl {
 
+/// The same for the ranks that share it, as coll_gpuccl_layout may pretend.
+uint64_t name_of_gpu(const Device &device, const Layout &layout, const gpuccl_host &host);
+
 class TopologyExchange {
 public:
+  /// `mates` are the ranks on this node, in order. The arrangement is without its GPUs.
   TopologyExchange(Process &process, gpuccl_communicator &communicator, int tag, Device &device,
-                   Arrangement arrangement);
+                   const Layout &layout, std::vector<int> mates, Arrangement arrangement);
 
   /// True once all ranks have a result, or none has.
   bool advance();
   Messages &messages() { return round_->messages(); }
-  /// Null if some rank could not make out the machine.
+  /// Null if some rank could not make out its machine.
   [[nodiscard]] const std::shared_ptr<Planner> &result() const { return result_; }
+  /// What every rank has for a new inbox.
+  [[nodiscard]] size_t room() const { return room_; }
 
 private:
-  template <class Record> struct Attempt {
-    Record record;
+  struct OwnGpu {
+    uint64_t name;
+    Wiring wiring;
+    bool failed;
+  };
+  struct OwnNode {
+    topo::Summary summary;
+    uint64_t gpu;
+    uint64_t room;
+    decltype(Wiring::architecture) architecture;
     bool failed;
   };
 
-  template <class Record, class Make> void post(Make make);
-  /// Empty if any rank has failed.
-  template <class Record> [[nodiscard]] std::vector<Record> records() const;
-  void settle(std::span<const topo::Summary> summaries);
+  template <class Step> bool attempt(Step step);
+  void search();
+  void settle();
 
   Process &process_;
   gpuccl_communicator &communicator_;
   int tag_;
   Backend backend_;
+  std::vector<int> mates_;
   Arrangement arrangement_;
+  size_t room_;
   std::optional<AllGather> round_;
-  std::vector<Wiring> wirings_;
-  std::shared_ptr<Planner> own_;
+  std::optional<topo::Plan> own_;
   std::shared_ptr<Planner> result_;
 };
 

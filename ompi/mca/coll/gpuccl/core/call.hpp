@@ -33,7 +33,7 @@ public:
   /// Null if it has no buffer on this process's GPU.
   Gpu *gpu = nullptr;
   /// Null if no stream can be using its buffers. Only a blocking call comes before that has passed.
-  StreamOrder *order = nullptr;
+  std::shared_ptr<StreamOrder> order;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnDescriptor> offer;
 

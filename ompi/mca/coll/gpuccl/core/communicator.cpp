@@ -1,5 +1,6 @@
 #include "core/communicator.hpp"
 
+#include "core/gpu_groups.hpp"
 #include "core/graph.hpp"
 #include "core/watchdog.hpp"
 
@@ -54,15 +55,62 @@ bool Communicator::set_up() {
   if (const Error *error = failure_->get()) {
     node.post_failure(*error);
   } else {
+    if (const auto placement = cluster_ != nullptr ? bootstrap_->placement() : std::nullopt) {
+      group_by_gpu(*placement);
+      grouped_at_set_up_ = gpu_groups_ != nullptr;
+    }
+
     bootstrap_.reset(); // Otherwise Open MPI may still have its memory.
   }
   is_set_up_.store(true, std::memory_order_release);
   return true;
 }
 
+void Communicator::group_by_gpu(const planner::Placement &placement) {
+  if (mpi.whole == nullptr && gpu_groups_ == nullptr && placement.most_on_a_gpu() > 1) {
+    gpu_groups_ = std::make_unique<GpuGroups>(*this, placement);
+  }
+}
+
+bool Communicator::find_topology(Device &device) {
+  if (has_topology_.load(std::memory_order_acquire)) {
+    return true;
+  }
+  const std::unique_lock lock(set_up_mutex_, std::try_to_lock);
+  if (!lock || has_topology_) {
+    return false;
+  }
+  if (failure() != nullptr) {
+    if (topology_ != nullptr) {
+      topology_->messages().abandon();
+    }
+    return true;
+  }
+  const Planner &map = *cluster_->planning;
+  if (topology_ == nullptr) {
+
+    topology_ = std::make_unique<TopologyExchange>(
+        process, mpi, gpuccl_set_up_tag, device, node.settings.layout, map.mates, map.arrangement);
+  }
+  if (!topology_->advance()) {
+    return false;
+  }
+  cluster_->room = std::min<size_t>(topology_->room(), Carriage().room);
+  if (topology_->result() != nullptr) {
+    cluster_->gpu_planning = topology_->result();
+    group_by_gpu(topology_->result()->placement);
+  }
+  topology_.reset();
+  has_topology_.store(true, std::memory_order_release);
+  return true;
+}
+
 std::vector<int> Communicator::awaited() {
   const std::unique_lock lock(set_up_mutex_, std::try_to_lock);
-  return lock && bootstrap_ != nullptr ? bootstrap_->messages().awaited() : std::vector<int>();
+  return !lock                   ? std::vector<int>()
+         : bootstrap_ != nullptr ? bootstrap_->messages().awaited()
+         : topology_ != nullptr  ? topology_->messages().awaited()
+                                 : std::vector<int>();
 }
 
 // Open MPI ends two blocking calls early on a rank whose counts are zero. That only works if its

@@ -8,6 +8,8 @@
 
 namespace gpuccl {
 
+class GpuGroups;
+
 class Communicator {
 public:
   Communicator(Process &process, gpuccl_communicator &mpi);
@@ -18,9 +20,17 @@ public:
   /// Takes the bootstrap further, and never waits. True once it is over, or has failed.
   bool set_up();
   [[nodiscard]] bool is_set_up() const { return is_set_up_.load(std::memory_order_acquire); }
-  /// The ranks that the bootstrap waits for.
+  /// The ranks that the bootstrap or the exchange of topologies waits for.
   std::vector<int> awaited();
 
+  /// Across nodes, for a call that all ranks have on their GPUs: takes the exchange of the nodes'
+  /// topologies further. True once it is over, or the communicator has failed.
+  bool find_topology(Device &device);
+  /// Null unless ranks across nodes share GPUs. Small calls may count on that only if it was known
+  /// at the bootstrap, as their ranks do not agree on anything later.
+  [[nodiscard]] GpuGroups *gpu_groups(bool large) const {
+    return large || grouped_at_set_up_ ? gpu_groups_.get() : nullptr;
+  }
   /// Whether set-up has shown that the stock component must do this kind of call.
   [[nodiscard]] bool leaves_to_stock(gpuccl_kind kind) const {
     return is_set_up() && failure_->get() == nullptr &&
@@ -52,6 +62,8 @@ public:
   Node node;
 
 private:
+  void group_by_gpu(const planner::Placement &placement);
+
   /// It takes calls at all.
   const bool meets_;
   const std::shared_ptr<Failure> failure_ = std::make_shared<Failure>();
@@ -59,6 +71,10 @@ private:
   std::mutex set_up_mutex_;
   std::unique_ptr<Bootstrap> bootstrap_;
   std::shared_ptr<Cluster> cluster_;
+  std::unique_ptr<TopologyExchange> topology_;
+  std::atomic<bool> has_topology_ = false;
+  std::unique_ptr<GpuGroups> gpu_groups_;
+  bool grouped_at_set_up_ = false;
   std::optional<bool> graph_connected_;
 };
 

@@ -1,5 +1,6 @@
 #include "core/network_run.hpp"
 
+#include "core/staged_run.hpp"
 #include "core/watchdog.hpp"
 
 namespace gpuccl {
@@ -23,6 +24,11 @@ enum Ballot : uint64_t {
 
 } // namespace
 
+NetworkRun::NetworkRun(Communicator &communicator, const NetworkPlan &plan, Call &call, CallId id)
+    : communicator_(communicator), plan_(plan), call_(call), id_(id) {}
+
+NetworkRun::~NetworkRun() = default;
+
 Outcome NetworkRun::advance(bool polls_network) {
   const std::unique_lock lock(cluster_.turns.mutex, std::try_to_lock);
   if (!lock) {
@@ -42,7 +48,7 @@ Outcome NetworkRun::advance(bool polls_network) {
   } catch (const std::exception &cause) {
     const auto *error = dynamic_cast<const Error *>(&cause);
     communicator_.fail(
-        error != nullptr && error->kind() == gpuccl_mismatch
+        error != nullptr && (error->kind() == gpuccl_mismatch || staged_run_ != nullptr)
             ? *error
             : failure_of(call_.collective.host, call_.collective.communicator, cause));
   }
@@ -73,6 +79,10 @@ NetworkRun::Stage NetworkRun::step() {
     const std::optional<uint64_t> votes = vote_->advance();
     return !votes ? stage_ : stage_ == Stage::vote ? decide(*votes) : confirm(*votes);
   }
+  case Stage::topology:
+    return communicator_.find_topology(call_.gpu->device()) && !cluster_.has_failed()
+               ? choose_on_device()
+               : stage_;
   case Stage::number: return (turn_ = vote_->advance()) ? Stage::turn : stage_;
   case Stage::turn: return turn_ == cluster_.turns.current ? Stage::connect : stage_;
   case Stage::connect: return connect();
@@ -82,8 +92,30 @@ NetworkRun::Stage NetworkRun::step() {
 
 NetworkRun::Stage NetworkRun::begin() {
   context_.emplace(cluster_, id_, plan_.signature, plan_.root);
+  if (plan_.stock && call_.blocking()) {
+    outcome_ = Outcome::for_stock;
+    return stage_;
+  }
+  // Its messages will be on the program's communicator, which a rank that never comes may free.
+  if (plan_.stock) {
+    vote_.emplace(*context_, 0);
+    return Stage::vote;
+  }
+  if (!plan_.large && start_stages()) {
+    return Stage::run;
+  }
   packer_.emplace(call_.collective, call_.description, call_.gpu, queue());
   return Stage::order;
+}
+
+bool NetworkRun::start_stages() {
+  GpuGroups *const groups = communicator_.gpu_groups(plan_.large);
+  if (groups != nullptr &&
+      node_.settings.algorithms[call_.collective.call.kind] < Algorithm::first_method &&
+      StagedRun::fits(*groups, call_.collective, plan_.large)) {
+    staged_run_ = std::make_unique<StagedRun>(*groups, call_, id_.round, plan_.large);
+  }
+  return staged_run_ != nullptr;
 }
 
 bool NetworkRun::suits_device_run() const {
@@ -106,26 +138,34 @@ uint64_t NetworkRun::ballot() const {
   const Connections *connections = node_.connections.get();
   const bool lost = connections != nullptr && call_.gpu != nullptr &&
                     connections->device() != call_.gpu->shared_device();
-  return (communicator_.pending > 0 ? uint64_t{has_other_calls} : 0) |
+  // A part does not count the calls of its whole.
+  const bool has_others = communicator_.pending > 0 || communicator_.mpi.whole != nullptr;
+  return (has_others ? uint64_t{has_other_calls} : 0) |
          (lost ? uint64_t{has_lost_connections} : 0) |
          (collective.on_device() ? uint64_t{has_device} : 0) |
          (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
 }
 
 NetworkRun::Stage NetworkRun::decide(uint64_t votes) {
-  if ((votes & has_device) == 0 && !node_.runs_host_in_kernels(call_.collective.call.kind)) {
+  if (plan_.stock ||
+      ((votes & has_device) == 0 && !node_.runs_host_in_kernels(call_.collective.call.kind))) {
     outcome_ = Outcome::for_stock;
     return stage_;
   }
-  const bool in_place = (votes & is_in_place) != 0;
-  if ((votes & is_unsuited) == 0 && in_place != ((votes & is_apart) != 0)) {
-    on_device_ = plan_.schedule(communicator_, in_place);
+  votes_ = votes;
+  const bool all_alike = ((votes & is_in_place) != 0) != ((votes & is_apart) != 0);
+  return (votes & is_unsuited) == 0 && all_alike ? Stage::topology : start_on_host();
+}
+
+NetworkRun::Stage NetworkRun::choose_on_device() {
+  if (start_stages()) {
+    return Stage::run;
   }
+  on_device_ = plan_.on_device(communicator_, (votes_ & is_in_place) != 0);
   if (!on_device_) {
     return start_on_host();
   }
-  reconnects_ = (votes & has_lost_connections) != 0;
-  if ((votes & has_other_calls) == 0) {
+  if ((votes_ & has_other_calls) == 0) {
     return Stage::connect;
   }
   // All ranks have started it, so no call that gets a later turn is held up for good.
@@ -134,10 +174,10 @@ NetworkRun::Stage NetworkRun::decide(uint64_t votes) {
 }
 
 NetworkRun::Stage NetworkRun::connect() {
-  if (std::exchange(reconnects_, false)) {
+  if ((std::exchange(votes_, 0) & has_lost_connections) != 0) {
     node_.connections.reset();
   }
-  if (!node_.connect(communicator_.mpi, *call_.gpu, true)) {
+  if (!node_.connect(communicator_.mpi, *call_.gpu, cluster_.room)) {
     return Stage::connect;
   }
   const size_t block_bytes = plan_.signature.block_bytes;
@@ -147,7 +187,7 @@ NetworkRun::Stage NetworkRun::connect() {
   Network &network = cluster_.process.network;
   try {
     device_run_.emplace(*call_.gpu, node_.connections->executor(), *on_device_->program,
-                        network_carriage(*node_.connections), call, [&](size_t bytes) {
+                        network_carriage(*node_.connections, cluster_), call, [&](size_t bytes) {
                           return network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
                         });
   } catch (const DeviceError &error) {
@@ -179,6 +219,11 @@ NetworkRun::Stage NetworkRun::start_on_host() {
 }
 
 bool NetworkRun::advance_run() {
+  if (staged_run_ != nullptr) {
+    const bool finished = staged_run_->advance();
+    call_.path = staged_run_->path();
+    return finished;
+  }
   const bool moved = device_run_   ? device_run_->advance()
                      : packed_run_ ? packed_run_->advance()
                                    : exchange_->advance();
@@ -211,9 +256,12 @@ std::optional<NetworkRun::Standing> NetworkRun::look_around() {
     return {};
   }
   cluster_.check_processes();
-  context_->ask_around(device_run_ || stage_ == Stage::connect ? on_device_->program->peers
-                                                               : std::vector<int>());
-  return Standing{context_->activity(), context_->culprits()};
+  context_->ask_around(staged_run_ != nullptr                    ? staged_run_->awaited()
+                       : stage_ == Stage::topology               ? communicator_.awaited()
+                       : device_run_ || stage_ == Stage::connect ? on_device_->program->peers
+                                                                 : std::vector<int>());
+  return Standing{context_->activity() + (staged_run_ != nullptr ? staged_run_->activity() : 0),
+                  context_->culprits()};
 }
 
 bool NetworkRun::drained() {
@@ -222,6 +270,9 @@ bool NetworkRun::drained() {
     if (Messages *messages =
             last == Stage::connect && node_.connections ? node_.connections->messages() : nullptr) {
       messages->abandon();
+    }
+    if (last == Stage::topology) {
+      communicator_.find_topology(call_.gpu->device()); // Withdraws its messages.
     }
     failed_at_ = now;
     node_.post_failure(cluster_.failure());
@@ -232,6 +283,9 @@ bool NetworkRun::drained() {
   }
   if (!context_) {
     return true;
+  }
+  if (staged_run_ != nullptr && !staged_run_->abandon(cluster_.failure())) {
+    return false;
   }
   const bool at_rest = (!device_run_ || device_run_->at_rest()) &&
                        (!packer_ || packer_->at_rest()) && context_->quiet();
@@ -245,6 +299,7 @@ void NetworkRun::end_turn() {
 
 void NetworkRun::clear() {
   end_turn();
+  staged_run_.reset();
   exchange_.reset();
   packed_run_.reset();
   vote_.reset();

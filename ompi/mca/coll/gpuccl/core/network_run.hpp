@@ -1,6 +1,7 @@
 // Takes one call across nodes. A small one runs on the host at once, since its messages are the
 // same whatever the memory. For a large one the ranks vote: on host buffers only it goes to the
-// stock component, and on plain device buffers only, to the GPU's executor.
+// stock component, and on plain device buffers only, to the GPU's executor. Where ranks share
+// GPUs, only their leaders cross.
 #pragma once
 
 #include "core/call.hpp"
@@ -13,13 +14,15 @@
 
 namespace gpuccl {
 
+class StagedRun;
+
 /// One run of a call. Any thread may call, and nothing waits.
 class NetworkRun {
 public:
-  NetworkRun(Communicator &communicator, const NetworkPlan &plan, Call &call, CallId id)
-      : communicator_(communicator), plan_(plan), call_(call), id_(id) {}
+  NetworkRun(Communicator &communicator, const NetworkPlan &plan, Call &call, CallId id);
   NetworkRun(const NetworkRun &) = delete;
   NetworkRun &operator=(const NetworkRun &) = delete;
+  ~NetworkRun();
 
   /// Sets the call's path or error with its outcome. By then it has given back its turn and
   /// messages.
@@ -33,12 +36,25 @@ public:
   std::optional<Standing> look_around();
 
 private:
-  enum class Stage : uint8_t { begin, order, vote, number, turn, connect, confirm, run, drain };
+  enum class Stage : uint8_t {
+    begin,
+    order,
+    vote,
+    topology,
+    number,
+    turn,
+    connect,
+    confirm,
+    run,
+    drain
+  };
 
   /// Each returns the next stage, or its own while it has to wait.
   Stage step();
   Stage begin();
   Stage decide(uint64_t votes);
+  Stage choose_on_device();
+  bool start_stages();
   Stage connect();
   Stage confirm(uint64_t votes);
   Stage start_on_host();
@@ -69,11 +85,13 @@ private:
   std::optional<Vote> vote_;
   /// Nothing if no other call can want the connections.
   std::optional<uint64_t> turn_;
-  bool reconnects_ = false;
+  /// Of the first vote.
+  uint64_t votes_ = 0;
   std::optional<Scheduled> on_device_;
   std::optional<ScheduleRun> device_run_;
   std::optional<PackedRun> packed_run_;
   std::optional<Exchange> exchange_;
+  std::unique_ptr<StagedRun> staged_run_;
   std::chrono::steady_clock::time_point failed_at_;
 };
 

@@ -133,7 +133,7 @@ NodeQueue::Stage NodeQueue::step() {
   case Stage::choose: return node_.control->everyone_posted() ? choose() : stage_;
   case Stage::probe: return probe_->advance() ? drop_job() : stage_;
   case Stage::connect:
-    return node_.connect(communicator_.mpi, *connecting_, false) ? drop_job() : stage_;
+    return node_.connect(communicator_.mpi, *connecting_, 0) ? drop_job() : stage_;
   case Stage::order: return !exposed() || announce_order() ? bind() : stage_;
   case Stage::confirm:
     return may_run_unconfirmed() ? start() : node_.control->everyone_posted() ? confirm() : stage_;

@@ -1,8 +1,10 @@
 #include "core/operation.hpp"
 
+#include "core/progress_thread.hpp"
 #include "plan/algorithms/patterns.hpp"
 #include "plan/schedule/cost_model.hpp"
 
+#include <numeric>
 #include <utility>
 
 namespace gpuccl {
@@ -42,7 +44,7 @@ void Operation::start(Starting &starting) {
   stage_ = Stage::started;
   stock_run_.reset();
   watchdog_ = {};
-  ++starts_;
+  starts_ = starting.round.value_or(starts_ + 1);
   if (collective_.on_device()) {
     range_.emplace(*collective_.place().runtime, title_of(call.kind, call.form));
   }
@@ -57,7 +59,7 @@ void Operation::start(Starting &starting) {
   if (renews) {
     call_.emplace(collective_, *description_).gpu = gpu_;
   }
-  call_->order = order_.get();
+  call_->order = order_;
 }
 
 void Operation::follow_default_stream(Starting &starting) {
@@ -98,6 +100,9 @@ std::optional<int> Operation::advance(Pass &pass) {
   if (result) {
     range_.reset();
     order_.reset();
+    if (call_) {
+      call_->order.reset();
+    }
   }
   return result;
 }
@@ -121,8 +126,7 @@ bool Operation::advance_without_mpi(Pass &pass) {
 
 std::optional<int> Operation::take_step(Pass &pass) {
   if (is_empty_) {
-    collective_.note({});
-    return 0;
+    return finish({});
   }
   if (!enter()) {
     return {};
@@ -155,7 +159,15 @@ std::optional<int> Operation::conclude(Call::Outcome outcome) {
     stage_ = Stage::stock;
     return advance_stock();
   }
-  collective_.note(call_->path);
+  return finish(call_->path);
+}
+
+// A stage is part of its whole's line in the report.
+int Operation::finish(const Path &path) {
+  path_ = path;
+  if (communicator_.mpi.whole == nullptr) {
+    collective_.note(path);
+  }
   return 0;
 }
 
@@ -167,9 +179,7 @@ std::optional<int> Operation::start_network_run() {
   if (!plan_) {
     plan_ = NetworkPlan::of(communicator_, collective_, *description_);
   }
-  if (!plan_) {
-    return conclude(Call::Outcome::for_stock);
-  }
+
   const CallId id{call_->key, call_->blocking() ? ++cluster.blocking_calls : starts_};
   network_run_ = std::make_unique<NetworkRun>(communicator_, *plan_, *call_, id);
   stage_ = Stage::network_run;
@@ -211,8 +221,34 @@ void Operation::stop_job(const Error &error) const {
   std::abort();
 }
 
+void Operation::note_stall(std::vector<int> awaited) {
+  // Once all have come to the call, any rank's kernel may be the one that is late.
+  if (awaited.empty()) {
+    awaited.resize(std::min(communicator_.mpi.size, max_node_ranks));
+    std::iota(awaited.begin(), awaited.end(), 0);
+    std::erase(awaited, communicator_.mpi.rank);
+  }
+  for (int &rank : awaited) {
+    rank = collective_.host.world_rank_of(&communicator_.mpi, rank);
+  }
+  const bool ordered =
+      (order_ == nullptr || order_->passed()) &&
+      (gpu_ == nullptr ||
+       gpu_->self().finished(std::exchange(ticket_at_last_look_, gpu_->last_ticket())));
+  if (watchdog_.stalled_for() >= StalledCalls::least_wait) {
+    collective_.process.stalled_calls.note({communicator_.mpi.id, ordered, std::move(awaited)});
+  }
+}
+
 void Operation::keep_watch() {
-  const auto awaited = watchdog_.due() ? look_around() : std::nullopt;
+  if (!watchdog_.due()) {
+    return;
+  }
+  const auto awaited = look_around();
+  if (2 * watchdog_.stalled_for() >= StalledCalls::least_wait &&
+      !ProgressThread::is_this_thread() && communicator_.mpi.remote_size == 0) {
+    note_stall(awaited.value_or(std::vector<int>()));
+  }
   const auto timeout = awaited ? watchdog_.judge(collective_.host, collective_.communicator,
                                                  name_of(collective_.call.kind), *awaited)
                                : std::nullopt;
@@ -247,7 +283,7 @@ std::optional<int> Operation::advance_stock() {
                                                                    : nullptr);
   const std::optional<int> result = stock_run_->advance();
   if (result) {
-    collective_.note(stock_run_->path());
+    finish(stock_run_->path());
     inquiry_.reset();
     stock_run_.reset();
   }

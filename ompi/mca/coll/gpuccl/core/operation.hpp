@@ -14,6 +14,8 @@ namespace gpuccl {
 struct Starting {
   Locator locator;
   std::shared_ptr<StreamOrder> order{};
+  /// For a stage: as in the CallId of its whole.
+  std::optional<uint32_t> round{};
 };
 
 /// What operations share that are polled in a row. One step of a NodeQueue serves all its calls,
@@ -49,6 +51,11 @@ public:
     return stage_ == Stage::stock ||
            (stage_ == Stage::network_run && communicator_.cluster()->uses_pml());
   }
+  /// Of its last run.
+  [[nodiscard]] const Path &path() const { return path_; }
+  [[nodiscard]] uint64_t activity() const { return watchdog_.activity(); }
+  /// The ranks that it waits for. Nothing if that cannot be said just now.
+  std::optional<std::vector<int>> look_around();
   /// For now and then while it is pending: looks for dead peers, and tells of a stall.
   void keep_watch();
   /// The same, from progress, for a blocking call of this thread that the stock component has.
@@ -60,10 +67,12 @@ private:
   void follow_default_stream(Starting &starting);
   std::optional<int> take_step(Pass &pass);
   std::optional<int> start_network_run();
-  std::optional<std::vector<int>> look_around();
+
+  void note_stall(std::vector<int> awaited);
   [[noreturn]] void stop_job(const Error &error) const;
   std::optional<int> conclude(Call::Outcome outcome);
   std::optional<int> advance_stock();
+  int finish(const Path &path);
 
   Communicator &communicator_;
   Collective collective_;
@@ -76,12 +85,14 @@ private:
   NodeQueue *node_queue_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;
-  /// Made at its first run across nodes. Nothing if it must be staged.
+  /// Made at its first run across nodes.
   std::optional<NetworkPlan> plan_;
   std::unique_ptr<NetworkRun> network_run_;
   std::unique_ptr<StallInquiry> inquiry_;
   uint32_t starts_ = 0;
+  Path path_;
   Watchdog watchdog_;
+  uint64_t ticket_at_last_look_ = 0;
   std::optional<ProfilerRange> range_;
   std::unique_ptr<StockRun> stock_run_;
   /// Its buffers have been looked up for the next start.

@@ -3,6 +3,7 @@
 
 #include "connect/network.hpp"
 #include "core/report.hpp"
+#include "core/stalled_calls.hpp"
 #include "device/runtimes.hpp"
 #include "plan/topology_cache.hpp"
 #include "transport/local_context.hpp"
@@ -44,6 +45,7 @@ public:
   LocalContext local;
   TopologyCache topologies;
   Network network;
+  StalledCalls stalled_calls;
 
 private:
   std::mutex mutex_;

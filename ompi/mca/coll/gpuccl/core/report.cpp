@@ -9,13 +9,11 @@
 namespace gpuccl {
 namespace {
 
-struct PaddedPath {
-  Path path;
-  uint16_t taken;
-};
-
 std::string describe(Path path) {
   std::string text(name_of(path.algorithm));
+  if (path.between_gpus != Algorithm::automatic) {
+    text.append("+").append(name_of(path.between_gpus));
+  }
   text.append(" device=").append(name_of(path.backend));
   if (path.channels > 0) {
     text.append(" protocol=").append(planner::name_of(path.protocol));
@@ -50,7 +48,7 @@ const char *title_of(gpuccl_kind kind, gpuccl_form form) {
 }
 
 void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
-  last_.store(same_bits<uint64_t>(PaddedPath{path, 1}), std::memory_order_relaxed);
+  last_.store(same_bits<uint64_t>(path), std::memory_order_relaxed);
   if (counting_) {
     const std::lock_guard lock(mutex_);
     Totals &totals = totals_[same_bits<PackedKey>(
@@ -61,8 +59,8 @@ void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
 }
 
 std::string Report::last_path() const {
-  const auto last = std::bit_cast<PaddedPath>(last_.load(std::memory_order_relaxed));
-  return last.taken != 0 ? describe(last.path) : "";
+  const auto last = std::bit_cast<Path>(last_.load(std::memory_order_relaxed));
+  return last.taken ? describe(last) : "";
 }
 
 void Report::note_plan(std::string text) {

@@ -47,6 +47,10 @@ struct Path {
   /// Only a schedule has these.
   Protocol protocol = Protocol::simple;
   uint8_t channels = 0;
+  /// Where ranks across nodes share GPUs: that of their leaders, as a leader knows it.
+  Algorithm between_gpus = Algorithm::automatic;
+  /// A call has taken it.
+  bool taken = true;
 };
 
 class Report {

@@ -26,7 +26,7 @@ std::string name_all(const gpuccl_host &host, gpuccl_communicator &communicator,
 
 std::string name_of_rank(const gpuccl_host &host, gpuccl_communicator *communicator, int rank,
                          int world_rank) {
-  return "rank " + std::to_string(rank) + " on " +
+  return "rank " + std::to_string(gpuccl_rank_in_whole(communicator, rank)) + " on " +
          host.host_of(communicator, communicator != nullptr ? rank : world_rank);
 }
 
@@ -82,7 +82,7 @@ std::optional<Error> Watchdog::judge(const gpuccl_host &host, gpuccl_communicato
                                      std::string_view call, std::span<const int> awaited) {
   const SpinLimit spin_limit = SpinLimit::read();
   const auto has_waited = [&](int seconds) {
-    return seconds > 0 && waited_ - active_at_ >= std::chrono::seconds(seconds);
+    return seconds > 0 && stalled_for() >= std::chrono::seconds(seconds);
   };
   const auto standing = [&](int seconds) {
     return "rank " + std::to_string(communicator.rank) + " has waited " + std::to_string(seconds) +

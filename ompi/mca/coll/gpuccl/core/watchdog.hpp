@@ -30,7 +30,9 @@ public:
   bool due();
   /// The wait counts from the last change of this.
   void note_activity(uint64_t activity);
+  [[nodiscard]] uint64_t activity() const { return activity_; }
 
+  [[nodiscard]] std::chrono::nanoseconds stalled_for() const { return waited_ - active_at_; }
   /// Says once what the call waits for, if it has stalled. Returns the error if it has timed out.
   std::optional<Error> judge(const gpuccl_host &host, gpuccl_communicator &communicator,
                              std::string_view call, std::span<const int> awaited);

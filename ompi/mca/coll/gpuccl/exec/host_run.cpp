@@ -12,8 +12,9 @@ Carriage network_carriage(size_t element_bytes) {
           .element_bytes = static_cast<uint32_t>(element_bytes)};
 }
 
-Carriage network_carriage(const Connections &connections) {
+Carriage network_carriage(const Connections &connections, const Cluster &cluster) {
   Carriage carriage = network_carriage(1);
+  carriage.room = cluster.room;
   carriage.medium = connections.has(Medium::device) ? Medium::device : Medium::host;
   return carriage;
 }

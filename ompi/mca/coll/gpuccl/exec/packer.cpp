@@ -8,6 +8,7 @@ namespace {
 
 /// Shorter blocks share a launch.
 constexpr size_t least_own_copy = size_t{64} << 10;
+constexpr int most_short_copies = 16;
 constexpr size_t bounce_bytes = size_t{4} << 20;
 
 /// A reduction of one source is a copy that leaves the holes of its elements alone.
@@ -140,7 +141,7 @@ void Packer::move_on_device(const Part &part, const net::Span &packed) {
   const Spot from = part.reads ? own : Spot{packed.data};
   const Spot to = part.reads ? Spot{packed.data} : own;
   if (takes_turns_ && own.strides == nullptr && copier(description_).copies() &&
-      (shape(part.side).blocks <= 2 || packed.bytes >= least_own_copy)) {
+      (shape(part.side).blocks <= most_short_copies || packed.bytes >= least_own_copy)) {
     gpu_->device().copy_engine().copy({from.address, to.address, packed.bytes});
     engine_is_copying_ = true;
   } else {

@@ -14,7 +14,10 @@ namespace gpuccl {
 
 class ProgramWriter {
 public:
-  ProgramWriter() { words_.reserve(stream::Program::capacity / sizeof(uint64_t)); }
+  explicit ProgramWriter(uint16_t launch = 0) {
+    job_.launch = launch;
+    words_.reserve(stream::Program::capacity / sizeof(uint64_t));
+  }
 
   /// Follow with what the job has, and close_job().
   void open_job(stream::Job::Type type, stream::Status *status);

@@ -20,7 +20,7 @@ struct Carriage {
   uint32_t slice_bytes = 128 << 10;
   /// A lane gets further slots while they fit in this. Less keeps the inboxes in the cache.
   uint32_t inbox_bytes = 256 << 10;
-  /// For the inboxes of all lanes. Ranks on several nodes cannot ask each other, so they have this.
+  /// For the inboxes of all lanes.
   uint32_t room = 8 << 20;
   /// No cut may fall within one.
   uint32_t element_bytes = 1;

@@ -20,9 +20,15 @@ void pad(NetworkPlan &plan, const Description &description) {
 
 } // namespace
 
-std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator,
-                                               bool in_place) const {
+std::optional<Scheduled> NetworkPlan::on_device(const Communicator &communicator,
+                                                bool in_place) const {
   const Cluster &cluster = *communicator.cluster();
+  return schedule(communicator, large ? *cluster.gpu_planning : *cluster.planning, cluster.room,
+                  in_place);
+}
+
+std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator, Planner &planning,
+                                               size_t room, bool in_place) const {
   const Node &node = communicator.node;
   const Planner::Request request{kind, signature.reduction(), signature.block_bytes, root,
                                  in_place};
@@ -31,19 +37,19 @@ std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator,
   settings.reproducible = false; // Only exact reductions come here with that.
   Algorithm &forced = settings.algorithms[kind];
   forced = node.settings.algorithms[signature.kind];
-  std::optional<Scheduled> found = cluster.planning->choose(request, settings);
+  std::optional<Scheduled> found = planning.choose(request, settings);
   if (!found && forced >= Algorithm::first_method) {
-    node.warn_of_unused(static_cast<gpuccl_kind>(signature.kind), cluster.rank);
+    node.warn_of_unused(static_cast<gpuccl_kind>(signature.kind), planning.rank);
     forced = Algorithm::automatic;
-    found = cluster.planning->choose(request, settings);
+    found = planning.choose(request, settings);
   }
-  const Carriage carriage = network_carriage(facts_of(request.reduction).element_bytes);
+  Carriage carriage = network_carriage(facts_of(request.reduction).element_bytes);
+  carriage.room = room;
   return found && ScheduleLayout::fits(found->program->shape, carriage) ? found : std::nullopt;
 }
 
-std::optional<NetworkPlan> NetworkPlan::of(const Communicator &communicator,
-                                           const Collective &collective,
-                                           const Description &description) {
+NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &collective,
+                            const Description &description) {
   const gpuccl_kind given = collective.call.kind;
   NetworkPlan plan{description.signature, given, collective.call.root};
   if (given == gpuccl_allgatherv || given == gpuccl_reduce_scatter) {
@@ -52,19 +58,17 @@ std::optional<NetworkPlan> NetworkPlan::of(const Communicator &communicator,
   if (planner::has_schedules(plan.kind)) {
     const size_t blocks = planner::has_block_for_each_rank(plan.kind) ? communicator.mpi.size : 1;
     plan.large = cost::vote_pays(plan.kind, plan.signature.block_bytes, blocks);
-    // A schedule rounds narrow floats at each hop, which the manual allows only for large calls.
-    const bool rounds_too_often = !plan.large && collective.facts.element_bytes < sizeof(float);
-    if ((communicator.node.settings.reproducible && collective.depends_on_order()) ||
-        (!collective.facts.pairwise &&
-         (rounds_too_often || !ScheduleLaunch::supports(description.reduction)))) {
+    const bool needs_order =
+        (communicator.node.settings.reproducible && collective.depends_on_order()) ||
+        (!collective.facts.pairwise && !ScheduleLaunch::supports(description.reduction));
+    if (needs_order) {
       communicator.node.warn_of_unused(given, communicator.mpi.rank);
-      return {};
+    } else {
+      plan.on_host = plan.schedule(communicator, *communicator.cluster()->planning, Carriage().room,
+                                   PackedRun::works_in_place(collective));
     }
-    plan.on_host = plan.schedule(communicator, PackedRun::works_in_place(collective));
   }
-  if (!plan.on_host && (reduces(given) || given == gpuccl_bcast)) {
-    return {};
-  }
+  plan.stock = !plan.on_host && (reduces(given) || given == gpuccl_bcast);
   plan.scheduled = plan.on_host.has_value();
   plan.large &= plan.scheduled;
   if (plan.on_host && plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {

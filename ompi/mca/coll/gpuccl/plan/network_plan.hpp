@@ -10,14 +10,12 @@
 namespace gpuccl {
 
 struct NetworkPlan {
-  /// Nothing if the call must be staged.
-  static std::optional<NetworkPlan> of(const Communicator &communicator,
-                                       const Collective &collective,
-                                       const Description &description);
+  static NetworkPlan of(const Communicator &communicator, const Collective &collective,
+                        const Description &description);
 
-  /// Nothing if no algorithm has one that the executor can hold.
-  [[nodiscard]] std::optional<Scheduled> schedule(const Communicator &communicator,
-                                                  bool in_place) const;
+  /// For the GPU's executor, once the topology is known. Nothing if no algorithm has one that fits.
+  [[nodiscard]] std::optional<Scheduled> on_device(const Communicator &communicator,
+                                                   bool in_place) const;
 
   /// With the blocks' size as they are padded, which makes an even collective of some uneven ones.
   Signature signature;
@@ -30,6 +28,12 @@ struct NetworkPlan {
   bool scheduled = false;
   /// A plain call first votes on where the buffers are, and its messages may be in device memory.
   bool large = false;
+  /// It is staged through the host, for a StockRun.
+  bool stock = false;
+
+private:
+  std::optional<Scheduled> schedule(const Communicator &communicator, Planner &planning,
+                                    size_t room, bool in_place) const;
 };
 
 } // namespace gpuccl

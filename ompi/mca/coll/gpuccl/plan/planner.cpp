@@ -10,6 +10,13 @@ namespace {
 
 constexpr size_t most_programs = 128;
 
+std::vector<int> mates_of(const planner::Placement &placement, int rank) {
+  const std::span<const int> by_gpu = placement.on_node(placement.seat(rank).node);
+  std::vector<int> mates(by_gpu.begin(), by_gpu.end());
+  std::ranges::sort(mates);
+  return mates;
+}
+
 int channels_of(const msccl::Program &program) {
   int channels = 1;
   for (const Schedule &part : program.parts) {
@@ -23,18 +30,18 @@ int channels_of(const msccl::Program &program) {
 } // namespace
 
 planner::Placement Arrangement::placement() const {
-  std::vector<uint64_t> distinct;
+  std::map<int, std::vector<uint64_t>> on_node;
   std::vector<planner::Seat> seats;
-  std::map<int, int> seated;
-  for (const int node : nodes) {
-    // Beyond the most that a plan can have, the last ranks share one, which keeps their order.
-    seats.push_back({node, std::min(seated[node]++, topo::most_gpus - 1)});
-  }
-  for (const uint64_t gpu : gpus) {
-    seats.push_back({0, static_cast<int>(std::ranges::find(distinct, gpu) - distinct.begin())});
-    if (seats.back().gpu == std::ssize(distinct)) {
+  for (size_t rank = 0; rank < std::max(nodes.size(), gpus.size()); ++rank) {
+    const int node = nodes.empty() ? 0 : nodes[rank];
+    const uint64_t gpu = gpus.empty() ? rank : gpus[rank];
+    std::vector<uint64_t> &distinct = on_node[node];
+    const auto index = static_cast<int>(std::ranges::find(distinct, gpu) - distinct.begin());
+    if (index == std::ssize(distinct)) {
       distinct.push_back(gpu);
     }
+    // Beyond the most that a plan can have, the last ranks share one, which keeps their order.
+    seats.push_back({node, std::min(index, topo::most_gpus - 1)});
   }
   return planner::Placement(std::move(seats));
 }
@@ -42,17 +49,14 @@ planner::Placement Arrangement::placement() const {
 Planner::Planner(topo::Plan plan, Arrangement arrangement, int rank, std::string_view gpu_model,
                  const msccl::Scheduler *scheduler, std::span<const planner::Tuned> tuned)
     : plan(std::move(plan)), arrangement(std::move(arrangement)), rank(rank),
+      mates(mates_of(placement, rank)), gpu_model(gpu_model),
       machine(planner::machine_fingerprint(this->plan, placement, gpu_model)),
       chooser_(this->plan, placement, tuned, machine),
       shortlist_(scheduler != nullptr ? scheduler->shortlist(this->plan, placement)
                                       : msccl::Shortlist()) {}
 
 std::optional<std::span<const int>> Planner::linkable() const {
-  if (placement.nodes() == 1) {
-    return {};
-  }
-  const std::span<const int> mates = placement.on_node(placement.seat(rank).node);
-  return mates.size() <= max_links ? mates : std::span<const int>();
+  return placement.nodes() > 1 ? std::optional(std::span(mates)) : std::nullopt;
 }
 
 const ScheduleProgram &Planner::vote_program() {

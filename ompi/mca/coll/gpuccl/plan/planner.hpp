@@ -19,11 +19,11 @@ struct Arrangement {
   std::vector<uint64_t> unreached;
   /// The GPUs are those of coll_gpuccl_layout.
   bool pretended = false;
-  /// By rank, if there are several. Each rank then counts as having a GPU of its own.
+  /// By rank, if there are several. Without `gpus`, each rank has a seat of its own there.
   std::vector<int> nodes{};
 
   bool operator==(const Arrangement &) const = default;
-  /// Numbers the GPUs in the order of their first ranks.
+  /// Numbers each node's GPUs in the order of their first ranks.
   [[nodiscard]] planner::Placement placement() const;
 };
 
@@ -70,6 +70,9 @@ public:
   const Arrangement arrangement;
   const int rank;
   const planner::Placement placement = arrangement.placement();
+  /// The ranks on this node, in the order of their connections.
+  const std::vector<int> mates;
+  const std::string gpu_model;
   const std::string machine;
 
 private:

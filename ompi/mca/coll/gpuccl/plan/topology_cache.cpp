@@ -7,6 +7,7 @@
 #include "topo/planner.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 namespace gpuccl {
 namespace {
@@ -25,23 +26,33 @@ void read_if_given(const char *parameter, const std::string &path, Read read) {
   }
 }
 
-/// For coll_gpuccl_layout without a file: GPUs that a switch joins, as in an 8 x H100 node.
-topo::LocalMachine switched_machine(int gpus) {
-  return topo::complete_machine({}, {std::vector<topo::GpuFacts>(gpus, {"", "sm_90", 18})});
+/// Where there is no machine to find: GPUs that a switch joins, as in an 8 x H100 node. Among
+/// several nodes, each has a NIC of 100 Gb/s.
+topo::LocalMachine switched_machine(int gpus, bool several_nodes) {
+  constexpr double port_rate = 12.5;
+  topo::LocalMachine local =
+      topo::complete_machine({}, {std::vector<topo::GpuFacts>(gpus, {"", "sm_90", 18})});
+  topo::Machine &machine = local.machine;
+  for (int gpu = 0; several_nodes && gpu < gpus; ++gpu) {
+    const int parent = machine.devices[machine.gpus[gpu].device].parent;
+    machine.nics.resize(gpu);
+    machine.nics.push_back({machine.add({topo::DeviceKind::adapter, "", parent}), "", port_rate});
+  }
+  return local;
 }
 
-/// Ranks must choose alike before they know each other's GPUs, and their nodes may differ. So every
-/// node counts as that machine, with a NIC of 100 Gb/s for each GPU.
-topo::Machine nominal_machine(int gpus) {
-  constexpr double port_rate = 12.5;
-  topo::Machine machine = switched_machine(gpus).machine;
-  machine.nics.clear();
-  for (const topo::Gpu &gpu : machine.gpus) {
-    const int adapter =
-        machine.add({topo::DeviceKind::adapter, "", machine.devices[gpu.device].parent});
-    machine.nics.push_back({adapter, "", port_rate});
+/// Puts the entry that `matches` first, or else a new one.
+template <class Entry, class Matches, class Make>
+const Entry &recall(std::list<Entry> &recent, Matches matches, Make make) {
+  if (const auto known = std::ranges::find_if(recent, matches); known != recent.end()) {
+    recent.splice(recent.begin(), recent, known);
+  } else {
+    recent.push_front(make());
   }
-  return machine;
+  if (recent.size() > most_recent) {
+    recent.pop_back();
+  }
+  return recent.front();
 }
 
 } // namespace
@@ -79,12 +90,10 @@ Wiring TopologyCache::wiring_of(Device &device) {
   return wirings_.at(facts.identity);
 }
 
-topo::Plan TopologyCache::plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
-                                   Backend backend) {
+topo::LocalMachine TopologyCache::machine_for(const Arrangement &arrangement,
+                                              std::span<const Wiring> wirings, Backend backend,
+                                              bool several_nodes) {
   const planner::Placement placement = arrangement.placement();
-  if (placement.nodes() > 1) {
-    return topo::plan_node(nominal_machine(placement.gpus()), true);
-  }
   std::vector<Wiring> of_gpus;
   topo::LocalMachine local;
   for (int gpu = 0; gpu < placement.gpus(); ++gpu) {
@@ -98,7 +107,7 @@ topo::Plan TopologyCache::plan_for(const Arrangement &arrangement, std::span<con
       throw std::invalid_argument(topology_ + " has fewer GPUs than coll_gpuccl_layout");
     }
   } else if (arrangement.pretended || backend == Backend::cpu) {
-    local = switched_machine(placement.gpus());
+    local = switched_machine(placement.gpus(), several_nodes);
   } else {
     found_ = found_ ? std::move(found_) : topo::find_machine(topology_);
     local = topo::complete_machine(*found_, facts_of(of_gpus, backend));
@@ -117,33 +126,48 @@ topo::Plan TopologyCache::plan_for(const Arrangement &arrangement, std::span<con
       }
     }
   }
-  return topo::plan_node(local.machine, local.gpus, false);
+  return local;
 }
 
-std::shared_ptr<Planner> TopologyCache::planner_for(const Arrangement &arrangement, int rank,
-                                                    std::span<const Wiring> wirings,
-                                                    Backend backend) {
+topo::Plan TopologyCache::plan_node(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                                    Backend backend, bool several_nodes) {
   const std::lock_guard lock(mutex_);
-  const auto known = std::ranges::find_if(recent_, [&](const auto &planning) {
-    return planning->rank == rank && planning->arrangement == arrangement;
-  });
-  if (known != recent_.end()) {
-    recent_.splice(recent_.begin(), recent_, known);
-  } else {
-    recent_.push_front(
-        make_planner(plan_for(arrangement, wirings, backend), arrangement, rank, wirings));
-    recent_.resize(std::min(recent_.size(), most_recent));
-  }
-  return recent_.front();
+  const auto matches = [&](const Searched &known) {
+    return known.arrangement == arrangement && known.several_nodes == several_nodes;
+  };
+  const auto search = [&] {
+    const topo::LocalMachine local = machine_for(arrangement, wirings, backend, several_nodes);
+    return Searched{arrangement, several_nodes,
+                    topo::plan_node(local.machine, local.gpus, several_nodes)};
+  };
+  return recall(plans_, matches, search).plan;
 }
 
-std::shared_ptr<Planner> TopologyCache::make_planner(topo::Plan plan,
-                                                     const Arrangement &arrangement, int rank,
-                                                     std::span<const Wiring> wirings) const {
-  const bool on_one_node = arrangement.nodes.empty();
-  return std::make_shared<Planner>(std::move(plan), arrangement, rank,
-                                   on_one_node ? wirings[0].architecture.data() : "",
-                                   scheduler_ && on_one_node ? &*scheduler_ : nullptr, tuned_);
+std::shared_ptr<Planner> TopologyCache::planner_for(const topo::Plan &plan,
+                                                    const Arrangement &arrangement, int rank,
+                                                    std::string_view gpu_model) {
+  const std::lock_guard lock(mutex_);
+  const auto matches = [&](const std::shared_ptr<Planner> &known) {
+    return known->rank == rank && known->arrangement == arrangement &&
+           known->gpu_model == gpu_model && known->plan == plan;
+  };
+  // The user's files are for GPUs.
+  const bool has_gpus = !arrangement.gpus.empty();
+  return recall(planners_, matches, [&] {
+    return std::make_shared<Planner>(plan, arrangement, rank, gpu_model,
+                                     scheduler_ && has_gpus ? &*scheduler_ : nullptr,
+                                     std::span(tuned_).first(has_gpus ? tuned_.size() : 0));
+  });
+}
+
+// Their time is their hops, so the links within a node count as all alike.
+std::shared_ptr<Planner> TopologyCache::planner_for(std::vector<int> nodes, int rank) {
+  const Arrangement map{.gpus = {}, .unreached = {}, .nodes = std::move(nodes)};
+  const auto seats = static_cast<size_t>(map.placement().gpus());
+  Arrangement fullest{std::vector<uint64_t>(seats), std::vector<uint64_t>(seats)};
+  std::iota(fullest.gpus.begin(), fullest.gpus.end(), 0);
+  return planner_for(plan_node(fullest, std::vector<Wiring>(seats), Backend::cpu, true), map, rank,
+                     "");
 }
 
 topo::NearNics TopologyCache::near_nics(Device *device, int local_rank) {

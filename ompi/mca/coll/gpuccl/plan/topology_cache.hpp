@@ -3,6 +3,7 @@
 #pragma once
 
 #include "plan/planner.hpp"
+#include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
 #include <list>
@@ -23,20 +24,27 @@ public:
   [[nodiscard]] bool wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const;
 
   Wiring wiring_of(Device &device);
-  /// `wirings` has each rank's, on one node. Throws if the machine cannot be made out.
-  std::shared_ptr<Planner> planner_for(const Arrangement &arrangement, int rank,
-                                       std::span<const Wiring> wirings, Backend backend);
+  /// For the ranks of one node, each with its wiring. Throws if the machine cannot be made out.
+  topo::Plan plan_node(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                       Backend backend, bool several_nodes);
   /// With a plan that the ranks have settled on.
-  [[nodiscard]] std::shared_ptr<Planner> make_planner(topo::Plan plan,
-                                                      const Arrangement &arrangement, int rank,
-                                                      std::span<const Wiring> wirings) const;
+  std::shared_ptr<Planner> planner_for(const topo::Plan &plan, const Arrangement &arrangement,
+                                       int rank, std::string_view gpu_model);
+  /// For small calls across nodes, which must choose alike before any GPU is known.
+  std::shared_ptr<Planner> planner_for(std::vector<int> nodes, int rank);
 
   /// Those of this process's GPU. Before it has one, ranks are taken to use the GPUs in order.
   topo::NearNics near_nics(Device *device, int local_rank);
 
 private:
-  topo::Plan plan_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
-                      Backend backend);
+  struct Searched {
+    Arrangement arrangement;
+    bool several_nodes;
+    topo::Plan plan;
+  };
+
+  topo::LocalMachine machine_for(const Arrangement &arrangement, std::span<const Wiring> wirings,
+                                 Backend backend, bool several_nodes);
 
   std::string topology_;
   std::optional<topo::Machine> described_;
@@ -47,8 +55,9 @@ private:
   std::mutex mutex_;
   std::optional<topo::Machine> found_;
   std::map<uint64_t, Wiring> wirings_;
-  /// The newest is first.
-  std::list<std::shared_ptr<Planner>> recent_;
+  /// The newest are first.
+  std::list<Searched> plans_;
+  std::list<std::shared_ptr<Planner>> planners_;
 };
 
 } // namespace gpuccl

@@ -138,15 +138,14 @@ std::shared_ptr<Endpoint> Dispatcher::open(Communicator &communicator, Stream st
   const auto endpoint = std::make_shared<Endpoint>(communicator, tracker_->device, *proxy_);
   endpoint->claim =
       tracker_->device->deferred_free.put_off([&opened = *endpoint] { return has_ended(opened); });
-  proxy_->watch(endpoint->stream_watchdog);
+  proxy_->watch(*endpoint);
   return endpoints_[&communicator.mpi] = endpoint;
 }
 
 void Dispatcher::submit(std::span<const Request *> requests) {
   const ProfilerRange range(tracker_->device->runtime(),
                             requests.size() == 1 ? requests.front()->title : "gpuccl: group");
-  Submission(*tracker_, *proxy_, regions, requests).run();
-  ++launches_;
+  Submission(*tracker_, *proxy_, regions, requests, ++launches_).run();
   tracker_->tidy(false);
 }
 
@@ -209,7 +208,7 @@ void Dispatcher::drop_departed() {
     if (endpoint.use_count() > 1 || !has_ended(*endpoint)) {
       return false;
     }
-    proxy_->forget(unused.emplace_back(endpoint)->stream_watchdog);
+    proxy_->forget(*unused.emplace_back(endpoint));
     return true;
   });
   lock.unlock();
@@ -245,7 +244,7 @@ void Dispatcher::close() {
     tracker_->abandon();
 
     for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {
-      proxy_->forget(endpoint->stream_watchdog);
+      proxy_->forget(*endpoint);
       endpoint->stream_watchdog.dismiss();
       endpoint->claim.reset();
     }

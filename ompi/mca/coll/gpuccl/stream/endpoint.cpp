@@ -23,12 +23,15 @@ bool Endpoint::open(Way &way) {
     request.ranks = {std::min(way.peer, rank), std::max(way.peer, rank)};
     request.ranks.resize(way.peer == rank ? 1 : 2);
     request.settings = Settings::read();
-  } else if (way.peer == everyone && !communicator.set_up()) {
+  } else if (way.peer == everyone &&
+             (!communicator.set_up() ||
+              (communicator.cluster() != nullptr && !communicator.find_topology(*device)))) {
     return false;
   } else if (way.peer == everyone &&
              (communicator.node.control || communicator.cluster() != nullptr)) {
-    request = communicator.node.request_for(Connections::Use::streams, rank,
-                                            communicator.cluster() != nullptr);
+    request = communicator.node.request_for(
+        Connections::Use::streams, rank,
+        communicator.cluster() != nullptr ? communicator.cluster()->room : 0);
   }
   if (!request.ranks.empty() && communicator.failure() == nullptr) {
     request.status_page = stream_watchdog.address();
@@ -109,19 +112,30 @@ P2pRelay &Endpoint::relay(int peer, int tag) {
   std::unique_lock lock(mutex_);
   std::unique_ptr<P2pRelay> &kept = relays_[{peer, tag}];
   lock.unlock();
-  return kept != nullptr ? *kept : task(kept, gpu(), peer, tag);
+  if (kept != nullptr) {
+    return *kept;
+  }
+  if (Process &process = communicator.process;
+      process.host.threads && process.host.world_rank_of(&communicator.mpi, peer) >= 0) {
+    process.network.open(net::Kind::pml); // For the DeadlockDetector.
+  }
+  return task(kept, gpu(), peer, tag);
 }
 
 bool Endpoint::at_rest() {
-  const std::lock_guard lock(mutex_);
-  const auto has_run = [](const auto &entry) {
-    return std::ranges::all_of(entry.second.serializers, &StreamSerializer::at_rest);
-  };
-  const auto has_sent = [](const auto &entry) {
-    return entry.second == nullptr || entry.second->at_rest();
-  };
-  return std::ranges::all_of(ways_, has_run) &&
-         (communicator.failure() != nullptr || std::ranges::all_of(relays_, has_sent));
+  std::vector<const StreamSerializer *> serializers;
+  std::unique_lock lock(mutex_);
+  for (const auto &[peer, way] : ways_) {
+    serializers.insert(serializers.end(), {&way.serializers.front(), &way.serializers.back()});
+  }
+  lock.unlock(); // The proxy must not wait while this asks the GPU.
+  if (!std::ranges::all_of(serializers, &StreamSerializer::at_rest)) {
+    return false;
+  }
+  lock.lock();
+  return communicator.failure() != nullptr || std::ranges::all_of(relays_, [](const auto &entry) {
+           return entry.second == nullptr || entry.second->at_rest();
+         });
 }
 
 } // namespace gpuccl::stream

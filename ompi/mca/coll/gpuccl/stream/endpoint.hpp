@@ -42,6 +42,11 @@ public:
   ~Endpoint() { claim.reset(); }
 
   Way &way(int peer);
+  /// Of its collectives, or else of its sends to that rank or its receives from it. `in` is as in a
+  /// Wait.
+  StreamSerializer &serializer_of(uint8_t in, int peer) {
+    return way(in >= Wait::sending ? peer : everyone).serializers[in == Wait::sending ? 1 : 0];
+  }
   /// True once it is settled, or the communicator has failed. Never waits for a peer.
   bool connect(Way &way);
   std::vector<int> awaited(Way &way);

@@ -11,14 +11,17 @@ namespace gpuccl::stream {
 
 /// What the communicators of one launch share.
 struct Launch {
-  Launch(const gpuccl_host &host, ResourceTracker &tracker, Regions &regions, bool in_graph)
-      : regions(regions), in_graph(in_graph), copies(host, tracker, holdings) {}
+  Launch(const gpuccl_host &host, ResourceTracker &tracker, Regions &regions, bool in_graph,
+         uint64_t number)
+      : regions(regions), in_graph(in_graph), number(number), copies(host, tracker, holdings) {}
 
   Regions &regions;
   const bool in_graph;
+  /// Counts the process's, from 1.
+  const uint64_t number;
   Holdings holdings;
   StagingCopies copies;
-  ProgramWriter writer;
+  ProgramWriter writer{static_cast<uint16_t>(number)};
   bool needs_proxy = false;
 };
 

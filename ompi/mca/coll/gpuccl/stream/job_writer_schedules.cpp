@@ -102,35 +102,35 @@ void JobWriter::add_across_nodes(const Collective &collective) {
     throw DeviceError("its connections have no device memory: " + connections().cause());
   }
   const bool in_place = is_in_place_everywhere(collective);
-  const std::optional<NetworkPlan> plan =
-      NetworkPlan::of(communicator_, collective, Description(collective));
+  const NetworkPlan plan = NetworkPlan::of(communicator_, collective, Description(collective));
   const std::optional<Scheduled> scheduled =
-      plan && plan->scheduled && ScheduleLaunch::supports(*collective.reduction)
-          ? plan->schedule(communicator_, in_place)
+      plan.scheduled && ScheduleLaunch::supports(*collective.reduction)
+          ? plan.on_device(communicator_, in_place)
           : std::nullopt;
   if (!scheduled) {
-    return plan && !reduces(collective.call.kind) ? add_exchange(collective)
-                                                  : add_host_task(collective);
+    return !plan.stock && !reduces(collective.call.kind) ? add_exchange(collective)
+                                                         : add_host_task(collective);
   }
   ScheduleCarrier &carrier = endpoint_.carrier();
   Gpu &gpu = endpoint_.gpu();
   net::Transport &transport = *communicator_.cluster()->transport;
   ScheduleLaunch::DirectMemory direct;
-  if (plan->large && (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
+  if (plan.large && (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
     direct = [&](size_t bytes) {
       return communicator_.process.network.direct_memory(transport, gpu, bytes);
     };
   }
   const ScheduleProgram &program = *scheduled->program;
   const ScheduleLaunch schedule(
-      gpu, connections().executor(), program, network_carriage(connections()),
-      place_for_schedule(collective, program.shape, plan->signature.block_bytes), direct);
-  const Signature signature = with_placing(plan->signature, in_place);
+      gpu, connections().executor(), program,
+      network_carriage(connections(), *communicator_.cluster()),
+      place_for_schedule(collective, program.shape, plan.signature.block_bytes), direct);
+  const Signature signature = with_placing(plan.signature, in_place);
   uint32_t name = 0;
   if (schedule.boxes != nullptr) {
     const auto operation = std::make_shared<const ScheduleCarrier::Operation>(
         ScheduleCarrier::Operation{scheduled->program, schedule.execution, schedule.boxes,
-                                   signature, plan->root, !plan->large});
+                                   signature, plan.root, !plan.large});
     name = carrier.operations.add(operation);
     launch_.holdings.push_back(operation);
     expect(carrier);

@@ -2,6 +2,7 @@
 
 #include "core/progress_thread.hpp"
 #include "device/helper_thread.hpp"
+#include "stream/endpoint.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -53,9 +54,9 @@ template <class Step> void attempt(Communicator &communicator, Step step) {
 
 bool Proxy::is_this_thread() { return is_proxy; }
 
-void Proxy::watch(StreamWatchdog &stream_watchdog) {
+void Proxy::watch(Endpoint &endpoint) {
   const std::lock_guard lock(mutex_);
-  watchdogs_.push_back(&stream_watchdog);
+  endpoints_.push_back(&endpoint);
 }
 
 void Proxy::prepare(Device &device) {
@@ -65,6 +66,7 @@ void Proxy::prepare(Device &device) {
                 "MPI_THREAD_MULTIPLE, or set coll_gpuccl_progress_thread=1");
   }
   std::call_once(prepared_, acquaint_pml_with, device, process_.host);
+
   uses_mpi_ = true;
 }
 
@@ -73,9 +75,10 @@ void Proxy::add(ProxyTask &task) {
   tasks_.push_back(&task);
 }
 
-void Proxy::forget(const StreamWatchdog &stream_watchdog) {
+void Proxy::forget(const Endpoint &endpoint) {
+  const StreamWatchdog &stream_watchdog = endpoint.stream_watchdog;
   const std::lock_guard lock(mutex_);
-  std::erase(watchdogs_, &stream_watchdog);
+  std::erase(endpoints_, &endpoint);
   std::erase_if(tasks_, [&](ProxyTask *task) {
     const Error *failure = &task->stream_watchdog == &stream_watchdog
                                ? stream_watchdog.communicator.failure()
@@ -96,7 +99,8 @@ void Proxy::wake() {
 
 void Proxy::tick() {
   const std::lock_guard lock(mutex_);
-  for (StreamWatchdog *stream_watchdog : watchdogs_) {
+  for (Endpoint *endpoint : endpoints_) {
+    StreamWatchdog *const stream_watchdog = &endpoint->stream_watchdog;
     const auto awaited = [&] {
       std::vector<int> ranks;
       for (ProxyTask *task : tasks_) {
@@ -108,6 +112,7 @@ void Proxy::tick() {
     };
     attempt(stream_watchdog->communicator, [&] { stream_watchdog->attend(awaited); });
   }
+  deadlocks_.advance(endpoints_);
 }
 
 Proxy::Load Proxy::advance_tasks() {

@@ -2,6 +2,7 @@
 // runs their host tasks, and attends to every watchdog 50 times a second.
 #pragma once
 
+#include "stream/deadlock_detector.hpp"
 #include "stream/proxy_task.hpp"
 
 #include <condition_variable>
@@ -16,12 +17,12 @@ public:
 
   static bool is_this_thread();
 
-  void watch(StreamWatchdog &stream_watchdog);
+  void watch(Endpoint &endpoint);
   /// Throws unless the thread may use Open MPI. Must come before a kernel waits for any task.
   void prepare(Device &device);
   void add(ProxyTask &task);
   /// With its tasks.
-  void forget(const StreamWatchdog &stream_watchdog);
+  void forget(const Endpoint &endpoint);
   /// After a launch that has work for a task.
   void wake();
 
@@ -38,7 +39,8 @@ private:
   std::atomic<bool> uses_mpi_ = false;
   /// Held by the thread while it works on these.
   std::mutex mutex_;
-  std::vector<StreamWatchdog *> watchdogs_;
+  std::vector<Endpoint *> endpoints_;
+  DeadlockDetector deadlocks_{process_};
   std::vector<ProxyTask *> tasks_;
   std::mutex sleep_mutex_;
   std::condition_variable_any alarm_;

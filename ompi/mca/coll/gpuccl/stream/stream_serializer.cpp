@@ -22,19 +22,26 @@ char *StreamSerializer::take_scratch(size_t bytes, Holdings &holdings) {
   return scratch_->get() + std::exchange(scratch_used_, scratch_used_ + bytes);
 }
 
-void StreamSerializer::follow(Stream stream, StreamState state) {
+void StreamSerializer::follow(Stream stream, StreamState state, uint64_t launch) {
   scratch_used_ = 0;
-  if (state.capture != 0) {
-    if (captured_.state.capture == state.capture && captured_.stream != stream) {
-      captured_.end->hold(stream);
-    }
-  } else if (queued_.end != nullptr && (state.id == 0 || queued_.state.id != state.id)) {
-    queued_.end->hold(stream);
+  const bool captured = state.capture != 0;
+  Streak streak = streaks_[captured ? 1 : 0];
+  const bool goes_on = streak.is_on(stream, state);
+  if (const std::shared_ptr<StreamEvent> &end = ends_[captured ? 1 : 0];
+      end != nullptr &&
+      (captured ? streak.state.capture == state.capture && !goes_on : !goes_on || state.id == 0)) {
+    end->hold(stream);
   }
+  if (!goes_on) {
+    streak = {stream, state, !captured && device_.streams().is_blocking(stream), launch};
+  }
+  streak.last = launch;
+  const std::lock_guard lock(streaks_mutex_);
+  streaks_[captured ? 1 : 0] = streak;
 }
 
-void StreamSerializer::note(Stream stream, StreamState state, std::shared_ptr<StreamEvent> end) {
-  (state.capture != 0 ? captured_ : queued_) = Last{std::move(end), stream, state};
+void StreamSerializer::note(StreamState state, std::shared_ptr<StreamEvent> end) {
+  ends_[state.capture != 0 ? 1 : 0] = std::move(end);
 }
 
 } // namespace gpuccl::stream

@@ -6,7 +6,6 @@
 #include <set>
 
 namespace gpuccl::stream {
-namespace {
 
 std::string name_of_call(unsigned in) {
   return std::string(in == Wait::sending     ? "send"
@@ -14,6 +13,8 @@ std::string name_of_call(unsigned in) {
                                              : name_of(static_cast<gpuccl_kind>(in))) +
          "_enqueue";
 }
+
+namespace {
 
 int rank_of(const Communicator &communicator, uint64_t peer, bool in_team) {
   return in_team && communicator.node.control ? communicator.node.members[peer].rank
@@ -72,6 +73,27 @@ void StreamWatchdog::follow(int rank, const SegmentAddress &page) {
   peers_.try_emplace(rank, page);
 }
 
+bool StreamWatchdog::leave_token(int world_rank, uint64_t token) {
+  const std::lock_guard lock(mutex_);
+  for (const auto &[rank, segment] : peers_) {
+    auto &theirs = *reinterpret_cast<Page *>(segment.data());
+    if (communicator.process.host.world_rank_of(&communicator.mpi, rank) == world_rank &&
+        !theirs.left) {
+      theirs.tokens.at(theirs.next_token++ % theirs.tokens.size()) = token;
+      return true;
+    }
+  }
+  return false;
+}
+
+void StreamWatchdog::take_tokens(std::vector<uint64_t> &tokens) {
+  for (std::atomic<uint64_t> &token : page().tokens) {
+    if (token != 0) {
+      tokens.push_back(token.exchange(0));
+    }
+  }
+}
+
 const Error *StreamWatchdog::check() {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
@@ -99,10 +121,10 @@ const Error *StreamWatchdog::check() {
 
 void StreamWatchdog::attend(const std::function<std::vector<int>()> &awaited_elsewhere) {
   if (page().failed) {
-    return;
+    return stalls_.clear();
   }
   std::atomic_ref(status().pulse) +=
-      static_cast<uint32_t>(acquire(&status().pulse) + 1) == 0 ? 2 : 1;
+      static_cast<uint16_t>(acquire(&status().pulse) + 1) == 0 ? 2 : 1;
   for (Mistake &mistake : status().mistakes) {
     if (acquire(&mistake.kind) != Mistake::none) {
       communicator.fail_unnoticed(error_of(mistake, communicator));
@@ -134,24 +156,41 @@ void StreamWatchdog::look_at_waits(const std::function<std::vector<int>()> &awai
   if (!watchdog_ || !watchdog_->due()) {
     return;
   }
-  std::set<int> awaited;
-  Wait oldest{};
+  const auto age_of = [now = acquire(&status().pulse)](const Wait &wait) {
+    return static_cast<uint16_t>(now - wait.since);
+  };
+  std::vector<Wait> seen;
   for (uint64_t &word : waits) {
     if (const auto wait = same_bits<Wait>(std::atomic_ref(word).exchange(0)); wait.since != 0) {
-      oldest = awaited.empty() || wait.since < oldest.since ? wait : oldest;
-      awaited.insert(rank_of(communicator, wait.peer, wait.in_team));
+      seen.push_back(wait);
     }
   }
-  if (awaited.empty()) {
+  stalls_.clear();
+  if (seen.empty()) {
     return watchdog_.reset();
   }
+  constexpr unsigned ticks_per_second = 50;
+  const std::vector<int> elsewhere = awaited_elsewhere();
+  std::set<int> awaited(elsewhere.begin(), elsewhere.end());
+  for (const Wait &wait : seen) {
+    const bool known = wait.peer != Wait::unknown_peer;
+    for (const int peer :
+         known ? std::vector{rank_of(communicator, wait.peer, wait.in_team)} : elsewhere) {
+      awaited.insert(peer);
+      if (age_of(wait) >= ticks_per_second) {
+        stalls_.push_back(
+            {static_cast<uint8_t>(wait.in), static_cast<uint16_t>(wait.launch), peer});
+      }
+    }
+  }
+  const Wait oldest = std::ranges::max(seen, {}, age_of);
   const std::string call = name_of_call(oldest.in);
-  const bool unknown = awaited.erase(Wait::unknown_peer) > 0;
-  look_for_the_dead(call, [&](int rank) { return unknown || awaited.contains(rank); });
-  std::ranges::copy(awaited_elsewhere(), std::inserter(awaited, awaited.end()));
+  const bool any =
+      std::ranges::any_of(seen, [](const Wait &wait) { return wait.peer == Wait::unknown_peer; });
+  look_for_the_dead(call, [&](int rank) { return any || awaited.contains(rank); });
   // Threads that began to wait a tick apart overwrite each other's reports.
-  constexpr uint32_t same_wait_ticks = 8;
-  if (static_cast<uint32_t>(oldest.since - waiting_since_ + same_wait_ticks) >
+  constexpr unsigned same_wait_ticks = 8;
+  if (static_cast<uint16_t>(oldest.since - waiting_since_ + same_wait_ticks) >
       2 * same_wait_ticks) {
     waiting_since_ = oldest.since;
   }

@@ -9,6 +9,9 @@
 
 namespace gpuccl::stream {
 
+/// For a Wait's `in`, such as "send_enqueue".
+std::string name_of_call(unsigned in);
+
 class StreamWatchdog {
 public:
   StreamWatchdog(Communicator &communicator, Device &device);
@@ -35,6 +38,19 @@ public:
   /// For one thread, at each tick. `awaited_elsewhere` gives the ranks that the proxy waits for.
   void attend(const std::function<std::vector<int>()> &awaited_elsewhere);
 
+  /// A kernel that has waited for a second or more, as of the last look.
+  struct Stall {
+    /// As in a Wait.
+    uint8_t in;
+    uint16_t launch;
+    int peer;
+  };
+  [[nodiscard]] std::span<const Stall> stalls() const { return stalls_; }
+
+  /// For a DeadlockDetector's tokens, which are not zero. False unless it follows that process.
+  bool leave_token(int world_rank, uint64_t token);
+  void take_tokens(std::vector<uint64_t> &tokens);
+
   Communicator &communicator;
 
 private:
@@ -46,6 +62,8 @@ private:
     std::atomic<bool> failed;
     gpuccl_error kind;
     std::array<char, 512> text;
+    std::atomic<unsigned> next_token;
+    std::array<std::atomic<uint64_t>, 64> tokens;
   };
 
   [[nodiscard]] Page &page() const { return *reinterpret_cast<Page *>(segment_.segment().data()); }
@@ -60,7 +78,8 @@ private:
   std::map<int, SharedSegment> peers_;
   std::atomic<bool> fatal_ = true;
   std::optional<Watchdog> watchdog_;
-  uint32_t waiting_since_ = 0;
+  uint16_t waiting_since_ = 0;
+  std::vector<Stall> stalls_;
 };
 
 } // namespace gpuccl::stream

@@ -11,11 +11,11 @@ template <class Items> void sort_and_thin(Items &items) {
 } // namespace
 
 Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
-                       std::span<const Request *> requests)
+                       std::span<const Request *> requests, uint64_t number)
     : tracker_(tracker), proxy_(proxy), streams_(tracker.device->streams()), requests_(requests),
       stream_(requests[0]->stream), state_(streams_.state_of(stream_)),
       launch_(requests[0]->endpoint->communicator.process.host, tracker, regions,
-              state_.capture != 0) {
+              state_.capture != 0, number) {
   for (const Request *request : requests) {
     if (request->stream != stream_ && std::ranges::count(other_streams_, request->stream) == 0) {
       other_streams_.push_back(request->stream);
@@ -44,7 +44,7 @@ void Submission::run() {
     std::pmr::vector<std::unique_lock<std::mutex>> locks(&memory_);
     for (StreamSerializer *serializer : serializers_) {
       locks.emplace_back(serializer->mutex);
-      serializer->follow(stream_, state_);
+      serializer->follow(stream_, state_, launch_.number);
     }
     write_jobs();
     launch();
@@ -158,7 +158,7 @@ void Submission::launch() {
     end->hold(other);
   }
   for (StreamSerializer *serializer : serializers_) {
-    serializer->note(stream_, state_, end);
+    serializer->note(state_, end);
   }
   if (launch_.in_graph) {
     tracker_.keep_in_graph(std::move(launch_.holdings), stream_);

@@ -10,7 +10,7 @@ class Submission {
 public:
   /// Throws if they cannot go together. Their communicators then stay as they were.
   Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
-             std::span<const Request *> requests);
+             std::span<const Request *> requests, uint64_t number);
 
   /// If it throws, their communicators have failed, as other ranks may have launched their parts.
   void run();

@@ -67,6 +67,8 @@ struct DeviceFacts {
   unsigned multiprocessors = 0;
   /// Kernels of different processes take turns, as they do on NVIDIA without MPS.
   bool time_sliced = false;
+  /// All streams share one hardware queue, so what is behind a waiting kernel can hold up any.
+  bool has_one_queue = false;
   /// A running kernel can make its writes visible to NICs, copy engines and other GPUs.
   bool coherent = true;
   /// A running kernel sees what a NIC has written once that is complete, with no flush.

@@ -44,6 +44,8 @@ public:
   virtual ~Streams() = default;
 
   virtual StreamState state_of(Stream stream) = 0;
+  /// Whether the default stream waits for it. It must not be in a capture.
+  virtual bool is_blocking(Stream stream) = 0;
   /// Whether kernels can use that host address.
   virtual bool reaches(const void *host) = 0;
   virtual std::unique_ptr<StreamEvent> make_event() = 0;

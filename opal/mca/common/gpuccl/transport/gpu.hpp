@@ -86,6 +86,7 @@ public:
     return completion.ticket;
   }
   [[nodiscard]] const Peer &self() const { return self_; }
+  [[nodiscard]] uint64_t last_ticket() const { return last_ticket_; }
 
   /// What probes have found: whether that generation of the peer's GPU takes this one's writes.
   std::optional<bool> reaches(const Peer &peer, uint16_t generation);
@@ -119,7 +120,9 @@ private:
   Completion next_completion(Queue queue, bool writes_locally) {
     fault_point(Fault::launch);
     const auto index = static_cast<unsigned>(queue);
-    return {tickets_ + index, ++launches_ * queues + index, writes_locally};
+    const uint64_t ticket = ++launches_ * queues + index;
+    last_ticket_.store(ticket, std::memory_order_relaxed);
+    return {tickets_ + index, ticket, writes_locally};
   }
 
   std::shared_ptr<Device> device_;
@@ -143,6 +146,7 @@ private:
   Exports exports_;
   Tickets *tickets_;
   std::atomic<uint64_t> &launches_;
+  std::atomic<uint64_t> last_ticket_ = 0;
   std::unordered_map<const Peer *, Link> links_;
   std::unordered_set<const Peer *> sharers_{&self_};
   std::mutex probe_mutex_;

@@ -61,6 +61,7 @@ public:
     const WorkStream &known = WorkStream::of(stream);
     return {known.id(), known.capture() != nullptr ? known.capture()->id : 0};
   }
+  bool is_blocking(Stream stream) override { return stream == nullptr; }
   bool reaches(const void *host) override { return host != nullptr; }
   std::unique_ptr<StreamEvent> make_event() override { return std::make_unique<CpuEvent>(); }
   void launch(Stream stream, const stream::Program &program) override {

@@ -275,6 +275,8 @@ size_t free_bytes() {
   return free;
 }
 
+const char *const queues_variable = "GPU_MAX_HW_QUEUES";
+
 bool time_sliced(int /*ordinal*/) { return false; }
 
 // The streams of each priority share four queues.

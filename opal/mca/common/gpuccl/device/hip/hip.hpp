@@ -76,6 +76,7 @@
 #define hipStreamDestroy cudaStreamDestroy
 #define hipStreamEndCapture cudaStreamEndCapture
 #define hipStreamGetCaptureInfo cudaStreamGetCaptureInfo
+#define hipStreamGetFlags cudaStreamGetFlags
 #define hipStreamIsCapturing cudaStreamIsCapturing
 #define hipStreamNonBlocking cudaStreamNonBlocking
 #define hipStreamQuery cudaStreamQuery

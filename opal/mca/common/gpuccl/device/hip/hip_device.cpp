@@ -5,6 +5,7 @@
 #include "kernels/entries.hpp"
 #include "kernels/fused/solo_plan.hpp"
 
+#include <cstdlib>
 #include <optional>
 
 namespace gpuccl::hip {
@@ -32,6 +33,7 @@ public:
     const Scope scope(place_);
     hipDeviceProp_t properties{};
     GPUCCL_HIP(hipGetDeviceProperties, &properties, place_.ordinal);
+    const char *const queues_wanted = std::getenv(vendor::queues_variable);
     anchor_ = allocate(1, vendor::anchor_kind);
     anchor_allocation_ = vendor::describe(anchor_).allocation;
     facts_ = {.name = properties.name,
@@ -40,6 +42,7 @@ public:
               .memory_bytes = properties.totalGlobalMem,
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal),
+              .has_one_queue = queues_wanted != nullptr && std::atoi(queues_wanted) == 1,
               .coherent = vendor::is_coherent(anchor_),
               .orders_nic_writes = vendor::orders_nic_writes(place_.ordinal)};
     hive_ = vendor::hive_of(anchor_);

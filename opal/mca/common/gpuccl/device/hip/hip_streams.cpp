@@ -127,6 +127,14 @@ public:
     const uint64_t capture = capture_of(stream);
     return {capture == 0 ? vendor::stream_id(handle_of(stream)) : 0, capture};
   }
+  bool is_blocking(Stream stream) override {
+    const Scope scope(place_);
+    unsigned flags = 0;
+    if (stream != nullptr) {
+      GPUCCL_HIP(hipStreamGetFlags, handle_of(stream), &flags);
+    }
+    return (flags & hipStreamNonBlocking) == 0;
+  }
   bool reaches(const void *host) override {
     const Scope scope(place_);
     void *address = nullptr;

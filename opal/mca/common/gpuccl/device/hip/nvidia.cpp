@@ -144,6 +144,8 @@ size_t free_bytes() {
   return free;
 }
 
+const char *const queues_variable = "CUDA_DEVICE_MAX_CONNECTIONS";
+
 bool time_sliced(int ordinal) {
   int under_mps = 0;
   cuDeviceGetAttribute(&under_mps, CU_DEVICE_ATTRIBUTE_MPS_ENABLED, ordinal);

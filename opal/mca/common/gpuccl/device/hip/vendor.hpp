@@ -57,6 +57,8 @@ const char *why_incoherent(const void *own, const void *mapping, bool in_one_hiv
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
 void complete(int ordinal, Wiring &wiring);
+/// In the environment: how many hardware queues the streams share.
+extern const char *const queues_variable;
 uint64_t begin_range(const char *name);
 void end_range(uint64_t range);
 
