@@ -45,9 +45,13 @@ TEST_F(SharedGpus, KeepFusedAndOnlyTheirLeadersCross) {
         const uint64_t sent = controls()->count("network_bytes");
         Group::expect(trial);
         SCOPED_TRACE(describe(spec));
-        EXPECT_THAT(last_path(), ContainsRegex(leads ? "^fused[+][a-z]+ " : "^fused "));
+        // Pretended nodes take turns on one GPU, which copy engines spare a small call.
+        const bool by_engines = count == 5 && device().facts().time_sliced;
+        const std::string first = by_engines ? "^direct" : "^fused";
+        EXPECT_THAT(last_path(), ContainsRegex(first + (leads ? "[+][a-z]+ " : " ")));
+        EXPECT_EQ(last_call_used("copy-engine"), by_engines);
         // A large call's vote is all that the others send.
-        EXPECT_TRUE(leads || launches() == launched);
+        EXPECT_TRUE((leads && !by_engines) || launches() == launched);
         EXPECT_TRUE(leads || controls()->count("network_bytes") - sent < (count == 5 ? 1 : kib));
       }
     }

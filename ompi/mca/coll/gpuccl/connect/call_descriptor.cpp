@@ -78,6 +78,9 @@ OwnDescriptor::OwnDescriptor(const Collective &collective, Description &descript
     offer_.generation = gpu->generation();
     offer_.backend = gpu->device().runtime().backend();
     offer_.time_sliced = gpu->device().facts().time_sliced;
+    offer_.has_rivals =
+        offer_.time_sliced && collective.communicator.whole != nullptr &&
+        collective.host.local_size > node.ranks() * gpu->device().runtime().device_count();
     place_tables();
   }
   offer_.attached &= !offer_.declines;

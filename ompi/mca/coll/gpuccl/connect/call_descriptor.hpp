@@ -42,7 +42,7 @@ struct CallDescriptor {
   std::array<uint16_t, 2> blocks;
   /// Zero if the buffers are on the host.
   uint16_t generation;
-  Backend backend;
+  Backend backend : 2;
   bool in_place : 1;
   /// The kernels cannot work on these buffers.
   bool declines : 1;
@@ -55,6 +55,8 @@ struct CallDescriptor {
   /// In a vote's first offer: all are as they were in the last vote of offers.
   bool as_before : 1;
   bool time_sliced : 1;
+  /// For a stage: other stages' processes take turns on its GPU too, as pretended nodes do.
+  bool has_rivals : 1;
 
   /// Equal in all that a plan depends on.
   [[nodiscard]] bool leads_the_same_way(const CallDescriptor &other) const {

@@ -158,13 +158,15 @@ bool NodePlan::all_mappable() const {
 }
 
 void NodePlan::weigh_copy_engines(const Node &node) {
+  const bool has_rivals = std::ranges::any_of(
+      offers, [](const PostedDescriptor &posted) { return posted.offer.has_rivals; });
   if ((way != Way::pipeline && way != Way::all_pairs) || !on_gpu ||
-      (path.transports & arena) == 0 || (node.transports & shm) == 0 ||
+      ((path.transports & arena) == 0 && !has_rivals) || (node.transports & shm) == 0 ||
       facts_of(offer(0).signature.reduction()).has_holes ||
       node.settings.algorithms[kind_of(offer(0))] != Algorithm::automatic) {
     return;
   }
-  unsigned sharers = node.settings.copy_engine ? 2 : 1;
+  unsigned sharers = node.settings.copy_engine || has_rivals ? 2 : 1;
 
   size_t most_blocks = 0;
   const bool pretended = node.settings.layout.nodes > 0 && servers.linked;

@@ -95,12 +95,24 @@ size_t inbox_room(size_t taken_bytes) {
 void shape_team(stream::DeviceTeam &team, size_t room, bool time_sliced) {
   const size_t step_bytes = (time_sliced ? 128 : 64) * kib;
 
-  // Lines cost twice the bytes and save the fences, which pays up to an Allreduce of 1 MiB.
-  team.line_bytes = std::min<size_t>(
-      stream::Portion::longest(stream::Portion::longest(1024 * kib, team.ranks), team.lanes),
-      16 * kib);
   const unsigned peers = std::bit_ceil(std::max(team.ranks - 1U, 1U));
   team.slot_bytes = std::max(step_bytes / peers, kib);
+  // Lines cost twice the bytes and save the fences, which pays up to an Allreduce of 1 MiB.
+  const auto fits_with = [&](unsigned lanes) {
+    team.lanes = lanes;
+    team.line_bytes = std::min<size_t>(
+        stream::Portion::longest(stream::Portion::longest(1024 * kib, team.ranks), lanes),
+        16 * kib);
+    return team.slots_end() <= room;
+  };
+  // A few lanes fewer cost less than shorter lines or slots.
+  const unsigned most = team.lanes;
+  for (unsigned lanes = most; !fits_with(lanes) && 4 * (lanes - 1) >= 3 * most;) {
+    --lanes;
+  }
+  if (team.slots_end() > room) {
+    fits_with(most);
+  }
   while (team.slots_end() > room && team.areas_end() > room / 4 && team.line_bytes > 512) {
     team.line_bytes = round_up(team.line_bytes / 2, 256U);
   }
