@@ -15,18 +15,12 @@
 namespace gpuccl::stream {
 
 /// What the threads of a block share.
+/// Its sync threads lay all of it out once, so that a step costs the workers few instructions.
 struct RoundShared {
-  /// This lane's part of a Leg.
-  struct LaneLeg {
-    const char *from;
-    char *to;
-    uint64_t from_bytes;
-    uint64_t to_bytes;
-    /// The areas, and the slots.
+  struct Peer {
+    /// The areas.
     char *outbox;
     char *inbox;
-    char *out_slots;
-    char *in_slots;
     /// From that rank's header.
     uint64_t longest;
     char *far_from;
@@ -34,8 +28,13 @@ struct RoundShared {
     bool registered;
   };
 
-  LaneLeg parts[max_ranks];
-  char *operands[2 * max_ranks];
+  Peer peers[max_ranks];
+  /// This lane's parts of the legs.
+  CopyList pushes;
+  CopyList drains;
+  char *places[2 * max_ranks];
+  /// Without its offsets.
+  Operands operands;
   Portion fold;
 };
 
@@ -47,21 +46,23 @@ public:
   /// False if it had to leave. Its place is then the steps whose work is done, of which
   /// the last has yet to end its wait.
   [[nodiscard]] GPUCCL_SHARED bool run() const {
-    const uint64_t steps_done = lane_.place();
-    if (round_.resumes && !Threads::all(steps_done != Counters::finished)) {
+    const uint64_t place = lane_.place();
+    if (round_.resumes && !Threads::all(place != Counters::finished)) {
       return true;
     }
+    const auto steps_done = static_cast<unsigned>(place);
     // Until a peer has come, it may be in a schedule that has its slots. The vote rules that out
     // for a plain call.
     const bool greets_first =
         round_.registered || (lane_.watch.status != nullptr && lane_.counters().slots_shared != 0);
-    const bool was_free = lane_.greet();
+    // The counters are on their way meanwhile.
     Threads::for_sync_threads(team_.ranks, [&](unsigned rank) { lay_out(rank); });
+    const bool was_free = greet();
     Threads::all(true);
     bool going = true;
-    uint64_t last = 1;
-    uint64_t tiles = 0;
-    uint64_t step = 0;
+    unsigned last = 1;
+    unsigned tiles = 1;
+    unsigned step = 0;
     GPUCCL_ROLLED
     for (; going && step <= last; ++step) {
       if (step == 0 && greets_first) {
@@ -72,13 +73,13 @@ public:
         if (all_registered()) {
           return work_in_place();
         }
-      } else if (step > 0 && step < last && has_news(step, tiles)) {
+      } else if (Threads::syncs() && step > 0 && step < last && has_news(step, tiles)) {
         going = signal_and_wait(step);
       }
       if (Threads::works() && step >= steps_done) {
-        work(step);
+        work(step, tiles);
       }
-      if (step == 0 && !greets_first) {
+      if (Threads::syncs() && step == 0 && !greets_first) {
         going = read_headers(was_free);
       }
       going = Threads::all(going);
@@ -93,51 +94,76 @@ public:
   }
 
 private:
-  using LaneLeg = RoundShared::LaneLeg;
+  using Peer = RoundShared::Peer;
   static constexpr unsigned lag = 2;
 
   GPUCCL_SHARED void lay_out(unsigned rank) const {
     const Leg &leg = lane_.leg(rank);
-    LaneLeg &part = shared_.parts[rank];
-    part.outbox = lane_.outbox(rank);
-    part.inbox = lane_.inbox(rank);
-    part.out_slots = lane_.slots(team_.rank, rank);
-    part.in_slots = lane_.slots(rank, team_.rank);
-    if (rank != team_.rank) {
-      const Lines header = lane_.lines(part.outbox, 0);
-      header.write(1, same_bits<Vector>(Halves{{round_.longest, round_.registered ? 1U : 0U}}));
-      header.write(2, same_bits<Vector>(Halves{{leg.mapped_from, leg.mapped_to}}));
-    }
+    const bool is_me = rank == team_.rank;
+    char *const out_slots = lane_.slots(team_.rank, rank);
+    char *const in_slots = lane_.slots(rank, team_.rank);
+    shared_.peers[rank] = {lane_.outbox(rank), lane_.inbox(rank), round_.longest, nullptr, nullptr,
+                           round_.registered};
     const Portion out = Portion::of(leg.from_bytes, lane_.index, round_.lanes);
     const Portion in = Portion::of(leg.to_bytes, lane_.index, round_.lanes);
-    const Portion fold = Portion::of(round_.fold_bytes, lane_.index, round_.lanes);
-    part.from = Threads::reach(leg.from) + out.begin;
-    part.to = Threads::reach(leg.to) + in.begin;
-    part.from_bytes = out.bytes;
-    part.to_bytes = in.bytes;
-    part.longest = round_.longest;
-    part.registered = round_.registered;
-    if (rank != team_.rank) {
-      return list_operands(rank, part.in_slots, part.out_slots);
+    char *const to = Threads::reach(leg.to) + in.begin;
+    if (has(round_.pushes, rank)) {
+      shared_.pushes.copies[place_in(round_.pushes, rank)] = {
+          Threads::reach(leg.from) + out.begin, is_me ? to : out_slots, out.bytes,
+          is_me ? Carriage::direct : Carriage::to_slot};
     }
-    shared_.fold = fold;
-    list_operands(rank, const_cast<char *>(Threads::reach(round_.own)) + fold.begin,
-                  Threads::reach(round_.result) + fold.begin);
+    if (has(round_.drains, rank)) {
+      shared_.drains.copies[place_in(round_.drains, rank)] = {in_slots, to, in.bytes,
+                                                              Carriage::from_slot};
+    }
+    const Portion fold = Portion::of(round_.fold_bytes, lane_.index, round_.lanes);
+    list_operands(rank,
+                  is_me ? const_cast<char *>(Threads::reach(round_.own)) + fold.begin : in_slots,
+                  is_me ? Threads::reach(round_.result) + fold.begin : out_slots);
+    if (is_me) {
+      const auto own_in = [&](uint64_t ranks) {
+        return has(ranks, rank) ? place_in(ranks, rank) : max_ranks;
+      };
+      shared_.fold = fold;
+      shared_.pushes.template set_count<Threads>(count_bits(round_.pushes));
+      shared_.drains.template set_count<Threads>(count_bits(round_.drains));
+      shared_.operands = {shared_.places,
+                          0,
+                          0,
+                          0,
+                          count_bits(round_.sources),
+                          count_bits(round_.targets),
+                          own_in(round_.sources),
+                          own_in(round_.targets),
+                          (misalignment(round_.own) | misalignment(round_.result)) == 0};
+    }
+  }
+
+  /// As a Lane's, with the headers' other seats.
+  [[nodiscard]] GPUCCL_SHARED bool greet() const {
+    const bool was_free = lane_.greet();
+    lane_.for_peers([&](unsigned peer) {
+      const Leg &leg = lane_.leg(peer);
+      const Lines header = lane_.lines(shared_.peers[peer].outbox, 0);
+      header.write(1, same_bits<Vector>(Halves{{round_.longest, round_.registered ? 1U : 0U}}));
+      header.write(2, same_bits<Vector>(Halves{{leg.mapped_from, leg.mapped_to}}));
+    });
+    return was_free;
   }
 
   GPUCCL_SHARED void list_operands(unsigned rank, char *source, char *target) const {
     if (has(round_.sources, rank)) {
-      shared_.operands[place_in(round_.sources, rank)] = source;
+      shared_.places[place_in(round_.sources, rank)] = source;
     }
     if (has(round_.targets, rank)) {
-      shared_.operands[count_bits(round_.sources) + place_in(round_.targets, rank)] = target;
+      shared_.places[count_bits(round_.sources) + place_in(round_.targets, rank)] = target;
     }
   }
 
   [[nodiscard]] GPUCCL_SHARED bool read_headers(bool was_free) const {
     bool going = lane_.greeted(was_free);
     lane_.for_peers([&](unsigned peer) {
-      LaneLeg &part = shared_.parts[peer];
+      Peer &part = shared_.peers[peer];
       const Lines header = lane_.lines(part.inbox, 0);
       Vector seats[2] = {};
       going = going && lane_.watch.until(static_cast<int>(peer), [&] {
@@ -156,76 +182,66 @@ private:
     bool all = true;
     GPUCCL_ROLLED
     for (unsigned rank = 0; rank < team_.ranks; ++rank) {
-      all &= shared_.parts[rank].registered;
+      all &= shared_.peers[rank].registered;
     }
     return all;
   }
 
-  [[nodiscard]] GPUCCL_SHARED uint64_t count_tiles() const {
+  [[nodiscard]] GPUCCL_SHARED unsigned count_tiles() const {
     uint64_t longest = 1;
     GPUCCL_ROLLED
     for (unsigned rank = 0; rank < team_.ranks; ++rank) {
-      longest = larger(longest, shared_.parts[rank].longest);
+      longest = larger(longest, shared_.peers[rank].longest);
     }
-    return divide_up<uint64_t>(Portion::longest(longest, round_.lanes), tile_bytes());
+    return divide_up(Portion::granules(longest, round_.lanes), tile_bytes() / Portion::granule);
   }
 
   /// Whether the step before wrote to any slot.
-  GPUCCL_SHARED static bool has_news(uint64_t step, uint64_t tiles) {
+  GPUCCL_SHARED static bool has_news(unsigned step, unsigned tiles) {
     return tiles > 1 || step != lag;
   }
 
   /// One thread signals all, as each fence takes microseconds.
-  [[nodiscard]] GPUCCL_SHARED bool signal_and_wait(uint64_t step) const {
+  [[nodiscard]] GPUCCL_SHARED bool signal_and_wait(unsigned step) const {
     const uint64_t generation = lane_.steps() + step;
     if (Threads::signals()) {
       fence_system();
       GPUCCL_ROLLED
       for (unsigned peer = 0; peer < team_.ranks; ++peer) {
         if (peer != team_.rank) {
-          post(reinterpret_cast<uint64_t *>(shared_.parts[peer].outbox), generation);
+          post(reinterpret_cast<uint64_t *>(shared_.peers[peer].outbox), generation);
         }
       }
     }
     bool going = true;
     lane_.for_peers([&](unsigned peer) {
-      const auto *flag = reinterpret_cast<const uint64_t *>(shared_.parts[peer].inbox);
+      const auto *flag = reinterpret_cast<const uint64_t *>(shared_.peers[peer].inbox);
       going = going && lane_.watch.until(static_cast<int>(peer),
                                          [&] { return acquire(flag) >= generation; });
     });
     return going;
   }
 
-  GPUCCL_SHARED void work(uint64_t step) const {
-    const uint64_t now = lane_.steps() + step;
-    const auto written = static_cast<unsigned>(now % DeviceTeam::slot_sets);
-    const auto readable = static_cast<unsigned>((now - lag) % DeviceTeam::slot_sets);
+  GPUCCL_SHARED void work(unsigned step, unsigned tiles) const {
+    const unsigned now = static_cast<unsigned>(lane_.steps()) + step;
+    const unsigned written = now % DeviceTeam::slot_sets;
+    const unsigned readable = (now - lag) % DeviceTeam::slot_sets;
     const unsigned last_shot = round_.has_two_shots() ? 1 : 0;
-    deal<Threads>(round_.pushes, [&](unsigned rank, unsigned thread, unsigned threads) {
-      const LaneLeg &part = shared_.parts[rank];
-      const Portion tile = tile_of(part.from_bytes, step, 0);
-      const bool is_me = rank == team_.rank;
-      if (tile.bytes > 0) {
-        Threads::carry(is_me ? Carriage::direct : Carriage::to_slot, part.from + tile.begin,
-                       is_me ? part.to + tile.begin : part.out_slots + team_.slot_at(written, 0),
-                       tile.bytes, thread, threads);
-      }
-    });
-    if (const Portion tile = tile_of(shared_.fold.bytes, step, round_.folds_pushed ? lag : 0);
-        tile.bytes > 0) {
-      Threads::fold(
-          round_.reduction,
-          operands(tile.begin, team_.slot_at(readable, 0), team_.slot_at(written, last_shot)),
-          tile.bytes);
+    const uint64_t tile = tile_bytes();
+    if (step < tiles) {
+      shared_.pushes.template carry<Threads>(step * tile, tile, team_.slot_at(written, 0));
     }
-    deal<Threads>(round_.drains, [&](unsigned peer, unsigned thread, unsigned threads) {
-      const LaneLeg &part = shared_.parts[peer];
-      const Portion tile = tile_of(part.to_bytes, step, drain_lag());
-      if (tile.bytes > 0) {
-        Threads::carry(Carriage::from_slot, part.in_slots + team_.slot_at(readable, last_shot),
-                       part.to + tile.begin, tile.bytes, thread, threads);
-      }
-    });
+    // Before a stage's first step, its tile wraps round to one far beyond the end.
+    if (const uint64_t begin = (step - (round_.folds_pushed ? lag : 0)) * tile;
+        begin < shared_.fold.bytes) {
+      Threads::fold(round_.reduction,
+                    operands(begin, team_.slot_at(readable, 0), team_.slot_at(written, last_shot)),
+                    smaller(tile, shared_.fold.bytes - begin));
+    }
+    if (step >= drain_lag()) {
+      shared_.drains.template carry<Threads>((step - drain_lag()) * tile, tile,
+                                             team_.slot_at(readable, last_shot));
+    }
   }
 
   /// On the peers' own buffers.
@@ -235,8 +251,13 @@ private:
       post(&lane_.watch.status->rounds_in_place, ++lane_.counters().rounds_in_place);
     }
     lane_.for_peers([&](unsigned peer) {
-      const LaneLeg &part = shared_.parts[peer];
+      const Peer &part = shared_.peers[peer];
       list_operands(peer, part.far_from + fold.begin, part.far_to + fold.begin);
+      if (has(round_.pushes, peer)) {
+        CopyList::Copy &push = shared_.pushes.copies[place_in(round_.pushes, peer)];
+        push.to = part.far_to + (push.from - Threads::reach(lane_.leg(peer).from));
+        push.carriage = Carriage::direct;
+      }
       // The header said that the buffers are ready, but ordered nothing.
       acquire(reinterpret_cast<const uint64_t *>(lane_.lines(part.inbox, 0).wire));
     });
@@ -247,14 +268,9 @@ private:
       for (uint64_t at = 0; at < fold.bytes; at += most_bytes) {
         Threads::fold(round_.reduction, operands(at, at, at), smaller(most_bytes, fold.bytes - at));
       }
-      deal<Threads>(round_.folds_pushed ? 0 : round_.pushes,
-                    [&](unsigned rank, unsigned thread, unsigned threads) {
-                      const LaneLeg &part = shared_.parts[rank];
-                      const auto begin = part.from - Threads::reach(lane_.leg(rank).from);
-                      Threads::carry(Carriage::direct, part.from,
-                                     rank == team_.rank ? part.to : part.far_to + begin,
-                                     part.from_bytes, thread, threads);
-                    });
+      if (!round_.folds_pushed) {
+        shared_.pushes.template carry<Threads>(0, UINT64_MAX, 0);
+      }
     }
     Threads::all(true);
     const bool going = Threads::all(signal_and_wait(1));
@@ -264,18 +280,11 @@ private:
 
   [[nodiscard]] GPUCCL_SHARED Operands operands(uint64_t own_offset, uint64_t source_offset,
                                                 uint64_t target_offset) const {
-    const auto own_in = [&](uint64_t ranks) {
-      return has(ranks, team_.rank) ? place_in(ranks, team_.rank) : max_ranks;
-    };
-    return {shared_.operands,
-            own_offset,
-            source_offset,
-            target_offset,
-            count_bits(round_.sources),
-            count_bits(round_.targets),
-            own_in(round_.sources),
-            own_in(round_.targets),
-            (misalignment(round_.own) | misalignment(round_.result)) == 0};
+    Operands operands = shared_.operands;
+    operands.own_offset = own_offset;
+    operands.source_offset = source_offset;
+    operands.target_offset = target_offset;
+    return operands;
   }
 
   [[nodiscard]] GPUCCL_SHARED unsigned drain_lag() const {
@@ -285,10 +294,7 @@ private:
   [[nodiscard]] GPUCCL_SHARED unsigned tile_bytes() const {
     return team_.slot_bytes / 2 * (round_.has_two_shots() ? 2 : 3);
   }
-  [[nodiscard]] GPUCCL_SHARED Portion tile_of(uint64_t bytes, uint64_t step, unsigned late) const {
-    const uint64_t begin = step < late ? bytes : smaller((step - late) * tile_bytes(), bytes);
-    return {begin, smaller<uint64_t>(tile_bytes(), bytes - begin)};
-  }
+
   GPUCCL_SHARED static unsigned place_in(uint64_t ranks, unsigned rank) {
     return count_bits(ranks & ((uint64_t{1} << rank) - 1));
   }

@@ -22,6 +22,7 @@ struct GpuThreads : GpuBlock {
   __device__ static bool leads() { return thread() == 0; }
   __device__ static bool signals() { return thread() == sync_threads - 1; }
   __device__ static unsigned workers() { return threads() - sync_threads; }
+  __device__ static bool syncs() { return thread() < sync_threads; }
   __device__ static bool works() { return thread() >= sync_threads; }
   __device__ static unsigned worker() { return thread() - sync_threads; }
   template <class Visitor> __device__ static void for_sync_threads(unsigned count, Visitor visit) {

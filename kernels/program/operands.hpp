@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/fused/sweep.hpp"
+#include "kernels/program/program.hpp"
 
 namespace gpuccl::stream {
 
@@ -38,25 +39,42 @@ GPUCCL_SHARED unsigned count_bits(uint64_t bits) {
 #endif
 }
 
-/// Gives each of those ranks an equal group of the workers: visit(rank, thread, threads).
-template <class Threads, class Visitor> GPUCCL_SHARED void deal(uint64_t ranks, Visitor visit) {
-  unsigned shift = Threads::worker_bits;
-  while (shift > Threads::least_group_bits &&
-         (count_bits(ranks) << shift) > 1U << Threads::worker_bits) {
-    --shift;
+/// Copies that equal groups of the workers take side by side.
+struct CopyList {
+  struct Copy {
+    const char *from;
+    char *to;
+    uint64_t bytes;
+    Carriage carriage;
+  };
+
+  template <class Threads> GPUCCL_SHARED void set_count(unsigned copies) {
+    unsigned bits = Threads::worker_bits;
+    while (bits > Threads::least_group_bits && (copies << bits) > 1U << Threads::worker_bits) {
+      --bits;
+    }
+    count = copies;
+    group_bits = bits;
   }
-  const unsigned groups = 1U << (Threads::worker_bits - shift);
-  GPUCCL_ROLLED
-  for (unsigned skipped = Threads::worker() >> shift;; skipped = groups) {
+  /// Up to `most` bytes of each, from `begin` on. In a slot they are at `in_slot` instead.
+  template <class Threads>
+  GPUCCL_SHARED void carry(uint64_t begin, uint64_t most, unsigned in_slot) const {
+    const unsigned bits = group_bits;
     GPUCCL_ROLLED
-    for (; skipped > 0; --skipped) {
-      ranks &= ranks - 1;
+    for (unsigned index = Threads::worker() >> bits; index < count;
+         index += 1U << (Threads::worker_bits - bits)) {
+      if (const Copy copy = copies[index]; begin < copy.bytes) {
+        Threads::carry(
+            copy.carriage, copy.from + (copy.carriage == Carriage::from_slot ? in_slot : begin),
+            copy.to + (copy.carriage == Carriage::to_slot ? in_slot : begin),
+            smaller(most, copy.bytes - begin), Threads::worker() & ((1U << bits) - 1), 1U << bits);
+      }
     }
-    if (ranks == 0) {
-      return;
-    }
-    visit(count_bits(~ranks & (ranks - 1)), Threads::worker() & ((1U << shift) - 1), 1U << shift);
   }
-}
+
+  unsigned count;
+  unsigned group_bits;
+  Copy copies[max_ranks];
+};
 
 } // namespace gpuccl::stream

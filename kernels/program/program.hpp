@@ -19,8 +19,14 @@ struct Portion {
   uint64_t begin;
   uint64_t bytes;
 
+  static constexpr unsigned granule = 256;
+
+  /// In granules, of which 32 bits count a TiB. A wider division takes a GPU long.
+  GPUCCL_SHARED static unsigned granules(uint64_t whole, unsigned lanes) {
+    return divide_up(static_cast<unsigned>(divide_up<uint64_t>(whole, granule)), lanes);
+  }
   GPUCCL_SHARED static uint64_t longest(uint64_t whole, unsigned lanes) {
-    return round_up<uint64_t>(divide_up<uint64_t>(whole, lanes), 256);
+    return uint64_t{granules(whole, lanes)} * granule;
   }
   GPUCCL_SHARED static Portion of(uint64_t whole, unsigned lane, unsigned lanes) {
     const uint64_t each = longest(whole, lanes);

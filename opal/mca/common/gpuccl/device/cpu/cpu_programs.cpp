@@ -19,6 +19,7 @@ struct OneThread : LoneThread {
   static bool leads() { return true; }
   static bool signals() { return true; }
   static unsigned workers() { return 1; }
+  static bool syncs() { return true; }
   static bool works() { return true; }
   static unsigned worker() { return 0; }
   template <class Visitor> static void for_sync_threads(unsigned count, Visitor visit) {
