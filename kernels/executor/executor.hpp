@@ -93,12 +93,19 @@ public:
   }
 
 private:
+  static constexpr unsigned polls_per_look = 64;
+
+  /// A plain call's lane that has left goes on only once all have, so none should linger.
+  [[nodiscard]] GPUCCL_SHARED bool any_has_left() const {
+    return acquire(&execution_.state->block_tally) >> 32 != 0;
+  }
+
   [[nodiscard]] GPUCCL_SHARED bool await(Notice notice) const {
     bool here = true;
     GPUCCL_ROLLED
     for (unsigned polls = 1;
          here && notice.flag != nullptr && acquire(notice.flag) < notice.generation; ++polls) {
-      here = polls < execution_.spin_limit;
+      here = polls < execution_.spin_limit && (polls % polls_per_look != 0 || !any_has_left());
     }
     return here;
   }
