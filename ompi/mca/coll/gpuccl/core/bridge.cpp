@@ -5,6 +5,7 @@
 #include "core/kept_call.hpp"
 #include "device/cpu/cpu_kernels.hpp"
 #include "exec/reduce_local.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <utility>
 
@@ -217,6 +218,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
   // Now, so that peers and the GPU can get on while the program computes.
   Pass pass;
   size_t left = 0;
+  bool urgent = false;
   bool needs_help = engine->helps_all_calls;
   for (gpuccl_operation *operation : std::span(operations, count)) {
     std::optional<int> result = operation->entered ? advance(*operation, pass) : std::nullopt;
@@ -228,6 +230,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
     } else {
       operations[left++] = operation;
       needs_help |= operation->operation.collective().on_device();
+      urgent |= cost::waking_pays(operation->operation.collective().bytes());
     }
   }
   if (left > 0) {
@@ -236,7 +239,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
     engine->pending += left;
   }
   if (left > 0 && needs_help && engine->thread) {
-    engine->thread->wake();
+    engine->thread->wake(urgent);
   }
 }
 

@@ -21,10 +21,10 @@ thread_local bool is_progress_thread = false;
 
 bool ProgressThread::is_this_thread() { return is_progress_thread; }
 
-void ProgressThread::wake() {
+void ProgressThread::wake(bool urgent) {
   polled_.store(false, std::memory_order_relaxed);
   woken_ = true;
-  if (asleep_) {
+  if (asleep_ || urgent) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) {
       thread_ = std::jthread([this](const std::stop_token &stop) { run(stop); });
@@ -83,7 +83,8 @@ void ProgressThread::work(const std::stop_token &stop) {
       busy = advance_();
       std::this_thread::yield();
     } else {
-      std::this_thread::sleep_for(nap);
+      std::unique_lock lock(mutex_);
+      alarm_.wait_for(lock, stop, nap, [&] { return woken_.load(); });
     }
   }
 }

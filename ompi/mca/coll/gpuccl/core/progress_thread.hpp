@@ -20,8 +20,8 @@ public:
   ProgressThread(Process &process, std::function<bool()> advance)
       : process_(process), advance_(std::move(advance)) {}
 
-  /// After a call has started.
-  void wake();
+  /// After a call has started. Only for one that is `urgent` does it cut a nap short.
+  void wake(bool urgent);
   void note_poll() { polled_.store(true, std::memory_order_relaxed); }
   static bool is_this_thread();
 

@@ -71,6 +71,8 @@ std::chrono::nanoseconds wait_for_launch(size_t bytes) {
   return std::chrono::microseconds(bytes < 8192 * kib ? 0 : 30);
 }
 
+bool waking_pays(size_t bytes) { return bytes >= 1024 * kib; }
+
 int network_channels(double message_bytes) {
   constexpr double least_message_bytes = 256 * kib;
   return message_bytes >= 4 * least_message_bytes   ? 4

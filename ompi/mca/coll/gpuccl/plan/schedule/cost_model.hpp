@@ -49,6 +49,9 @@ bool packs_at_once(size_t bytes);
 /// program computes.
 std::chrono::nanoseconds wait_for_launch(size_t bytes);
 
+/// Whether a call is long enough to repay a system call that starts the progress thread on it.
+bool waking_pays(size_t bytes);
+
 /// The channels that keep a link busy while lanes work, where one channel's message is that long.
 int network_channels(double message_bytes);
 
