@@ -44,7 +44,7 @@ public:
   void run() {
     if (spec_.form == harness::Form::enqueued) {
       enqueue();
-      return harness::device().streams().wait(spec_.stream);
+      return harness::streams().wait(spec_.stream);
     }
     if (peer_ != nullptr) {
       for (harness::Trial &trial : trials_) {
@@ -61,10 +61,12 @@ public:
     std::ranges::for_each(trials_, &harness::Trial::wait);
   }
 
-  bool run_checked() {
+  bool run_checked(const harness::Controls &controls) {
     run();
-    return std::ranges::all_of(trials_, [](harness::Trial &trial) {
-      const std::string fault = trial.check();
+    const bool scheduled =
+        !on_all_ranks(controls.last_path().find("protocol=") == std::string::npos);
+    return std::ranges::all_of(trials_, [&](harness::Trial &trial) {
+      const std::string fault = trial.check(scheduled);
       if (!fault.empty()) {
         std::fprintf(stderr, "gpuccl-bench: wrong result: %s\n", fault.c_str());
       }
@@ -125,7 +127,7 @@ template <class Sample> double median_of_five(Sample sample) {
 
 Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options &options,
                         const harness::Controls &controls) {
-  gpuccl::Streams &streams = harness::device().streams();
+  gpuccl::StreamTools &streams = harness::streams();
   const auto timed = [&](auto put, bool waits) {
     MPI_Barrier(comm);
     const double start = MPI_Wtime();
@@ -162,7 +164,7 @@ Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options
   harness::device().load_kernels();
   result.launching = on_host([&] {
     for (int i = 0; i < result.iterations; ++i) {
-      streams.launch(stream, idle);
+      harness::device().streams().launch(stream, idle);
     }
   });
   result.path = options.peer.empty() ? controls.last_path() : options.peer;
@@ -222,8 +224,7 @@ Measurement measure(harness::Spec spec, const harness::Ranks &ranks, const Optio
                     const harness::Controls &controls, const Ccl *peer) {
   const size_t bytes = spec.count * spec.element->extent();
   const bool enqueued = spec.form == harness::Form::enqueued;
-  const std::shared_ptr<void> stream =
-      enqueued ? harness::device().streams().make_stream() : nullptr;
+  const std::shared_ptr<void> stream = enqueued ? harness::streams().make_stream() : nullptr;
   spec.stream = stream.get();
   if (options.alloc_mem) {
     const size_t blocks = spec.kind == gpuccl_allreduce ? 1 : ranks.local.size() + 1;
@@ -231,13 +232,13 @@ Measurement measure(harness::Spec spec, const harness::Ranks &ranks, const Optio
         ranks.comm, 2 * (blocks * bytes + spec.send.misalignment + (1 << 20)) * options.batch);
   }
   Batch batch(spec, ranks, options.batch, peer);
-  const bool first_right = batch.run_checked();
+  const bool first_right = batch.run_checked(controls);
   MPI_Barrier(ranks.comm);
   Measurement result = enqueued
                            ? time_stream(batch, spec.stream, ranks.comm, options, controls)
                            : time_calls([&] { batch.run(); }, ranks.comm, bytes, options, controls);
   batch.refill();
-  result.correct = on_all_ranks(batch.run_checked() && first_right);
+  result.correct = on_all_ranks(batch.run_checked(controls) && first_right);
 
   const double per_nanosecond = 1e-3 / result.average;
   const auto touched = static_cast<double>(batch.elements_touched() * spec.element->extent());

@@ -60,7 +60,7 @@ Element narrow(const char *name, MPI_Datatype (*handle)()) {
   using enum Op;
   Element made = element<Narrow<Bits, Format>>(name, MPI_DATATYPE_NULL, {sum, prod, min, max, avg});
   made.handle = handle;
-  made.narrow = true;
+  made.narrow = &Format();
   return made;
 }
 
@@ -164,7 +164,7 @@ MPI_Op Element::handle_of(Op op) const {
   if (op == Op::avg) {
     return GPUCCL_AVG;
   }
-  if (narrow) {
+  if (narrow != nullptr) {
     return std::array{GPUCCL_SUM, GPUCCL_PROD, GPUCCL_MIN, GPUCCL_MAX}.at(static_cast<size_t>(op));
   }
   if (op == Op::matrix) {

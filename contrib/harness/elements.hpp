@@ -2,6 +2,8 @@
 // gpuccl's kernels or with Open MPI's.
 #pragma once
 
+#include "contrib/harness/narrow.hpp"
+
 #include <array>
 #include <cstdint>
 #include <functional>
@@ -46,7 +48,8 @@ struct Element {
   void (*generate)(uint64_t random, Op op, bool extreme, char *value);
   /// Reduces that many values, which follow each other, in order.
   void (*fold)(Op op, const char *values, size_t count, char *result);
-  bool narrow = false;
+  /// Null unless it is a narrow float.
+  const NarrowFormat *narrow = nullptr;
 
   [[nodiscard]] MPI_Op handle_of(Op op) const;
   [[nodiscard]] size_t extent() const { return bytes.size(); }

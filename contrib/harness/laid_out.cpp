@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <climits>
+#include <cmath>
 #include <cstring>
 
 namespace harness {
@@ -130,7 +131,7 @@ void LaidOut::upload() const {
   }
 }
 
-std::string LaidOut::compare() const {
+std::string LaidOut::compare(double slack) const {
   std::vector<char> found(image_.size());
   if (!found.empty()) {
     region_.download(found.data());
@@ -139,10 +140,18 @@ std::string LaidOut::compare() const {
     return {};
   }
   const size_t extent = element_.extent();
+  const auto is_near = [&](size_t at) {
+    const auto value_in = [&](const std::vector<char> &bytes) {
+      uint16_t bits = 0;
+      std::memcpy(&bits, &bytes[at - (at - start_) % extent], extent);
+      return element_.narrow->value_of(bits);
+    };
+    return slack > 0 && std::abs(value_in(found) - value_in(image_)) <= slack;
+  };
   for (size_t at = 0; at < found.size(); ++at) {
     const bool inside = at >= start_ && at < found.size() - canary_bytes;
     const bool free = inside && (element_.bytes[(at - start_) % extent] == 'p' ||
-                                 (at - start_) / extent >= ignored_from_);
+                                 (at - start_) / extent >= ignored_from_ || is_near(at));
     if (found[at] != image_[at] && !free) {
       return "byte " + std::to_string(static_cast<ptrdiff_t>(at - start_)) + " of " +
              std::to_string(found.size() - start_ - canary_bytes) + " is " +

@@ -20,8 +20,8 @@ public:
   void ignore_from(size_t first) { ignored_from_ = first; }
 
   void upload() const;
-  /// Says how the memory differs from the image, if it does.
-  [[nodiscard]] std::string compare() const;
+  /// Says how the memory differs from the image, if it does. Narrow floats may be off by `slack`.
+  [[nodiscard]] std::string compare(double slack = 0) const;
   [[nodiscard]] const Region &region() const { return region_; }
   /// Frees the derived datatype, as a program may once a call has started.
   void free_type();

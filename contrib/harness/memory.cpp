@@ -1,11 +1,13 @@
 #include "contrib/harness/memory.hpp"
 
 #include "contrib/harness/controls.hpp"
+#include "device/cpu/cpu_streams.hpp"
 #include "device/runtimes.hpp"
 
 #include <cstdlib>
 #include <cstring>
 #include <mutex>
+#include <utility>
 
 namespace harness {
 namespace {
@@ -13,6 +15,7 @@ namespace {
 std::mutex device_mutex;
 // Never destroyed, since the runtime may be gone by then.
 gpuccl::Device *opened = nullptr;
+gpuccl::StreamTools *gpu_tools = nullptr;
 
 gpuccl::Runtime &chosen_runtime() {
   using gpuccl::Backend;
@@ -47,10 +50,21 @@ gpuccl::Device &device() {
   return *opened;
 }
 
+gpuccl::StreamTools &streams() {
+  gpuccl::Device &on = device();
+  const gpuccl::Backend backend = on.runtime().backend();
+  const std::lock_guard lock(device_mutex);
+  if (gpu_tools == nullptr && backend != gpuccl::Backend::cpu) {
+    gpu_tools = reinterpret_cast<gpuccl::StreamToolsEntry *>(
+        gpuccl::load_plugin(std::string(name_of(backend)), "gpuccl_stream_tools"))(on);
+  }
+  return gpu_tools != nullptr ? *gpu_tools : gpuccl::cpu::stream_tools();
+}
+
 void forget_device() {
   const std::lock_guard lock(device_mutex);
-  delete opened;
-  opened = nullptr;
+  delete std::exchange(gpu_tools, nullptr);
+  delete std::exchange(opened, nullptr);
 }
 
 Region Region::allocate(Memory memory, size_t bytes) {

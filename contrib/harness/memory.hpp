@@ -1,7 +1,7 @@
 // Buffers of each kind that a program might pass, on whichever back end this machine has.
 #pragma once
 
-#include "device/device.hpp"
+#include "device/stream_tools.hpp"
 
 #include <functional>
 
@@ -14,6 +14,8 @@ constexpr std::array<std::string_view, 5> memory_names{"host", "device", "pool",
 /// This rank's device, opened at the first call: coll_gpuccl_device's back end or the best there
 /// is, and its GPUs dealt to the node's ranks in turn.
 gpuccl::Device &device();
+/// On that device.
+gpuccl::StreamTools &streams();
 /// For after the program has reset the device.
 void forget_device();
 

@@ -14,6 +14,9 @@ public:
   /// The nearest, and of two the even one. NaN has all bits set but the sign.
   [[nodiscard]] uint32_t bits_of(float value) const;
 
+  /// The most that one rounding changes a number by, as a share of it.
+  [[nodiscard]] double rounding_error() const { return (value_of(bits_of(1) + 1) - 1) / 2.0; }
+
 private:
   uint32_t sign_;
   bool has_infinity_;

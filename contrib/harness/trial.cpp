@@ -51,15 +51,24 @@ void Trial::fill() {
   recv_.upload();
 }
 
-std::string Trial::check() {
+std::string Trial::check(bool at_each_hop) {
   for (size_t block = 0; block < reference_.recv.size(); ++block) {
     recv_.write(spec_, block, reference_.recv[block]);
   }
   if (input_in_recv() && reduces(spec_.kind)) {
     recv_.ignore_from(reference_.recv[0].count);
   }
+  // The manual's bound, for operands of up to 5.
+  const NarrowFormat *const format = spec_.element->narrow;
+  const auto ranks = static_cast<double>(ranks_.local.size());
+  const double slack =
+      at_each_hop && format != nullptr && reduces(spec_.kind) &&
+              (spec_.op == Op::sum || spec_.op == Op::avg)
+          ? (ranks + 1) * format->rounding_error() * 5 * (spec_.op == Op::sum ? ranks : 1)
+          : 0;
   for (const LaidOut *buffer : {&recv_, &send_}) {
-    if (const std::string difference = buffer->compare(); !difference.empty()) {
+    if (const std::string difference = buffer->compare(buffer == &recv_ ? slack : 0);
+        !difference.empty()) {
       return describe(spec_) + ": in the " + (buffer == &recv_ ? "receive" : "send") +
              " buffer of rank " + std::to_string(ranks_.rank) + ", " + difference;
     }
@@ -86,7 +95,7 @@ int Trial::start() {
 int Trial::wait() {
   if (spec_.form == Form::enqueued) {
     int error = MPI_SUCCESS;
-    device().streams().wait(spec_.stream);
+    streams().wait(spec_.stream);
     gpuccl_comm_async_error(ranks_.comm, &error);
     return error;
   }

@@ -30,8 +30,9 @@ public:
   int start();
   int wait();
   int run();
-  /// After one run since the fill. Empty if all is right.
-  [[nodiscard]] std::string check();
+  /// After one run since the fill. Empty if all is right. A schedule rounds a sum of narrow
+  /// floats `at_each_hop`.
+  [[nodiscard]] std::string check(bool at_each_hop = false);
 
   [[nodiscard]] MPI_Request &request() { return request_; }
   [[nodiscard]] const Reference &reference() const { return reference_; }

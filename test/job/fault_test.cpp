@@ -9,8 +9,6 @@ struct Fallback {
   const char *memory;
   const char *transports;
   const char *message;
-  /// One for each thing lost.
-  size_t warnings = 1;
 };
 
 void PrintTo(const Fallback &fallback, std::ostream *out) { *out << fallback.parameters; }
@@ -25,12 +23,12 @@ TEST_P(OneRankFails, AndAllStepDownTogether) {
   EXPECT_SUCCEEDS(job);
   EXPECT_EQ(occurrences(job.output, std::string("transports=") + fallback.transports + "\n"), 4U)
       << job.output;
-  EXPECT_EQ(occurrences(job.output, "gpuccl warning"), fallback.warnings) << job.output;
+  EXPECT_EQ(occurrences(job.output, "gpuccl warning"), 1U) << job.output;
   EXPECT_THAT(job.output, HasSubstr(fallback.message));
 }
 
 // A probe makes one allocation and one export on each rank, and an import of each other rank.
-// The first rank on a GPU exports once more.
+// That is the slab, which the arena is in too.
 INSTANTIATE_TEST_SUITE_P(
     Fault, OneRankFails,
     testing::Values(
@@ -40,16 +38,14 @@ INSTANTIATE_TEST_SUITE_P(
         Fallback{"LoadingKernels", "fault=load:0:1 layout=1x1", "device", "staged", "fault: load"},
         Fallback{"AllocatingForTheProbe", "fault=allocate:1", "device", "shm",
                  "without zero-copy+arena"},
-        Fallback{"AllocatingTheArena", "fault=allocate:1:1 layout=1x3", "managed", "shm",
-                 "without arena", 2},
         Fallback{"ExportingInTheProbe", "fault=export:2", "device", "shm", "fault: export"},
         Fallback{"ExportingABuffer", "fault=export:0:2 layout=1x1", "device", "zero-copy",
                  "fault: export"},
-        Fallback{"ExportingAnything", "fault=export:1:1 layout=1x1", "device", "zero-copy+shm",
-                 "fault: export", 2},
+        Fallback{"ExportingAnyBuffer", "fault=export:1:1 layout=1x1", "device", "zero-copy+arena",
+                 "fault: export"},
         Fallback{"OpeningInTheProbe", "fault=import:1", "device", "shm", "fault: import"},
-        Fallback{"OpeningABuffer", "fault=import:0:2 layout=1x3", "device", "shm",
-                 "without zero-copy", 2},
+        Fallback{"OpeningABuffer", "fault=import:0:2 layout=1x3", "device", "arena",
+                 "without zero-copy"},
         Fallback{"WritingToPeers", "fault=peer-write:1", "device", "shm", "do not arrive"},
         Fallback{"ReleasingExports", "fault=release:0", "device", "arena", "does not give back"}),
     [](const auto &info) { return info.param.name; });

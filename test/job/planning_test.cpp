@@ -130,6 +130,14 @@ TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
   EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
 }
 
+TEST(Planning, TheBenchmarkAllowsASchedulesRounding) {
+  for (const std::string op : {"sum", "avg"}) {
+    const Outcome job =
+        run(4, "layout=2x2", "-c allreduce -t bfloat16,float8_e4m3 -m 64,1M -o " + op);
+    EXPECT_EQ(occurrences(job.output, "protocol="), 4U) << job.output;
+  }
+}
+
 TEST(Planning, TheUsersFilesDecideLargeCallsAcrossNodesInEveryForm) {
   const fs::path folder = empty_folder("across");
   const fs::path file = folder / "tuned.json";

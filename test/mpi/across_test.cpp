@@ -96,6 +96,19 @@ TEST_F(Across, SmallCallsTakeLogarithmicStepsWhateverTheMemory) {
   });
 }
 
+TEST_F(Across, ASmallCallThatIsLongEnoughRunsInTheGpusExecutorBesideHostBuffers) {
+  NEEDS(!device().facts().time_sliced, "needs ranks that do not take turns on a GPU");
+  on_each_spread([&](const Group &group) {
+    for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce}) {
+      Spec spec = spec_of(kind, 70001, world_rank() == 1 ? Memory::host : Memory::device);
+      spec.form = static_cast<Form>(spec.seed % 3);
+      const uint64_t before = launches();
+      expect(group, spec, "", false);
+      EXPECT_EQ(launches() > before, world_rank() != 1);
+    }
+  });
+}
+
 TEST_F(Across, OneRanksHostBufferKeepsALargeCallOnTheHostsExecutor) {
   on_each_spread([&](const Group &group) {
     const bool on_device = world_rank() != 0;

@@ -97,7 +97,7 @@ void expect_ordered(const Group &group, Memory memory) {
       spec.element = &element_named(
           std::array{"bfloat16", "int64", "float8_e4m3", "c_double_complex", "float16"}.at(round %
                                                                                            5));
-      spec.op = spec.element->narrow ? spec.element->ops.at(spec.seed % 5) : Op::avg;
+      spec.op = spec.element->narrow != nullptr ? spec.element->ops.at(spec.seed % 5) : Op::avg;
       spec.form = static_cast<Form>(round % 3);
       spec.root = round;
       spec.in_place = round % 2 == 1;

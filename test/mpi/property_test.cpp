@@ -50,7 +50,8 @@ protected:
       EXPECT_FALSE(path.starts_with("stock") && path.ends_with("staged")) << path;
     } else if (spec.kind != gpuccl_reduce_local && !is_empty && !last_call_used(net_)) {
       // All else that the manual says is staged across nodes.
-      EXPECT_TRUE((path.starts_with("ordered") && (spec.op == Op::avg || spec.element->narrow)) ||
+      EXPECT_TRUE((path.starts_with("ordered") &&
+                   (spec.op == Op::avg || spec.element->narrow != nullptr)) ||
                   (spec.kind == gpuccl_reduce_scatter && spec.uneven))
           << path;
     }
@@ -116,7 +117,7 @@ protected:
       streams().begin_capture(streams_[0].get());
       start_all(round % 4 == 0);
       const auto graph = streams().end_capture(streams_[0].get());
-      EXPECT_EQ(graph->other_nodes(), 0U);
+      EXPECT_TRUE(program().has_only_kernels(graph->handle()));
       expect_right([&] { graph->replay(streams_[0].get()); });
       expect_right([&] { graph->replay(streams_[0].get()); });
     }

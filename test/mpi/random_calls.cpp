@@ -12,7 +12,8 @@ Spec RandomCalls::random_spec(gpuccl_kind kind, bool across_nodes) {
   } while (reduces(kind) && spec.op == Op::matrix);
   const bool derived = !reduces(kind) && common_() % 2 == 0;
   // Across nodes, a sum of narrow floats rounds at each hop, and the reference only once.
-  if (across_nodes && spec.element->narrow && (spec.op == Op::sum || spec.op == Op::avg)) {
+  if (across_nodes && spec.element->narrow != nullptr &&
+      (spec.op == Op::sum || spec.op == Op::avg)) {
     spec.element = &element_named("float");
   }
   const size_t most_bytes = common_() % 16 == 0  ? 3 * mib / world_size()

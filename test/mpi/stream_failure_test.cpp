@@ -244,18 +244,6 @@ TEST_F(StreamFailures, AnAbortEndsPlainCallsToo) {
   }
 }
 
-TEST_F(StreamFailures, AStallAcrossNodesNamesTheRankAndTimesOut) {
-  NEEDS(size_ == 2 && has_threads(), "runs with two ranks and --threads, as in the job tests");
-  const Group group(Parameters{{"layout", "2x1"}, {"timeout", "1"}});
-  connect(group);
-  if (me_ == 0) {
-    EXPECT_EQ(sum(words_, group), MPI_SUCCESS);
-    expect_error(outcome(group), GPUCCL_ERR_REMOTE,
-                 "in allreduce_enqueue, rank 0 has waited 1 s for rank 1");
-  }
-  MPI_Barrier(MPI_COMM_WORLD);
-}
-
 TEST_F(StreamFailures, RanksThatDisagreeAcrossNodesAreTold) {
   NEEDS(size_ == 2 && has_threads(), "runs with two ranks and --threads, as in the job tests");
   const Group group(Parameters{{"layout", "2x1"}});
@@ -333,14 +321,17 @@ TEST_F(StreamFailures, AnAllocationThatIsCutShortFailsTheCommunicatorAndKeepsNoM
 
 TEST_F(StreamFailures, AStallNamesTheRankAndTimesOut) {
   NEEDS(size_ == 2, "runs with two ranks");
-  const Group group(Parameters{{"timeout", "1"}});
-  connect(group);
-  if (me_ == 0) {
-    EXPECT_EQ(sum(words_, group), MPI_SUCCESS);
-    expect_error(outcome(group), GPUCCL_ERR_REMOTE,
-                 "in allreduce_enqueue, rank 0 has waited 1 s for rank 1");
+  for (Parameters placement : placements()) {
+    placement["timeout"] = "1";
+    const Group group(placement);
+    connect(group);
+    if (me_ == 0) {
+      EXPECT_EQ(sum(words_, group), MPI_SUCCESS);
+      expect_error(outcome(group), GPUCCL_ERR_REMOTE,
+                   "in allreduce_enqueue, rank 0 has waited 1 s for rank 1");
+    }
+    MPI_Barrier(MPI_COMM_WORLD);
   }
-  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 TEST_F(StreamFailures, AGraphThatRunsBesideItselfIsCaught) {

@@ -256,7 +256,7 @@ protected:
     EXPECT_EQ(gpuccl_group_end(), MPI_SUCCESS);
     program().add(sum.data(), total.data(), stream_);
     const auto graph = streams().end_capture(stream_);
-    EXPECT_EQ(graph->other_nodes(), 0U);
+    EXPECT_TRUE(program().has_only_kernels(graph->handle()));
     group.reset(); // The graph keeps what it needs.
     const uint64_t before = launches();
     for (Word i = 0; i < replays; ++i) {
@@ -283,7 +283,7 @@ TEST_F(Graphs, MayForkAndFollowACopy) {
     const Words input(1000, 1);
     const Words first(1000);
     const Words second(1000);
-    const auto event = streams().make_event();
+    const auto event = device().streams().make_event();
     streams().begin_capture(stream_);
     streams().copy(stream_, input.data(), second.data(), input.region.bytes);
     event->record(stream_);

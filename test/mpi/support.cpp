@@ -41,6 +41,7 @@ public:
   void read_unordered(const char *from, char *to, size_t bytes) override {
     gpuccl::cpu::read_unordered(from, to, bytes);
   }
+  bool has_only_kernels(void * /*graph*/) override { return true; }
   int take_last_error() override { return 0; }
   int current_device() override { return 0; }
   void reset_device() override {}

@@ -61,8 +61,6 @@ private:
 /// Leaves the input to a slow kernel on the stream, which copies it from the result.
 Region delay_input(Trial &trial, void *stream = nullptr);
 
-inline gpuccl::Streams &streams() { return device().streams(); }
-
 bool has_threads();
 
 /// Peers can map HIP's pools.

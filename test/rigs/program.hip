@@ -2,6 +2,9 @@
 
 #include "device/hip/hip.hpp"
 
+#include <algorithm>
+#include <vector>
+
 #if defined(__CUDACC__)
 #include <cuda.h>
 #define hipPointerAttribute_t cudaPointerAttributes
@@ -10,6 +13,11 @@
 #define hipGetDevice cudaGetDevice
 #define hipGetLastError cudaGetLastError
 #define hipSetDevice cudaSetDevice
+#define hipGraphGetNodes cudaGraphGetNodes
+#define hipGraphNodeGetType cudaGraphNodeGetType
+#define hipGraphNodeType cudaGraphNodeType
+#define hipGraphNodeTypeKernel cudaGraphNodeTypeKernel
+#define hipGraphNode_t cudaGraphNode_t
 #else
 #include <hip/hip_runtime.h>
 #endif
@@ -60,6 +68,17 @@ public:
     GPUCCL_HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, stream);
     GPUCCL_HIP(hipStreamSynchronize, stream);
     GPUCCL_HIP(hipStreamDestroy, stream);
+  }
+  bool has_only_kernels(void *graph) override {
+    size_t count = 0;
+    gpuccl::hip::check(hipGraphGetNodes(static_cast<hipGraph_t>(graph), nullptr, &count), "nodes");
+    std::vector<hipGraphNode_t> nodes(count);
+    gpuccl::hip::check(hipGraphGetNodes(static_cast<hipGraph_t>(graph), nodes.data(), &count),
+                       "nodes");
+    return std::all_of(nodes.begin(), nodes.end(), [](hipGraphNode_t node) {
+      hipGraphNodeType type{};
+      return hipGraphNodeGetType(node, &type) == hipSuccess && type == hipGraphNodeTypeKernel;
+    });
   }
   int take_last_error() override { return hipGetLastError(); }
   int current_device() override {

@@ -28,6 +28,7 @@ public:
   virtual void add(const unsigned long long *term, unsigned long long *total, void *stream) = 0;
   /// Reads on a stream that waits for no other.
   virtual void read_unordered(const char *from, char *to, size_t bytes) = 0;
+  virtual bool has_only_kernels(void *graph) = 0;
   virtual int take_last_error() = 0;
   virtual int current_device() = 0;
   virtual void reset_device() = 0;

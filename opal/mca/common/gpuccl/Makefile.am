@@ -9,22 +9,24 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/device/cpu/guarded_memory.hpp %D%/device/deferred_free.hpp %D%/device/device.hpp \
   %D%/device/faults.cpp %D%/device/faults.hpp %D%/device/helper_thread.hpp %D%/device/roctx.hpp \
   %D%/device/runtimes.cpp %D%/device/runtimes.hpp %D%/device/shared_segment.cpp \
-  %D%/device/shared_segment.hpp %D%/device/streams.hpp %D%/device/wiring.hpp \
-  %D%/memory/exports.cpp %D%/memory/exports.hpp %D%/memory/imports.cpp %D%/memory/imports.hpp \
-  %D%/memory/pool.cpp %D%/memory/pool.hpp %D%/memory/slab.cpp %D%/memory/slab.hpp \
-  %D%/transport/control_segment.cpp %D%/transport/control_segment.hpp %D%/transport/copy_proxy.cpp \
-  %D%/transport/copy_proxy.hpp %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/inbox.cpp \
-  %D%/transport/inbox.hpp %D%/transport/local_context.cpp %D%/transport/local_context.hpp \
-  %D%/transport/net/credited.cpp %D%/transport/net/credited.hpp %D%/transport/net/lane_proxy.cpp \
-  %D%/transport/net/lane_proxy.hpp %D%/transport/net/transport.hpp %D%/transport/peer.hpp
+  %D%/device/shared_segment.hpp %D%/device/stream_tools.hpp %D%/device/streams.hpp \
+  %D%/device/wiring.hpp %D%/memory/exports.cpp %D%/memory/exports.hpp %D%/memory/imports.cpp \
+  %D%/memory/imports.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp %D%/memory/slab.cpp \
+  %D%/memory/slab.hpp %D%/transport/control_segment.cpp %D%/transport/control_segment.hpp \
+  %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/gpu.cpp \
+  %D%/transport/gpu.hpp %D%/transport/inbox.cpp %D%/transport/inbox.hpp \
+  %D%/transport/local_context.cpp %D%/transport/local_context.hpp %D%/transport/net/credited.cpp \
+  %D%/transport/net/credited.hpp %D%/transport/net/lane_proxy.cpp %D%/transport/net/lane_proxy.hpp \
+  %D%/transport/net/transport.hpp %D%/transport/peer.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so \
   -Wl,--version-script=$(srcdir)/config/common.map
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl
 
 plugin_sources = \
   %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp %D%/device/hip/hip_device.hpp \
-  %D%/device/hip/hip_runtime.cpp %D%/device/hip/hip_streams.cpp %D%/device/hip/hip_streams.hpp \
-  %D%/device/hip/program_kernels.hpp %D%/device/hip/stream_copies.hpp %D%/device/hip/vendor.hpp
+  %D%/device/hip/hip_runtime.cpp %D%/device/hip/hip_stream_tools.cpp \
+  %D%/device/hip/hip_streams.cpp %D%/device/hip/hip_streams.hpp %D%/device/hip/program_kernels.hpp \
+  %D%/device/hip/stream_copies.hpp %D%/device/hip/vendor.hpp
 plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
 plugin_link_flags = $(shared_object) $(public_names) -Wl,-z,defs,--wrap=__cxa_atexit
 

@@ -4,7 +4,7 @@
 #include "device/cpu/cpu_streams.hpp"
 
 using gpuccl::Graph;
-using gpuccl::cpu::streams;
+using gpuccl::cpu::stream_tools;
 using gpuccl::cpu::WorkStream;
 
 namespace {
@@ -19,7 +19,7 @@ void *gpuccl_cpu_stream_create() {
 }
 void gpuccl_cpu_stream_destroy(void *stream) { delete static_cast<WorkStream *>(stream); }
 void gpuccl_cpu_stream_synchronize(void *stream) {
-  or_end([&] { streams().wait(stream); });
+  or_end([&] { stream_tools().wait(stream); });
 }
 
 void gpuccl_cpu_launch(void (*function)(const void *), const void *argument, size_t bytes,
@@ -32,10 +32,10 @@ void gpuccl_cpu_launch(void (*function)(const void *), const void *argument, siz
 }
 
 void gpuccl_cpu_begin_capture(void *stream) {
-  or_end([&] { streams().begin_capture(stream); });
+  or_end([&] { stream_tools().begin_capture(stream); });
 }
 void *gpuccl_cpu_end_capture(void *stream) {
-  return or_end([&] { return streams().end_capture(stream).release(); });
+  return or_end([&] { return stream_tools().end_capture(stream).release(); });
 }
 void gpuccl_cpu_graph_launch(void *graph, void *stream) {
   or_end([&] { static_cast<Graph *>(graph)->replay(stream); });

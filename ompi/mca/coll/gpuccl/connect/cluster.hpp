@@ -3,6 +3,7 @@
 // otherwise.
 #pragma once
 
+#include "connect/connections.hpp"
 #include "connect/envelope.hpp"
 #include "core/failure.hpp"
 #include "core/process.hpp"
@@ -80,6 +81,9 @@ public:
     std::mutex mutex;
     uint64_t given = 0;
     uint64_t current = 0;
+    /// For a small call's kernel, all of whose peers are behind the proxy.
+    std::unique_ptr<Connections> own_connections;
+    bool own_are_taken = false;
   } turns;
 
 private:

@@ -31,6 +31,11 @@ Slab::Handle make_p2p_counts(Gpu &gpu, unsigned parts) {
   return upload(gpu, counts.data(), counts.size() * sizeof(uint64_t));
 }
 
+std::string writes_are_lost(int rank) {
+  return "writes to the GPU memory of rank " + std::to_string(rank) +
+         " do not arrive (an IOMMU or ACS can cause this)";
+}
+
 Connections::Connections(Process &process, gpuccl_communicator &communicator,
                          std::shared_ptr<Device> device, Request request)
     : process_(process), communicator_(communicator), device_(std::move(device)),
@@ -39,9 +44,9 @@ Connections::Connections(Process &process, gpuccl_communicator &communicator,
       unreached_(request_.ranks.size()) {}
 
 int Connections::tag() const {
-  return request_.use == Use::plain_calls ? gpuccl_connect_tag
-         : request_.use == Use::streams   ? gpuccl_stream_connect_tag
-                                          : gpuccl_pair_tag;
+  return request_.use == Use::pair      ? gpuccl_pair_tag
+         : request_.use == Use::streams ? gpuccl_stream_connect_tag
+                                        : gpuccl_connect_tag;
 }
 
 bool Connections::connect() {
@@ -155,6 +160,9 @@ void Connections::shape() {
   team_.lanes = across_nodes() && !spins ? 1 : lanes;
   team_.rank = executor_.rank = own_;
   team_.ranks = peers_.size();
+  if (request_.use == Use::probe) {
+    return;
+  }
   if (request_.use == Use::pair) {
     inbox_bytes_ =
         std::clamp<size_t>(room / sizeof(P2pFifo), 1, std::min(lanes, P2pFifo::most_parts)) *
@@ -180,8 +188,8 @@ Connections::Stage Connections::try_medium(Medium medium) {
     Gpu &gpu = gpu_of(process_.local, *device_);
     gpu.require_kernels();
     if (counters_ == nullptr) {
-      counters_ = request_.use == Use::pair ? make_p2p_counts(gpu, P2pFifo::most_parts)
-                                            : make_counters(gpu, team_.lanes);
+      counters_ =
+          has_team() ? make_counters(gpu, team_.lanes) : make_p2p_counts(gpu, P2pFifo::most_parts);
     }
     mine_.inbox = inboxes_.at(static_cast<size_t>(medium))
                       .emplace(process_.local, *device_, inbox_bytes_ + sizeof(Proofs),
@@ -205,7 +213,7 @@ Connections::Stage Connections::give_up_medium() {
 // once.
 void Connections::write_to_peers() {
   Inbox &inbox = *inboxes_.at(static_cast<size_t>(medium_));
-  const char *proof = counters_->data() + (request_.use == Use::pair ? 0 : sizeof(ExecutorState));
+  const char *proof = counters_->data() + (has_team() ? sizeof(ExecutorState) : 0);
   Gpu &gpu = gpu_of(process_.local, *device_);
   Launcher launcher(&gpu, {}, Queue::aside);
   addresses().assign(peers_.size(), nullptr);
@@ -252,16 +260,14 @@ Connections::Stage Connections::judge() {
     }
   }
   for (size_t member = 0; medium_ == Medium::device && member < peers_.size(); ++member) {
-    if (member != own_ && (unreached[own_] >> member & 1) == 0) {
+    if (member != own_) {
       gpu_of(process_.local, *device_)
           .set_reaches(*process_.local.connect(peers_[member].inbox.segment),
-                       peers_[member].generation, true);
+                       peers_[member].generation, (unreached[own_] >> member & 1) == 0);
     }
   }
   if (unreached[own_] != 0 && cause_.empty()) {
-    cause_ = "writes to the GPU memory of rank " +
-             std::to_string(request_.ranks[std::countr_zero(unreached[own_])]) +
-             " do not arrive (an IOMMU or ACS can cause this)";
+    cause_ = writes_are_lost(request_.ranks[std::countr_zero(unreached[own_])]);
   }
   if (std::ranges::max(unreached) == 0) {
     return finish_memory();
@@ -285,7 +291,7 @@ Connections::Stage Connections::finish_memory() {
     team_.rank = 0;
     team_.ranks = 1;
   }
-  if (counters_ != nullptr && request_.use != Use::pair) {
+  if (counters_ != nullptr && has_team()) {
     executor_.state = reinterpret_cast<ExecutorState *>(counters_->data());
     team_.counters = reinterpret_cast<Counters *>(executor_.state + 1);
   }
@@ -298,7 +304,7 @@ Connections::Stage Connections::finish_memory() {
 }
 
 bool Connections::may_schedule() const {
-  if (request_.use == Use::pair || across_nodes() || transport() == 0) {
+  if (!has_team() || across_nodes() || transport() == 0) {
     return false;
   }
   bool may = std::ranges::count(peers_, mine_.named_gpu, &PeerInfo::named_gpu) < std::ssize(peers_);

@@ -16,7 +16,7 @@ namespace gpuccl {
 
 class Connections {
 public:
-  enum class Use : uint8_t { plain_calls, streams, pair };
+  enum class Use : uint8_t { plain_calls, streams, pair, probe };
 
   struct Request {
     Use use;
@@ -103,6 +103,7 @@ private:
   Stage step();
   void introduce();
   [[nodiscard]] bool across_nodes() const { return request_.network_room > 0; }
+  [[nodiscard]] bool has_team() const { return request_.use < Use::pair; }
   [[nodiscard]] bool can_meet() const;
   void shape();
   Stage try_medium(Medium medium);
@@ -143,6 +144,9 @@ private:
   ExecutorEnds executor_;
   std::shared_ptr<Planner> planning_;
 };
+
+/// The cause for a GPU that takes writes and drops them.
+std::string writes_are_lost(int rank);
 
 /// Device memory for the `counts` of connections with that many parts.
 Slab::Handle make_p2p_counts(Gpu &gpu, unsigned parts);

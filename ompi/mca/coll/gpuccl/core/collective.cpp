@@ -86,6 +86,21 @@ Signature Collective::signature() const {
   return signature;
 }
 
+char *Collective::even_blocks(Side side, size_t block_bytes) const {
+  const Buffer &given = buffer(side);
+  char *const first = given.blocks() > 0 ? given.block(0).first() : nullptr;
+  // Even blocks are all as far apart as the first two.
+  for (int index = 0; index < (has_even_blocks() ? std::min(given.blocks(), 2) : given.blocks());
+       ++index) {
+    const Block block = given.block(index);
+    if (!(block.contiguous() || facts.has_holes) || bytes_of(block) != block_bytes ||
+        block.first() != first + index * block_bytes) {
+      return nullptr;
+    }
+  }
+  return first;
+}
+
 bool Collective::needs_order(bool reproducible) const {
   // A guest cannot start the stock component's calls late, as it does not give out their tags.
   return !facts.pairwise || host.guest || (reproducible && depends_on_order());

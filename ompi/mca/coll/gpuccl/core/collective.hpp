@@ -41,6 +41,8 @@ struct Collective : Outline {
     return reduction.value_or(Reduction{}).copies() ? block.bytes()
                                                     : block.count * block.type.extent;
   }
+  /// The first block, if all are contiguous, have that size, and follow each other. Otherwise null.
+  [[nodiscard]] char *even_blocks(Side side, size_t block_bytes) const;
   /// Whether another order of the operands might give other bits.
   [[nodiscard]] bool depends_on_order() const;
   /// Whether the stock component must not choose the order of the operands.

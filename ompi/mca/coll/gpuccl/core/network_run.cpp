@@ -70,7 +70,7 @@ NetworkRun::Stage NetworkRun::step() {
       return stage_;
     }
     if (!plan_.large) {
-      return start_on_host();
+      return start_alone() ? Stage::run : start_on_host();
     }
     vote_.emplace(*context_, ballot());
     return Stage::vote;
@@ -173,6 +173,50 @@ NetworkRun::Stage NetworkRun::choose_on_device() {
   return Stage::number;
 }
 
+void NetworkRun::prepare_kernel(Connections &connections, const Carriage &carriage,
+                                const ScheduleLaunch::DirectMemory &direct) {
+  const size_t block_bytes = plan_.signature.block_bytes;
+  ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
+                    packer_->even_blocks(recv_side, block_bytes), block_bytes};
+  call.place_roots_output(on_device_->program->shape, cluster_.rank);
+  device_run_.emplace(*call_.gpu, connections.executor(), *on_device_->program, carriage, call,
+                      direct);
+  connections_ = &connections;
+}
+
+// Its messages and its bits are those of the host's executor, so the other ranks need not know.
+bool NetworkRun::start_alone() {
+  const Collective &collective = call_.collective;
+  auto &turns = cluster_.turns;
+  if (!plan_.on_host || turns.own_are_taken || packer_->bypasses_queue() ||
+      !cost::gpu_pays_alone(collective.bytes(), !collective.facts.pairwise,
+                            cluster_.planning->mates.size() > 1) ||
+      !suits_device_run() || (collective.in_place && !PackedRun::works_in_place(collective))) {
+    return false;
+  }
+  try {
+    if (turns.own_connections == nullptr ||
+        turns.own_connections->device() != call_.gpu->shared_device()) {
+      turns.own_connections = std::make_unique<Connections>(
+          cluster_.process, communicator_.mpi, call_.gpu->shared_device(),
+          Connections::Request{
+              Connections::Use::plain_calls, {cluster_.rank}, node_.settings, Carriage().room});
+    }
+    if (!turns.own_connections->connect()) {
+      return false;
+    }
+    on_device_ = plan_.on_host;
+    prepare_kernel(*turns.own_connections, network_carriage(collective.facts.element_bytes), {});
+  } catch (const DeviceError &error) {
+    cluster_.process.warn(staging_loss, error.what());
+    return false;
+  }
+  turns.own_are_taken = true;
+  context_->next_phase();
+  device_run_->start(queue(), &*context_);
+  return true;
+}
+
 NetworkRun::Stage NetworkRun::connect() {
   if ((std::exchange(votes_, 0) & has_lost_connections) != 0) {
     node_.connections.reset();
@@ -180,16 +224,11 @@ NetworkRun::Stage NetworkRun::connect() {
   if (!node_.connect(communicator_.mpi, *call_.gpu, cluster_.room)) {
     return Stage::connect;
   }
-  const size_t block_bytes = plan_.signature.block_bytes;
-  ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
-                    packer_->even_blocks(recv_side, block_bytes), block_bytes};
-  call.place_roots_output(on_device_->program->shape, cluster_.rank);
-  Network &network = cluster_.process.network;
   try {
-    device_run_.emplace(*call_.gpu, node_.connections->executor(), *on_device_->program,
-                        network_carriage(*node_.connections, cluster_), call, [&](size_t bytes) {
-                          return network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
-                        });
+    prepare_kernel(
+        *node_.connections, network_carriage(*node_.connections, cluster_), [&](size_t bytes) {
+          return cluster_.process.network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
+        });
   } catch (const DeviceError &error) {
     node_.lose(executor, true, error.what());
   }
@@ -232,7 +271,7 @@ bool NetworkRun::advance_run() {
   }
   if (device_run_) {
     set_path(on_device_, true,
-             transports_of(device_run_->launch(), *on_device_->program, *node_.connections));
+             transports_of(device_run_->launch(), *on_device_->program, *connections_));
   } else {
     const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
     const unsigned from_device = by_pieces ? staged : packed;
@@ -293,6 +332,7 @@ bool NetworkRun::drained() {
 }
 
 void NetworkRun::end_turn() {
+  cluster_.turns.own_are_taken &= !(device_run_ && !plan_.large);
   device_run_.reset();
   cluster_.turns.current += std::exchange(turn_, std::nullopt) ? 1 : 0;
 }

@@ -58,6 +58,9 @@ private:
   Stage connect();
   Stage confirm(uint64_t votes);
   Stage start_on_host();
+  bool start_alone();
+  void prepare_kernel(Connections &connections, const Carriage &carriage,
+                      const ScheduleLaunch::DirectMemory &direct);
   bool advance_run();
 
   [[nodiscard]] bool suits_device_run() const;
@@ -88,6 +91,8 @@ private:
   /// Of the first vote.
   uint64_t votes_ = 0;
   std::optional<Scheduled> on_device_;
+  /// Those that its kernel is on.
+  Connections *connections_ = nullptr;
   std::optional<ScheduleRun> device_run_;
   std::optional<PackedRun> packed_run_;
   std::optional<Exchange> exchange_;

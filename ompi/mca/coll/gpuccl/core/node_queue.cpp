@@ -59,7 +59,8 @@ bool NodeQueue::advance(bool uses_mpi) {
   const std::unique_lock lock(mutex_, std::try_to_lock);
   try {
     while (lock && !agenda_.empty()) {
-      if (!uses_mpi && (stage_ == Stage::set_up || stage_ == Stage::connect)) {
+      if (!uses_mpi &&
+          (stage_ == Stage::set_up || stage_ == Stage::probe || stage_ == Stage::connect)) {
         return false;
       }
       if (stage_ != Stage::set_up && communicator_.failure() != nullptr) {
@@ -86,7 +87,9 @@ bool NodeQueue::is_voting() {
 }
 
 void NodeQueue::end_calls() {
-  if (Messages *messages = stage_ == Stage::connect ? node_.connections->messages() : nullptr) {
+  if (Messages *messages = stage_ == Stage::connect ? node_.connections->messages()
+                           : stage_ == Stage::probe ? probe_->messages()
+                                                    : nullptr) {
     messages->abandon();
   }
   if (binding_) {
@@ -187,7 +190,8 @@ NodeQueue::Stage NodeQueue::choose() {
     return Stage::offer;
   }
   if (const Agreed &first = *job_.front(); first.plan.way == NodePlan::Way::probe) {
-    probe_ = std::make_unique<Probe>(node_, first.own().gpu(), first.plan.offers);
+    probe_ =
+        std::make_unique<Probe>(node_, communicator_.mpi, first.own().gpu(), first.plan.offers);
     return Stage::probe;
   }
   if (const Agreed &first = *job_.front(); first.plan.way == NodePlan::Way::connect) {

@@ -35,9 +35,7 @@ public:
       ticket_ = 0;
       return true;
     }
-    const char *jobs = spilled_ != nullptr ? spilled_->data() : program_.jobs;
-    const_cast<stream::Round &>(first_round(*reinterpret_cast<const stream::Job *>(jobs))).resumes =
-        true;
+    WrittenRound(spilled_ != nullptr ? spilled_->data() : program_.jobs).round.resumes = true;
     ticket_ = gpu_.launch(queue_, program_, stalled());
     ++resumptions_;
     return false;

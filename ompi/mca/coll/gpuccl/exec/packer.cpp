@@ -68,19 +68,6 @@ char *Packer::address_of(Side side, int block) const {
   return spot.strides == nullptr && !goes_by_pieces(side) ? spot.address : nullptr;
 }
 
-char *Packer::even_blocks(Side side, size_t block_bytes) const {
-  const BufferShape blocks = shape(side);
-  char *const first = blocks.blocks > 0 ? address_of(side, 0) : nullptr;
-  for (int block = 0; blocks.table != nullptr && first != nullptr && block < blocks.blocks;
-       ++block) {
-    if (blocks.bytes_of(block) != block_bytes ||
-        address_of(side, block) != first + block * block_bytes) {
-      return nullptr;
-    }
-  }
-  return first;
-}
-
 net::Span Packer::take(size_t bytes) {
   std::shared_ptr<PoolBlock> block =
       gpu_ != nullptr ? gpu_->pinned_pool().take_kept(bytes) : nullptr;

@@ -24,8 +24,10 @@ public:
   [[nodiscard]] BufferShape shape(Side side) const { return description_.shape(side); }
   /// Null if that block lies in pieces.
   [[nodiscard]] char *address_of(Side side, int block) const;
-  /// The first block, if all have that size and follow each other. Otherwise null.
-  [[nodiscard]] char *even_blocks(Side side, size_t block_bytes) const;
+  /// As the Collective's, and null if it goes by pieces.
+  [[nodiscard]] char *even_blocks(Side side, size_t block_bytes) const {
+    return goes_by_pieces(side) ? nullptr : collective_.even_blocks(side, block_bytes);
+  }
 
   /// Host memory for the copies.
   net::Span take(size_t bytes);

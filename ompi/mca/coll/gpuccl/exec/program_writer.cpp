@@ -28,11 +28,8 @@ void ProgramWriter::open_rounds(stream::Status *status, const stream::DeviceTeam
 }
 
 void ProgramWriter::close_rounds() {
-  const size_t team_start = job_start_ + sizeof(stream::Job) / sizeof(uint64_t);
-  const auto inboxes_at = static_cast<uint32_t>((words_.size() - team_start) * sizeof(uint64_t));
-  std::memcpy(reinterpret_cast<char *>(&words_[team_start]) +
-                  offsetof(stream::DeviceTeam, inboxes_at),
-              &inboxes_at, sizeof inboxes_at);
+  WrittenRound(reinterpret_cast<char *>(&words_[job_start_])).team.inboxes_at =
+      (words_.size() - job_start_) * sizeof(uint64_t) - sizeof(stream::Job);
   append(inboxes_);
   close_job(rounds_, round_blocks_);
 }

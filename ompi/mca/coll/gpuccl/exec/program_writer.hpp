@@ -12,6 +12,18 @@
 
 namespace gpuccl {
 
+/// A written job's first round, for what is known only later.
+struct WrittenRound {
+  explicit WrittenRound(char *jobs)
+      : job(*reinterpret_cast<stream::Job *>(jobs)),
+        team(*reinterpret_cast<stream::DeviceTeam *>(&job + 1)),
+        round(*reinterpret_cast<stream::Round *>(&team + 1)) {}
+
+  stream::Job &job;
+  stream::DeviceTeam &team;
+  stream::Round &round;
+};
+
 class ProgramWriter {
 public:
   explicit ProgramWriter(uint16_t launch = 0) {

@@ -19,19 +19,6 @@ Signature with_placing(Signature signature, bool in_place) {
   return signature;
 }
 
-/// The first block, if all are contiguous, have that size, and follow each other. Otherwise null.
-char *even_blocks(const Buffer &buffer, size_t block_bytes) {
-  char *const first = buffer.blocks() > 0 ? buffer.block(0).first() : nullptr;
-  for (int index = 0; index < buffer.blocks(); ++index) {
-    const Block block = buffer.block(index);
-    if (!block.contiguous() || block.bytes() != block_bytes ||
-        block.first() != first + index * block_bytes) {
-      return nullptr;
-    }
-  }
-  return first;
-}
-
 } // namespace
 
 // Blocks that are in pieces, or shorter than the longest, go through scratch.
@@ -42,8 +29,8 @@ ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const S
   const int sent = collective.send.blocks();
   const int received = collective.recv.blocks();
   const bool overwritten = !shape.in_place && collective.in_place && reduces(shape.kind);
-  char *input = overwritten ? nullptr : even_blocks(collective.send, block_bytes);
-  char *output = even_blocks(collective.recv, block_bytes);
+  char *input = overwritten ? nullptr : collective.even_blocks(send_side, block_bytes);
+  char *output = collective.even_blocks(recv_side, block_bytes);
   bool packs = sent > 0 && input == nullptr;
   bool unpacks = received > 0 && output == nullptr;
   if (shape.in_place && (packs || unpacks)) {

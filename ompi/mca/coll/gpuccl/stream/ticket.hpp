@@ -14,9 +14,7 @@ public:
 
   /// Gives the program's round the next ticket, before its launch.
   void issue(Program &program) {
-    const Job &job = first_job(program);
-    auto &round = const_cast<Round &>(first_round(job));
-    auto &team = const_cast<DeviceTeam &>(*following<DeviceTeam>(&job));
+    const auto [job, team, round] = WrittenRound(program.jobs);
 
     round.ticket = ++issued_.ticket;
     issued_.lanes = round.lanes;

@@ -31,14 +31,6 @@ public:
   virtual bool passed() = 0;
 };
 
-class Graph {
-public:
-  virtual ~Graph() = default;
-  virtual void replay(Stream stream) = 0;
-  /// Its nodes that are not kernels.
-  [[nodiscard]] virtual size_t other_nodes() const = 0;
-};
-
 class Streams {
 public:
   virtual ~Streams() = default;
@@ -55,14 +47,7 @@ public:
   /// The graph under capture, and all made from it, keep `token`. Any thread may drop it.
   virtual void keep_in_graph(Stream stream, std::shared_ptr<void> token) = 0;
 
-  virtual void copy(Stream stream, const void *from, void *to, size_t bytes) = 0;
-
-  /// It does not wait for the default stream.
-  virtual std::shared_ptr<void> make_stream() = 0;
-  virtual void wait(Stream stream) = 0;
   virtual void wait_for_all() = 0;
-  virtual void begin_capture(Stream stream) = 0;
-  virtual std::unique_ptr<Graph> end_capture(Stream stream) = 0;
 };
 
 } // namespace gpuccl

@@ -90,25 +90,6 @@ Gpu::Link &Gpu::link(const Peer &peer) {
   return links_.emplace(&peer, Link{kept, {device_, {kept, &peer.page().exports}}}).first->second;
 }
 
-std::shared_ptr<const Gpu::Shared> Gpu::allocate_shared(size_t bytes, MemoryKind kind) {
-  fault_point(Fault::allocate);
-  std::optional<Allocation> memory;
-  const auto slot = with_exports([&](Exports &exports) {
-    return exports.acquire(memory.emplace(exports.allocate(bytes, kind)).location(),
-                           Exports::Term::own);
-  });
-  if (!slot) {
-    throw DeviceError("this GPU's memory cannot be exported");
-  }
-  const auto withdraw = [weak = weak_from_this(), device = device_](const Shared *shared) {
-    if (const std::shared_ptr<Gpu> gpu = weak.lock()) {
-      gpu->with_exports([&](Exports &exports) { exports.release(shared->slot); });
-    }
-    delete shared;
-  };
-  return {new Shared{std::move(*memory), *slot}, withdraw};
-}
-
 void Gpu::await_unmapping(const Location &location) {
   using namespace std::chrono_literals;
   // It takes a millisecond, unless the peer has kernels that may be waiting.
@@ -220,16 +201,6 @@ void Gpu::set_reaches(const Peer &peer, uint16_t generation, bool reaches) {
   const std::lock_guard lock(mutex_);
   link(peer).probed_generation = generation;
   link(peer).reached = reaches;
-}
-
-// The page stays, as do peers' mappings of it, since giving them back would wait for the GPU.
-Gpu::ProbeTarget Gpu::take_probe_target(size_t bytes) {
-  const std::lock_guard lock(probe_mutex_);
-  if (probe_page_ == nullptr) {
-    probe_page_ = allocate_shared(device_page_bytes, MemoryKind::plain);
-  }
-  probe_offset_ = probe_offset_ + bytes <= device_page_bytes ? probe_offset_ : 0;
-  return {probe_page_, std::exchange(probe_offset_, probe_offset_ + bytes)};
 }
 
 } // namespace gpuccl

@@ -14,7 +14,7 @@
 
 namespace gpuccl {
 
-class Gpu : public std::enable_shared_from_this<Gpu> {
+class Gpu {
 public:
   /// `launches` outlives a reset, so that tickets go on growing.
   Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
@@ -37,12 +37,7 @@ public:
   std::optional<ExportSlot> acquire_export(const Location &location, Exports::Term term) {
     return with_exports([&](Exports &exports) { return exports.acquire(location, term); });
   }
-  /// gpuccl's own memory, which peers may map until the result is dropped.
-  struct Shared {
-    Allocation memory;
-    ExportSlot slot;
-  };
-  std::shared_ptr<const Shared> allocate_shared(size_t bytes, MemoryKind kind);
+
   /// Gives peers a moment to close their mappings of what has been freed or withdrawn there.
   void await_unmapping(const Location &location);
   Mapping acquire_import(const Peer &peer, ExportSlot slot);
@@ -91,12 +86,7 @@ public:
   /// What probes have found: whether that generation of the peer's GPU takes this one's writes.
   std::optional<bool> reaches(const Peer &peer, uint16_t generation);
   void set_reaches(const Peer &peer, uint16_t generation, bool reaches);
-  /// Where peers write in a probe: a word for each, apart from those of other probes.
-  struct ProbeTarget {
-    std::shared_ptr<const Shared> page;
-    uint32_t offset;
-  };
-  ProbeTarget take_probe_target(size_t bytes);
+
   /// Whether freeing exported memory gives it back.
   [[nodiscard]] bool releases_exports() const { return releases_exports_; }
 
@@ -149,9 +139,7 @@ private:
   std::atomic<uint64_t> last_ticket_ = 0;
   std::unordered_map<const Peer *, Link> links_;
   std::unordered_set<const Peer *> sharers_{&self_};
-  std::mutex probe_mutex_;
-  std::shared_ptr<const Shared> probe_page_;
-  uint32_t probe_offset_ = 0;
+
   std::optional<DeviceError> load_failure_;
   bool releases_exports_;
 };

@@ -59,6 +59,11 @@ bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks) {
   return exchanges ? block_bytes >= 1024 * kib : block_bytes * blocks >= 512 * kib;
 }
 
+// It saves a launch and two copies, but a hop within the node goes through the proxy too.
+bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates) {
+  return bytes >= (!has_mates ? 2 : is_dear ? 8 : 256) * kib;
+}
+
 bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
   return padded_bytes <= std::max(64 * kib, reduces ? 4 * bytes : bytes);
 }

@@ -40,6 +40,10 @@ bool host_pays(size_t buffer_bytes, unsigned sharers);
 /// component if all buffers are on the host.
 bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks);
 
+/// For a call that is worth no vote: whether this rank's GPU should run its part of the schedule.
+/// `is_dear` says that the CPU takes longer over its arithmetic than over a float sum.
+bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates);
+
 /// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
 bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
 

@@ -49,7 +49,6 @@ public:
       }
     });
   }
-  [[nodiscard]] size_t other_nodes() const override { return 0; }
 
 private:
   std::shared_ptr<const Capture> capture_;
@@ -75,6 +74,11 @@ public:
     WorkStream::of(stream).capture()->tokens.push_back(std::move(token));
   }
 
+  void wait_for_all() override { WorkStream::wait_for_all(); }
+};
+
+class CpuStreamTools final : public StreamTools {
+public:
   void copy(Stream stream, const void *from, void *to, size_t bytes) override {
     WorkStream::of(stream).add(
         [=] { read_unordered(static_cast<const char *>(from), static_cast<char *>(to), bytes); });
@@ -82,7 +86,7 @@ public:
 
   std::shared_ptr<void> make_stream() override { return std::make_shared<WorkStream>(); }
   void wait(Stream stream) override { WorkStream::of(stream).wait(); }
-  void wait_for_all() override { WorkStream::wait_for_all(); }
+
   void begin_capture(Stream stream) override {
     WorkStream::of(stream).join(std::make_shared<Capture>(Capture{WorkStream::next_id()}));
   }
@@ -97,6 +101,11 @@ public:
 };
 
 } // namespace
+
+StreamTools &stream_tools() {
+  static auto *const instance = new CpuStreamTools;
+  return *instance;
+}
 
 Streams &streams() {
   static auto *const instance = new CpuStreams;

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "device/streams.hpp"
+#include "device/stream_tools.hpp"
 
 namespace gpuccl::cpu {
 
 Streams &streams();
+StreamTools &stream_tools();
 
 } // namespace gpuccl::cpu

@@ -35,13 +35,8 @@
 #define hipGraphDestroy cudaGraphDestroy
 #define hipGraphExecDestroy cudaGraphExecDestroy
 #define hipGraphExec_t cudaGraphExec_t
-#define hipGraphGetNodes cudaGraphGetNodes
 #define hipGraphInstantiateWithFlags cudaGraphInstantiateWithFlags
 #define hipGraphLaunch cudaGraphLaunch
-#define hipGraphNodeGetType cudaGraphNodeGetType
-#define hipGraphNodeType cudaGraphNodeType
-#define hipGraphNodeTypeKernel cudaGraphNodeTypeKernel
-#define hipGraphNode_t cudaGraphNode_t
 #define hipGraph_t cudaGraph_t
 #define hipHostFree cudaFreeHost
 #define hipHostGetDevicePointer cudaHostGetDevicePointer

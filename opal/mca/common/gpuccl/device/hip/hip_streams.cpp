@@ -13,8 +13,6 @@ namespace {
 using vendor::Place;
 using vendor::Scope;
 
-hipStream_t handle_of(Stream stream) { return static_cast<hipStream_t>(stream); }
-
 /// As in a StreamState. Needs a Scope.
 uint64_t capture_of(Stream stream) {
   hipStreamCaptureStatus status{};
@@ -24,22 +22,6 @@ uint64_t capture_of(Stream stream) {
   }
   return status == hipStreamCaptureStatusNone ? 0 : capture + 1;
 }
-
-/// Gives a handle back to the runtime, unless a reset has taken it.
-template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
-  const Device *device;
-  Place place;
-
-  void operator()(Handle handle) const {
-    if (!device->runtime().ending && device->alive()) {
-      const Scope scope(place);
-      static_cast<void>(Destroy(handle));
-    }
-  }
-};
-
-template <class Handle, hipError_t (*Destroy)(Handle)>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, GiveBack<Handle, Destroy>>;
 
 class HipEvent final : public StreamEvent {
 public:
@@ -77,36 +59,6 @@ private:
   Owned<hipEvent_t, hipEventDestroy> event_;
   std::shared_ptr<uint64_t> word_;
   uint64_t recorded_;
-};
-
-class HipGraph final : public Graph {
-public:
-  HipGraph(const Device &device, const Place &place, hipGraph_t graph)
-      : graph_(graph, {&device, place}), instance_(nullptr, {&device, place}) {
-    hipGraphExec_t instance = nullptr;
-    GPUCCL_HIP(hipGraphInstantiateWithFlags, &instance, graph, 0);
-    instance_.reset(instance);
-  }
-
-  void replay(Stream stream) override {
-    const Scope scope(graph_.get_deleter().place);
-    GPUCCL_HIP(hipGraphLaunch, instance_.get(), handle_of(stream));
-  }
-  [[nodiscard]] size_t other_nodes() const override {
-    size_t count = 0;
-    GPUCCL_HIP(hipGraphGetNodes, graph_.get(), nullptr, &count);
-    std::vector<hipGraphNode_t> nodes(count);
-    GPUCCL_HIP(hipGraphGetNodes, graph_.get(), nodes.data(), &count);
-    return std::ranges::count_if(nodes, [](hipGraphNode_t node) {
-      hipGraphNodeType type{};
-      GPUCCL_HIP(hipGraphNodeGetType, node, &type);
-      return type != hipGraphNodeTypeKernel;
-    });
-  }
-
-private:
-  Owned<hipGraph_t, hipGraphDestroy> graph_;
-  Owned<hipGraphExec_t, hipGraphExecDestroy> instance_;
 };
 
 class HipStreams final : public Streams {
@@ -165,32 +117,9 @@ public:
     vendor::keep_in_graph(handle_of(stream), std::move(token));
   }
 
-  void copy(Stream stream, const void *from, void *to, size_t bytes) override {
-    const Scope scope(place_);
-    GPUCCL_HIP(hipMemcpyAsync, to, from, bytes, hipMemcpyDefault, handle_of(stream));
-  }
-
-  std::shared_ptr<void> make_stream() override {
-    const Scope scope(place_);
-    return Owned<hipStream_t, hipStreamDestroy>(vendor::make_own_stream(), {&device_, place_});
-  }
-  void wait(Stream stream) override {
-    const Scope scope(place_);
-    GPUCCL_HIP(hipStreamSynchronize, handle_of(stream));
-  }
   void wait_for_all() override {
     const Scope scope(place_);
     check(hipDeviceSynchronize(), "the GPU's work");
-  }
-  void begin_capture(Stream stream) override {
-    const Scope scope(place_);
-    GPUCCL_HIP(hipStreamBeginCapture, handle_of(stream), hipStreamCaptureModeGlobal);
-  }
-  std::unique_ptr<Graph> end_capture(Stream stream) override {
-    const Scope scope(place_);
-    hipGraph_t graph = nullptr;
-    GPUCCL_HIP(hipStreamEndCapture, handle_of(stream), &graph);
-    return std::make_unique<HipGraph>(device_, place_, graph);
   }
 
 private:

@@ -4,6 +4,24 @@
 
 namespace gpuccl::hip {
 
+inline hipStream_t handle_of(Stream stream) { return static_cast<hipStream_t>(stream); }
+
+/// Gives a handle back to the runtime, unless a reset has taken it.
+template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
+  const Device *device;
+  vendor::Place place;
+
+  void operator()(Handle handle) const {
+    if (!device->runtime().ending && device->alive()) {
+      const vendor::Scope scope(place);
+      static_cast<void>(Destroy(handle));
+    }
+  }
+};
+
+template <class Handle, hipError_t (*Destroy)(Handle)>
+using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, GiveBack<Handle, Destroy>>;
+
 /// The device and the kernels must outlive all that comes of them.
 std::unique_ptr<Streams> make_streams(Device &device, const vendor::Place &place,
                                       const ProgramKernels &kernels);
