@@ -26,10 +26,10 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/independence_test.cpp %D%/mpi/large_test.cpp %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp \
   %D%/mpi/network_scenario_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/random_calls.cpp %D%/mpi/random_calls.hpp \
-  %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp %D%/mpi/schedule_test.cpp %D%/mpi/spreads.cpp \
-  %D%/mpi/spreads.hpp %D%/mpi/staged_test.cpp %D%/mpi/staging_test.cpp %D%/mpi/stock_test.cpp \
-  %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp %D%/mpi/stream_test.cpp \
-  %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/waiting_kernel_test.cpp \
+  %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp %D%/mpi/schedule_test.cpp \
+  %D%/mpi/shared_gpus_test.cpp %D%/mpi/spreads.cpp %D%/mpi/spreads.hpp %D%/mpi/staging_test.cpp \
+  %D%/mpi/stock_test.cpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
+  %D%/mpi/stream_test.cpp %D%/mpi/support.cpp %D%/mpi/support.hpp %D%/mpi/waiting_kernel_test.cpp \
   %D%/mpi/whole_program_test.cpp
 bin_mpi_tests_CPPFLAGS = $(mpi_program_flags) $(GTEST_CFLAGS)
 bin_mpi_tests_LDFLAGS = $(private_rpath) $(api_rpath) \

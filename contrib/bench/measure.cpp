@@ -24,6 +24,13 @@ double bus_blocks(gpuccl_kind kind, double ranks) {
   return one_block ? 1 : ranks - 1;
 }
 
+template <class T> T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, op, MPI_COMM_WORLD);
+  return value;
+}
+
+bool on_all_ranks(bool value) { return over_ranks(static_cast<int>(value), MPI_INT, MPI_MIN) != 0; }
+
 class Batch {
 public:
   Batch(harness::Spec spec, const harness::Ranks &ranks, int calls, const Ccl *peer)
@@ -100,11 +107,6 @@ private:
   std::list<harness::Trial> trials_;
   std::vector<MPI_Request> persistent_;
 };
-
-template <class T> T over_ranks(T value, MPI_Datatype type, MPI_Op op) {
-  MPI_Allreduce(MPI_IN_PLACE, &value, 1, type, op, MPI_COMM_WORLD);
-  return value;
-}
 
 void set_times(Measurement &result, MPI_Comm comm, double seconds) {
   int ranks = 0;
@@ -196,8 +198,6 @@ Measurement time_calls(Run run, MPI_Comm comm, size_t bytes, const Options &opti
   set_times(result, comm, seconds);
   return result;
 }
-
-bool on_all_ranks(bool value) { return over_ranks(static_cast<int>(value), MPI_INT, MPI_MIN) != 0; }
 
 } // namespace
 

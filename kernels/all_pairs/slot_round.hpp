@@ -110,11 +110,11 @@ private:
     if (has(round_.pushes, rank)) {
       shared_.pushes.copies[place_in(round_.pushes, rank)] = {
           Threads::reach(leg.from) + out.begin, is_me ? to : out_slots, out.bytes,
-          is_me ? Carriage::direct : Carriage::to_slot};
+          is_me ? CopyKind::direct : CopyKind::to_slot};
     }
     if (has(round_.drains, rank)) {
       shared_.drains.copies[place_in(round_.drains, rank)] = {in_slots, to, in.bytes,
-                                                              Carriage::from_slot};
+                                                              CopyKind::from_slot};
     }
     const Portion fold = Portion::of(round_.fold_bytes, lane_.index, round_.lanes);
     list_operands(rank,
@@ -256,7 +256,7 @@ private:
       if (has(round_.pushes, peer)) {
         CopyList::Copy &push = shared_.pushes.copies[place_in(round_.pushes, peer)];
         push.to = part.far_to + (push.from - Threads::reach(lane_.leg(peer).from));
-        push.carriage = Carriage::direct;
+        push.kind = CopyKind::direct;
       }
       // The header said that the buffers are ready, but ordered nothing.
       acquire(reinterpret_cast<const uint64_t *>(lane_.lines(part.inbox, 0).wire));

@@ -74,16 +74,15 @@ public:
 
   /// False if something is late.
   GPUCCL_SHARED bool perform(const LaneTask &task, uint32_t &first_seat) const {
-    const Portion portion = task.portion;
-    if (portion.flags == 0) {
+    const SliceWork work = task.work;
+    if (work.flags == 0) {
       return true;
     }
-    if ((portion.has(Portion::waits) && !wait(task)) ||
-        !Wire::move(execution_, portion, first_seat)) {
+    if ((work.has(SliceWork::waits) && !wait(task)) || !Wire::move(execution_, work, first_seat)) {
       return false;
     }
     // A thread has the same part of every chunk, so instructions need no barrier between them.
-    if (portion.has(Portion::signals)) {
+    if (work.has(SliceWork::signals)) {
       Threads::barrier();
       if (Threads::thread() == Threads::threads() - 1) {
         signal(task);

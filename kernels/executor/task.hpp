@@ -6,7 +6,7 @@
 namespace gpuccl {
 
 /// What a protocol moves.
-struct alignas(16) Portion {
+struct alignas(16) SliceWork {
   /// Besides those of an Instruction.
   enum Flag : uint32_t { waits = 1U << 30, signals = 1U << 31 };
 
@@ -48,7 +48,7 @@ struct alignas(16) Notice {
 struct LaneTask {
   static constexpr unsigned most_awaited = 3;
 
-  Portion portion;
+  SliceWork work;
   Notice awaited[most_awaited];
   Notice arrival;
   Notice credit;

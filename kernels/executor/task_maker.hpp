@@ -21,15 +21,15 @@ public:
     const Notice arrival = arrival_signal();
     const Notice credit = credit_signal();
     const Notice progress = progress_signal();
-    task = {portion(), {slot, lane, message}, arrival, credit, progress};
-    task.portion.flags |= (any_of(slot, lane, message) ? Portion::waits : 0U) |
-                          (any_of(arrival, credit, progress) ? Portion::signals : 0U);
+    task = {work(), {slot, lane, message}, arrival, credit, progress};
+    task.work.flags |= (any_of(slot, lane, message) ? SliceWork::waits : 0U) |
+                       (any_of(arrival, credit, progress) ? SliceWork::signals : 0U);
   }
 
   /// Quicker, for an instruction with none of these flags, which neither waits nor signals.
   static constexpr uint32_t edges =
       Instruction::opens | Instruction::closes | Instruction::awaited | Instruction::follows;
-  GPUCCL_SHARED void make_inner(LaneTask &task) const { task.portion = portion(); }
+  GPUCCL_SHARED void make_inner(LaneTask &task) const { task.work = work(); }
 
   /// These three are for a lane as a whole, from its position 0. The first is the slots that a peer
   /// will write to, and the second tells that peer that it may.
@@ -58,7 +58,7 @@ private:
     return a.flag != nullptr || b.flag != nullptr || c.flag != nullptr;
   }
 
-  [[nodiscard]] GPUCCL_SHARED Portion portion() const {
+  [[nodiscard]] GPUCCL_SHARED SliceWork work() const {
     unsigned bytes = slice_length(execution_, slice_);
     const unsigned wire_bytes = Wire::wire_bytes(bytes);
     const char *source = locate(instruction_.source, bytes);

@@ -175,7 +175,7 @@ private:
     GPUCCL_ROLLED
     for (unsigned index = 0; index < count_; ++index) {
       if (const Progress &progress = shared_.of[index]; progress.moves) {
-        Threads::carry(Carriage::direct, progress.from, progress.to, progress.bytes,
+        Threads::carry(CopyKind::direct, progress.from, progress.to, progress.bytes,
                        Threads::worker(), 1U << Threads::worker_bits);
       }
     }

@@ -111,8 +111,8 @@ struct GpuWorkers : GpuThreads {
     fold_any(reduction, operands, {0, static_cast<unsigned>(bytes), worker(), stream::workers});
   }
 
-  __device__ __attribute__((noinline)) static void carry(Carriage carriage, const char *from,
-                                                         char *to, uint64_t bytes, unsigned thread,
+  __device__ __attribute__((noinline)) static void carry(CopyKind kind, const char *from, char *to,
+                                                         uint64_t bytes, unsigned thread,
                                                          unsigned threads) {
     constexpr unsigned depth = 8;
     constexpr uint64_t most_bytes = 1 << 30;
@@ -122,9 +122,9 @@ struct GpuWorkers : GpuThreads {
       const bool aligned = (misalignment(from) | misalignment(to)) == 0;
       const Share body{0, aligned ? static_cast<unsigned>(length) & ~(vector_bytes - 1) : 0, thread,
                        threads};
-      if (carriage == Carriage::to_slot) {
+      if (kind == CopyKind::to_slot) {
         copy_units<Passage<StreamingAccess, SlotAccess>, 1, depth>({from}, {to}, body);
-      } else if (carriage == Carriage::from_slot) {
+      } else if (kind == CopyKind::from_slot) {
         copy_units<Passage<SlotAccess, StreamingAccess>, 1, depth>({from}, {to}, body);
       } else {
         copy_units<Passage<StreamingAccess, StreamingAccess>, 1, depth>({from}, {to}, body);

@@ -7,7 +7,7 @@
 namespace gpuccl::stream {
 
 /// The program's data passes once, so it should leave the cache before the slots do.
-enum class Carriage : uint8_t { to_slot, from_slot, direct };
+enum class CopyKind : uint8_t { to_slot, from_slot, direct };
 
 /// A fold's sources and then its targets. This rank's own have an offset apart from the slots'.
 struct Operands {
@@ -45,7 +45,7 @@ struct CopyList {
     const char *from;
     char *to;
     uint64_t bytes;
-    Carriage carriage;
+    CopyKind kind;
   };
 
   template <class Threads> GPUCCL_SHARED void set_count(unsigned copies) {
@@ -64,10 +64,10 @@ struct CopyList {
     for (unsigned index = Threads::worker() >> bits; index < count;
          index += 1U << (Threads::worker_bits - bits)) {
       if (const Copy copy = copies[index]; begin < copy.bytes) {
-        Threads::carry(
-            copy.carriage, copy.from + (copy.carriage == Carriage::from_slot ? in_slot : begin),
-            copy.to + (copy.carriage == Carriage::to_slot ? in_slot : begin),
-            smaller(most, copy.bytes - begin), Threads::worker() & ((1U << bits) - 1), 1U << bits);
+        Threads::carry(copy.kind, copy.from + (copy.kind == CopyKind::from_slot ? in_slot : begin),
+                       copy.to + (copy.kind == CopyKind::to_slot ? in_slot : begin),
+                       smaller(most, copy.bytes - begin), Threads::worker() & ((1U << bits) - 1),
+                       1U << bits);
       }
     }
   }

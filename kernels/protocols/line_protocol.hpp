@@ -26,18 +26,18 @@ public:
   }
 
   /// False if the message is late. `first_seat` then has the round to go on from.
-  GPUCCL_SHARED static bool move(const Execution &execution, const Portion &portion,
+  GPUCCL_SHARED static bool move(const Execution &execution, const SliceWork &work,
                                  uint32_t &first_seat) {
-    if (portion.has(Instruction::fenced)) {
+    if (work.has(Instruction::fenced)) {
       fence_lanes();
     }
     GPUCCL_ROLLED
     do {
-      if (!LineProtocol(portion, first_seat + Threads::thread()).round(execution)) {
+      if (!LineProtocol(work, first_seat + Threads::thread()).round(execution)) {
         return false;
       }
       first_seat += Seats * Threads::threads();
-    } while (first_seat * sizeof(LineSeat) < portion.wire_bytes);
+    } while (first_seat * sizeof(LineSeat) < work.wire_bytes);
     first_seat = 0;
     return true;
   }
@@ -45,37 +45,37 @@ public:
 private:
   static constexpr unsigned vectors = Seats * Format::seat_vectors;
 
-  GPUCCL_SHARED LineProtocol(const Portion &portion, unsigned first_seat)
-      : portion_(portion), first_seat_(first_seat), seats_(portion.wire_bytes / sizeof(LineSeat)) {}
+  GPUCCL_SHARED LineProtocol(const SliceWork &work, unsigned first_seat)
+      : work_(work), first_seat_(first_seat), seats_(work.wire_bytes / sizeof(LineSeat)) {}
 
   [[nodiscard]] GPUCCL_SHARED bool round(const Execution &execution) const {
-    const bool receives = portion_.has(Instruction::receives);
+    const bool receives = work_.has(Instruction::receives);
     const auto offset_of = [&](unsigned i) {
       return Format::data_offset(seat(i / Format::seat_vectors), i % Format::seat_vectors);
     };
-    const unsigned local_bytes = portion_.locals > 0 ? portion_.bytes : 0;
+    const unsigned local_bytes = work_.locals > 0 ? work_.bytes : 0;
     Vector totals[vectors];
     Vector next[vectors] = {};
     if (receives) {
-      load_vectors(next, portion_.first_local, local_bytes, offset_of); // While it waits.
+      load_vectors(next, work_.first_local, local_bytes, offset_of); // While it waits.
       if (!receive(totals, execution.spin_limit)) {
         return false;
       }
     } else {
-      load_vectors(totals, portion_.first_local, local_bytes, offset_of);
+      load_vectors(totals, work_.first_local, local_bytes, offset_of);
     }
     GPUCCL_ROLLED
-    for (unsigned local = receives ? 0 : 1; local < portion_.locals; ++local) {
+    for (unsigned local = receives ? 0 : 1; local < work_.locals; ++local) {
       if (local > 0) {
-        load_vectors(next, portion_.target, portion_.bytes, offset_of);
+        load_vectors(next, work_.target, work_.bytes, offset_of);
       }
-      Combiners::combine(execution.combiner, totals, next, portion_.bytes, offset_of);
+      Combiners::combine(execution.combiner, totals, next, work_.bytes, offset_of);
     }
-    if (portion_.has(Instruction::sends)) {
+    if (work_.has(Instruction::sends)) {
       send(totals);
     }
-    if (portion_.has(Instruction::writes)) {
-      store_vectors(totals, portion_.target, portion_.bytes, offset_of);
+    if (work_.has(Instruction::writes)) {
+      store_vectors(totals, work_.target, work_.bytes, offset_of);
     }
     return true;
   }
@@ -90,15 +90,14 @@ private:
       GPUCCL_UNROLL
       for (unsigned back = 1; back <= Seats; ++back) {
         if (const unsigned i = Seats - back; seat(i) < seats_) {
-          wire[i].lines[0] = peek_vector(portion_.incoming + LineSeat::wire_offset(seat(i), 0));
-          wire[i].lines[1] = peek_vector(portion_.incoming + LineSeat::wire_offset(seat(i), 1));
+          wire[i].lines[0] = peek_vector(work_.incoming + LineSeat::wire_offset(seat(i), 0));
+          wire[i].lines[1] = peek_vector(work_.incoming + LineSeat::wire_offset(seat(i), 1));
         }
       }
       bool here = true;
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Seats; ++i) {
-        here &=
-            seat(i) >= seats_ || Format::arrived(seat(i), wire[i], portion_.incoming_generation);
+        here &= seat(i) >= seats_ || Format::arrived(seat(i), wire[i], work_.incoming_generation);
       }
       if (Threads::all(here)) {
         break;
@@ -118,11 +117,11 @@ private:
     GPUCCL_UNROLL
     for (unsigned i = 0; i < Seats; ++i) {
       const LineSeat wire =
-          Format::encode(seat(i), &data[i * Format::seat_vectors], portion_.outgoing_generation);
+          Format::encode(seat(i), &data[i * Format::seat_vectors], work_.outgoing_generation);
       converge();
       if (seat(i) < seats_) {
-        post_vector(portion_.outgoing + LineSeat::wire_offset(seat(i), 0), wire.lines[0]);
-        post_vector(portion_.outgoing + LineSeat::wire_offset(seat(i), 1), wire.lines[1]);
+        post_vector(work_.outgoing + LineSeat::wire_offset(seat(i), 0), wire.lines[0]);
+        post_vector(work_.outgoing + LineSeat::wire_offset(seat(i), 1), wire.lines[1]);
       }
     }
   }
@@ -131,7 +130,7 @@ private:
     return first_seat_ + i * Threads::threads();
   }
 
-  const Portion &portion_;
+  const SliceWork &work_;
   unsigned first_seat_;
   unsigned seats_;
 };

@@ -21,19 +21,19 @@ template <class Threads> struct SimpleProtocol {
   GPUCCL_SHARED static unsigned wire_bytes(unsigned length) { return length; }
 
   /// The message has arrived, so this always finishes.
-  GPUCCL_SHARED static bool move(const Execution &execution, const Portion &portion,
+  GPUCCL_SHARED static bool move(const Execution &execution, const SliceWork &work,
                                  uint32_t & /*first_seat*/) {
-    if (!portion.has(Instruction::writes) && !portion.has(Instruction::sends)) {
+    if (!work.has(Instruction::writes) && !work.has(Instruction::sends)) {
       return true;
     }
     // The common case has a loop of its own, where all registers go to data in flight.
-    if (portion.divides(execution)) {
-      sweep<false, executor_depth / 2, true>(execution, portion);
-    } else if (is_whole_vectors(portion.first_local, portion.bytes) &&
-               is_whole_vectors(portion.target, portion.bytes)) {
-      sweep<true, executor_depth>(execution, portion);
+    if (work.divides(execution)) {
+      sweep<false, executor_depth / 2, true>(execution, work);
+    } else if (is_whole_vectors(work.first_local, work.bytes) &&
+               is_whole_vectors(work.target, work.bytes)) {
+      sweep<true, executor_depth>(execution, work);
     } else {
-      sweep<false, executor_depth / 2>(execution, portion);
+      sweep<false, executor_depth / 2>(execution, work);
     }
     return true;
   }
@@ -48,33 +48,33 @@ private:
   }
 
   template <bool Whole, unsigned Depth, bool Divides = false>
-  GPUCCL_SHARED static void sweep(const Execution &execution, const Portion &portion) {
+  GPUCCL_SHARED static void sweep(const Execution &execution, const SliceWork &work) {
     const unsigned stride = Threads::threads() * vector_bytes;
     GPUCCL_ROLLED
-    for (unsigned at = Threads::thread() * vector_bytes; at < portion.bytes; at += Depth * stride) {
-      move_vectors<Whole, Depth, Divides>(execution, portion,
+    for (unsigned at = Threads::thread() * vector_bytes; at < work.bytes; at += Depth * stride) {
+      move_vectors<Whole, Depth, Divides>(execution, work,
                                           [=](unsigned i) { return at + i * stride; });
     }
   }
 
   template <bool Whole, unsigned Depth, bool Divides, class Offsets>
-  GPUCCL_SHARED static void move_vectors(const Execution &execution, const Portion &portion,
+  GPUCCL_SHARED static void move_vectors(const Execution &execution, const SliceWork &work,
                                          Offsets offset_of) {
-    const bool receives = portion.has(Instruction::receives);
-    const unsigned local_bytes = portion.locals > 0 ? portion.bytes : 0;
+    const bool receives = work.has(Instruction::receives);
+    const unsigned local_bytes = work.locals > 0 ? work.bytes : 0;
     Vector totals[Depth];
     Vector next[Depth] = {};
     if (receives) {
-      load_vectors<Whole>(next, portion.first_local, local_bytes, offset_of);
+      load_vectors<Whole>(next, work.first_local, local_bytes, offset_of);
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Depth; ++i) {
-        totals[i] = offset_of(i) < portion.bytes ? SlotAccess::load(portion.incoming + offset_of(i))
-                                                 : Vector{};
+        totals[i] =
+            offset_of(i) < work.bytes ? SlotAccess::load(work.incoming + offset_of(i)) : Vector{};
       }
     } else {
-      load_vectors<Whole>(totals, portion.first_local, local_bytes, offset_of);
+      load_vectors<Whole>(totals, work.first_local, local_bytes, offset_of);
     }
-    if (Divides && portion.divides_operand(execution)) {
+    if (Divides && work.divides_operand(execution)) {
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Depth; ++i) {
         // The operand is in one of the two. Choosing by address would put both in scratch memory.
@@ -85,28 +85,28 @@ private:
       }
     }
     GPUCCL_ROLLED
-    for (unsigned local = receives ? 0 : 1; local < portion.locals; ++local) {
+    for (unsigned local = receives ? 0 : 1; local < work.locals; ++local) {
       if (local > 0) {
-        load_vectors<Whole>(next, portion.target, portion.bytes, offset_of);
+        load_vectors<Whole>(next, work.target, work.bytes, offset_of);
       }
-      Combiners::combine(execution.combiner, totals, next, portion.bytes, offset_of);
+      Combiners::combine(execution.combiner, totals, next, work.bytes, offset_of);
     }
-    if (Divides && portion.divides_result(execution)) {
+    if (Divides && work.divides_result(execution)) {
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Depth; ++i) {
         totals[i] = Combiners::divide(execution.combiner, totals[i], execution.result_divisor);
       }
     }
-    if (portion.has(Instruction::sends)) {
+    if (work.has(Instruction::sends)) {
       GPUCCL_UNROLL
       for (unsigned i = 0; i < Depth; ++i) {
-        if (offset_of(i) < portion.bytes) {
-          SlotAccess::store(portion.outgoing + offset_of(i), totals[i]);
+        if (offset_of(i) < work.bytes) {
+          SlotAccess::store(work.outgoing + offset_of(i), totals[i]);
         }
       }
     }
-    if (portion.has(Instruction::writes)) {
-      store_vectors<Whole>(totals, portion.target, portion.bytes, offset_of);
+    if (work.has(Instruction::writes)) {
+      store_vectors<Whole>(totals, work.target, work.bytes, offset_of);
     }
   }
 };

@@ -105,7 +105,7 @@ TEST_P(CarriedJob, HasExactlyTheCommonReductions) {
     ASSERT_EQ(ScheduleLaunch::supports(reduction), expected) << "reduction " << index;
     // Only Simple divides, and the narrowest floats lose their last bits to that.
     const bool exact = reduction.op != GPUCCL_OPERATOR_AVERAGE ||
-                       (carriage.protocol == Protocol::simple && facts.element_bytes >= 4);
+                       (slot_options.protocol == Protocol::simple && facts.element_bytes >= 4);
     if (expected && exact && !reduction.copies()) {
       Problem problem = make_problem(parts[0].shape, {202, facts.element_bytes, 1}, random);
       problem.reduction = reduction;

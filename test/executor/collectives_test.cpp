@@ -71,8 +71,8 @@ TEST_P(CarriedJob, RunsMoreLanesThanFitAtOnce) {
 TEST_P(CarriedJob, RunsWithAllRanksAtOnce) {
   concurrent = true;
   spin_limit = 100;
-  carriage.slice_bytes = 8 << 10;
-  carriage.inbox_bytes = 0;
+  slot_options.slice_bytes = 8 << 10;
+  slot_options.inbox_bytes = 0;
   EXPECT_TRUE(solves(generate({.gpus = 3, .in_place = true}), {.count = 100003}));
   EXPECT_TRUE(solves(bcast_through_scratch(), {.count = 50003}));
 }
@@ -100,11 +100,11 @@ TEST_P(CarriedJob, RunsEveryPublishedMscclSchedule) {
   ASSERT_FALSE(programs.empty());
   for (const msccl::Program &program : programs) {
     const size_t chunks = program.shape().block_chunks;
-    carriage = GetParam().carriage;
+    slot_options = GetParam().slot_options;
     ASSERT_TRUE(solves(program.parts, {.count = chunks * 64})) << program.file;
     ASSERT_TRUE(solves(program.parts, random_sizes(random, 100))) << program.file;
-    carriage.slice_bytes = 96;
-    carriage.inbox_bytes = 0;
+    slot_options.slice_bytes = 96;
+    slot_options.inbox_bytes = 0;
     ASSERT_TRUE(solves(program.parts, {chunks * 150 + 1, 4, 1})) << program.file;
   }
 }

@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::seconds time_limit{30};
 
-constexpr size_t inbox_bytes = Carriage().room + most_ranks * max_lanes * sizeof(Signals);
+constexpr size_t inbox_bytes = SlotOptions().room + most_ranks * max_lanes * sizeof(Signals);
 
 struct Process {
   std::shared_ptr<Peer> peer = std::make_shared<Peer>();
@@ -39,7 +39,7 @@ std::array<Process, most_ranks> &processes() {
       engine.wait();
       std::fill_n(process.on_host->data(), inbox_bytes, 0);
       process.ends.state = reinterpret_cast<ExecutorState *>(process.state->data());
-      process.ends.signals_offset = Carriage().room;
+      process.ends.signals_offset = SlotOptions().room;
       process.ends.rank = rank++;
       for (const Process &peer : *made) {
         process.ends.inboxes[0].push_back(peer.on_device->data());
@@ -54,9 +54,9 @@ std::array<Process, most_ranks> &processes() {
 /// One rank's part of a call.
 class Caller {
 public:
-  Caller(const Schedule &part, const Carriage &carriage, const ScheduleCall &call)
+  Caller(const Schedule &part, const SlotOptions &slot_options, const ScheduleCall &call)
       : rank_(part.rank), program_(part),
-        run_(gpu_of(rank_), ends_of(rank_), program_, carriage, call) {}
+        run_(gpu_of(rank_), ends_of(rank_), program_, slot_options, call) {}
 
   /// True once it has finished.
   bool poll() {
@@ -160,7 +160,7 @@ void Job::drive(const Parts &parts, const std::vector<ScheduleCall> &calls) {
     ScheduleCall call = calls[part.rank];
     call.spin_limit = spin_limit;
     ends_of(part.rank).sharers = parts.size();
-    callers.emplace_back(part, carriage, call);
+    callers.emplace_back(part, slot_options, call);
   }
   while (first_rank && callers.at(*first_rank).resumptions() == 0) {
     callers.at(*first_rank).poll();
@@ -187,7 +187,7 @@ testing::AssertionResult Job::solves(const Parts &parts, const Problem &problem)
     if (const std::string fault = problem.fault_in(part.rank, memory); !fault.empty()) {
       return testing::AssertionFailure()
              << fault << ", with " << parts.size() << " ranks, blocks of " << problem.block_bytes
-             << " bytes and slices of " << carriage.slice_bytes;
+             << " bytes and slices of " << slot_options.slice_bytes;
     }
   }
   return testing::AssertionSuccess();
@@ -198,8 +198,8 @@ testing::AssertionResult Job::solves(const Parts &parts, Sizes sizes) {
 }
 
 void Job::cramp() {
-  carriage.slice_bytes = vector_bytes * (1 + random() % 100);
-  carriage.inbox_bytes = 0;
+  slot_options.slice_bytes = vector_bytes * (1 + random() % 100);
+  slot_options.inbox_bytes = 0;
 }
 
 } // namespace gpuccl::test

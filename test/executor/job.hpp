@@ -27,7 +27,7 @@ void copy(const void *from, void *to, size_t bytes);
 
 struct NamedCarriage {
   const char *name;
-  Carriage carriage;
+  SlotOptions slot_options;
 
   friend void PrintTo(const NamedCarriage &named, std::ostream *out) { *out << named.name; }
 };
@@ -45,7 +45,7 @@ protected:
   void cramp();
 
   std::mt19937_64 random{7};
-  Carriage carriage;
+  SlotOptions slot_options;
   uint32_t spin_limit = 2;
   /// It looks for its messages before any other rank starts.
   std::optional<int> first_rank;
@@ -57,7 +57,7 @@ protected:
 
 class CarriedJob : public Job, public testing::WithParamInterface<NamedCarriage> {
 protected:
-  CarriedJob() { carriage = GetParam().carriage; }
+  CarriedJob() { slot_options = GetParam().slot_options; }
 };
 
 } // namespace gpuccl::test

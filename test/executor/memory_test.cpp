@@ -15,8 +15,8 @@ TEST_P(CarriedJob, CrossesTheEpochsAtWhichNarrowCountersWrap) {
   const Parts parts = generate({.gpus = 3});
   const uint64_t wrap = (latest_epoch() / era + 2) * era;
   set_epoch(wrap - 20 * slice_generations);
-  carriage.slice_bytes = 256;
-  carriage.inbox_bytes = 0;
+  slot_options.slice_bytes = 256;
+  slot_options.inbox_bytes = 0;
   for (int call = 0; call < 8; ++call) {
     ASSERT_TRUE(solves(parts, {.count = 1000}));
   }
@@ -25,9 +25,9 @@ TEST_P(CarriedJob, CrossesTheEpochsAtWhichNarrowCountersWrap) {
 
 TEST_P(CarriedJob, IgnoresOtherCallsDataThatLooksLikeFlags) {
   // The first message's flag, wherever LL or LL128 looks for it.
-  const std::vector<uint64_t> poison(carriage.room / sizeof(uint64_t),
-                                     carriage.protocol == Protocol::ll128 ? 1 : era + 1);
-  copy(poison.data(), slots_of(1, carriage.medium), carriage.room);
+  const std::vector<uint64_t> poison(slot_options.room / sizeof(uint64_t),
+                                     slot_options.protocol == Protocol::ll128 ? 1 : era + 1);
+  copy(poison.data(), slots_of(1, slot_options.medium), slot_options.room);
   first_rank = 1;
   EXPECT_TRUE(solves(generate({.kind = gpuccl_bcast, .gpus = 2}), {.count = 20000}));
 }
@@ -66,10 +66,11 @@ TEST_P(CarriedJob, ARankMayRunAheadIntoLaterCalls) {
       char *memory = memories[call * ranks + rank].get();
       const Problem &problem = problems[call];
       runs.at(rank)
-          .emplace(
-              gpu_of(rank), ends_of(rank), programs.at(rank).emplace(calls[call][rank]), carriage,
-              ScheduleCall{problem.reduction, memory + problem.images[rank].input,
-                           memory + problem.images[rank].output, problem.block_bytes, spin_limit})
+          .emplace(gpu_of(rank), ends_of(rank), programs.at(rank).emplace(calls[call][rank]),
+                   slot_options,
+                   ScheduleCall{problem.reduction, memory + problem.images[rank].input,
+                                memory + problem.images[rank].output, problem.block_bytes,
+                                spin_limit})
           .start(Queue::aside);
     } else if (call < calls.size() && runs.at(rank)->advance()) {
       runs.at(rank).reset();
@@ -132,9 +133,9 @@ TEST(Slices, ReachTheEndOfAChunkPast4GiB) {
   for (unsigned position = 0; position < lane_positions(execution); ++position) {
     LaneTask task{};
     TaskMaker<SimpleProtocol<void>>(execution, 0, 0, position).make(task);
-    ASSERT_EQ(task.portion.first_local, address(era + covered));
-    ASSERT_EQ(task.portion.target, address(8 * era + covered));
-    covered += task.portion.bytes;
+    ASSERT_EQ(task.work.first_local, address(era + covered));
+    ASSERT_EQ(task.work.target, address(8 * era + covered));
+    covered += task.work.bytes;
   }
   EXPECT_EQ(covered, block);
 }
@@ -144,15 +145,15 @@ TEST(Layout, StaysWithinItsRoomForAnyShapeAndSize) {
   const auto up_to = [&](unsigned bits) { return 1 + random() % (uint64_t{1} << random() % bits); };
   int laid_out = 0;
   for (int round = 0; round < 20000; ++round) {
-    const Carriage carriage = carriages()[round % carriages().size()].carriage;
+    const SlotOptions slot_options = carriages()[round % carriages().size()].slot_options;
     ScheduleShape shape;
     shape.block_chunks = up_to(12);
     shape.most_lanes = up_to(9);
     shape.most_scratch_chunks = up_to(14) - 1;
     shape.most_count = up_to(3);
     const uint64_t block = up_to(40);
-    const ScheduleLayout layout(shape, carriage, block);
-    ASSERT_LE(size_t{shape.most_lanes} * layout.slots * layout.slot_bytes, carriage.room);
+    const ScheduleLayout layout(shape, slot_options, block);
+    ASSERT_LE(size_t{shape.most_lanes} * layout.slots * layout.slot_bytes, slot_options.room);
     ASSERT_LE(size_t{scratch_sets} * shape.most_scratch_chunks * layout.slice_bytes,
               ScheduleLayout::scratch_room);
     ASSERT_GE(layout.slots, messages_in_flight);

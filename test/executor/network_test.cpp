@@ -69,11 +69,11 @@ protected:
   }
 
   struct Rank {
-    Rank(const Schedule &part, const Carriage &carriage, const ScheduleCall &call,
+    Rank(const Schedule &part, const SlotOptions &slot_options, const ScheduleCall &call,
          LateNic::Wire &wire)
         : mates{part.rank / gpus * gpus, part.rank / gpus * gpus + 1}, program(part, mates),
           nic(wire, part.rank), ends(ends_among(part.rank, mates)),
-          run(gpu_of(part.rank), ends, program, carriage, call,
+          run(gpu_of(part.rank), ends, program, slot_options, call,
               [&](size_t bytes) { return gpu_of(part.rank).slot_pool(true).take(bytes); }) {}
 
     std::array<int, gpus> mates;
@@ -88,7 +88,7 @@ protected:
     LateNic::Wire wire;
     std::deque<Rank> ranks;
     for (const Schedule &part : parts) {
-      ranks.emplace_back(part, carriage, calls[part.rank], wire);
+      ranks.emplace_back(part, slot_options, calls[part.rank], wire);
     }
     for (Rank &rank : ranks) {
       rank.run.start(Queue::aside, &rank.nic);

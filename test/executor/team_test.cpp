@@ -57,16 +57,16 @@ template <Protocol Which> bool launch(const Execution &execution, bool resumes) 
 
 /// A rank whose memory is all on the host.
 struct HostRank {
-  HostRank(const Schedule &part, const Problem &problem, const Carriage &carriage)
+  HostRank(const Schedule &part, const Problem &problem, const SlotOptions &slot_options)
       : program(part), memory(problem.images[part.rank].before) {
     const Image &image = problem.images[part.rank];
     execution = plan_execution(
-        program, carriage,
+        program, slot_options,
         {problem.reduction, &memory[image.input], &memory[image.output], problem.block_bytes});
     execution.table = program.table.data();
     execution.scratch = scratch.data();
     execution.state = state.get();
-    execution.signals_offset = carriage.room;
+    execution.signals_offset = slot_options.room;
     execution.rank = part.rank;
     execution.ranks = part.shape.ranks;
     execution.spin_limit = 2;
@@ -74,7 +74,7 @@ struct HostRank {
 
   ScheduleProgram program;
   Bytes memory;
-  SharedSegment inbox{"gpuccl-test", size_t{2} * Carriage().room};
+  SharedSegment inbox{"gpuccl-test", size_t{2} * SlotOptions().room};
   SharedSegment scratch{"gpuccl-test", ScheduleLayout::scratch_room};
   std::unique_ptr<ExecutorState> state = std::make_unique<ExecutorState>();
   Execution execution;
@@ -87,7 +87,7 @@ protected:
     const Problem problem = make_problem(parts[0].shape, sizes, random_);
     std::deque<HostRank> ranks;
     for (const Schedule &part : parts) {
-      ranks.emplace_back(part, problem, Carriage{Which::value, Medium::device, false, 1280, 0});
+      ranks.emplace_back(part, problem, SlotOptions{Which::value, Medium::device, false, 1280, 0});
     }
     std::vector<HostRank *> unfinished;
     for (HostRank &rank : ranks) {

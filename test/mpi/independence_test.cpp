@@ -149,14 +149,16 @@ TEST_F(IndependenceScenario, EightCommunicatorsFitTheBudgetAndFurtherOnesTakeLit
     EXPECT_EQ(outcome(group), MPI_SUCCESS);
     EXPECT_TRUE(last_call_used("arena")) << last_path();
   };
-  Group(Parameters{{"layout", "1x1"}}).expect(spec_of(gpuccl_allreduce, 4)); // Loads the kernels.
+  MPI_Comm alone = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_SELF, &alone);
+  Group(alone).expect(spec_of(gpuccl_allreduce, 4)); // Loads the kernels, and makes no slab.
   const int64_t before = in_use();
   for (int index = 0; index < 8; ++index) {
     add_group(index % 2 == 0);
   }
   const int64_t with_eight = in_use();
   EXPECT_LE(with_eight - before, static_cast<int64_t>((across_nodes ? 128 : 64) * mib));
-  for (int index = 0; !across_nodes && index < 40; ++index) {
+  for (int index = 0; index < 40; ++index) {
     add_group(index % 2 == 0);
   }
   EXPECT_LT(in_use() - with_eight, static_cast<int64_t>(40 * mib));

@@ -20,7 +20,7 @@ void Agenda::add(Call &call) {
 void Agenda::finish(Call &call, Call::Outcome outcome) {
   calls_.erase(
       std::find(std::ranges::lower_bound(calls_, call.key, {}, &Call::key), calls_.end(), &call));
-  // A job ends from its last call on, so this seldom has far to look or anything to move.
+  // A batch ends from its last call on, so this seldom has far to look or anything to move.
   if (const auto found = std::find(posted_.rbegin(), posted_.rend(), &call);
       found != posted_.rend()) {
     posted_.erase(std::next(found).base());

@@ -4,18 +4,18 @@
 
 namespace gpuccl {
 
-Binding::Binding(Node &node, Job job) : node_(node), job_(job) {
-  for (const Agreed *agreed : job) {
+Binding::Binding(Node &node, CallBatch batch) : node_(node), batch_(batch) {
+  for (const Agreed *agreed : batch) {
     gpu_ = agreed->own().gpu() != nullptr ? agreed->own().gpu() : gpu_;
   }
 }
 
 void Binding::bind() {
-  if (way_of(job_) == NodePlan::Way::schedule) {
-    return bind_schedule(*job_.front());
+  if (way_of(batch_) == NodePlan::Way::schedule) {
+    return bind_schedule(*batch_.front());
   }
   take_passages();
-  for (Agreed *agreed : job_) {
+  for (Agreed *agreed : batch_) {
     if (has_kernels(*agreed)) {
       bind(*agreed);
     }
@@ -27,14 +27,14 @@ void Binding::take_passages() {
   constexpr size_t least_slot_bytes = size_t{1} << 20;
   constexpr size_t most_slot_bytes = size_t{12} << 20;
   const auto passes_through = [&](Access medium) {
-    return std::ranges::any_of(job_, [&](const Agreed *agreed) {
+    return std::ranges::any_of(batch_, [&](const Agreed *agreed) {
       return std::ranges::count(agreed->plan.access[node_.rank], medium) > 0;
     });
   };
   if (passes_through(Access::arena)) {
-    const size_t wanted = std::min(job_.back()->passage_end(), most_slot_bytes);
+    const size_t wanted = std::min(batch_.back()->passage_end(), most_slot_bytes);
     // Several calls take one round.
-    const size_t least = job_.size() > 1 ? wanted : std::min(wanted, least_slot_bytes);
+    const size_t least = batch_.size() > 1 ? wanted : std::min(wanted, least_slot_bytes);
     attempt(arena, [&] {
       passage_ = gpu_->slab().take(passage_slots * least, passage_slots * wanted);
       confirmation_.segment = node_.ranks() > 1 ? gpu_->export_segment(*passage_) : 0;
@@ -119,7 +119,8 @@ void Binding::bind_schedule(const Agreed &agreed) {
                     description.buffers[recv_side].first, description.signature.block_bytes};
   call.place_roots_output(program.shape, node_.rank);
   attempt(executor, [&] {
-    schedule_run_.emplace(*gpu_, node_.connections->executor(), program, schedule.carriage, call);
+    schedule_run_.emplace(*gpu_, node_.connections->executor(), program, schedule.slot_options,
+                          call);
   });
 }
 

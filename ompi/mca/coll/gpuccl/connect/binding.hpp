@@ -22,11 +22,11 @@ struct Confirmation {
 };
 
 /// Either one call, or several that take one round together.
-using Job = std::span<Agreed *const>;
+using CallBatch = std::span<Agreed *const>;
 
 /// The other ways take one call. Several are quicker in the pipeline's shared launches.
-inline NodePlan::Way way_of(Job job) {
-  return job.size() == 1 ? job.front()->plan.way : NodePlan::Way::pipeline;
+inline NodePlan::Way way_of(CallBatch batch) {
+  return batch.size() == 1 ? batch.front()->plan.way : NodePlan::Way::pipeline;
 }
 
 class Binding {
@@ -34,7 +34,7 @@ public:
   /// A passage has slots for both sides of two rounds.
   static constexpr size_t passage_slots = 4;
 
-  Binding(Node &node, Job job);
+  Binding(Node &node, CallBatch batch);
 
   void bind();
   /// Reads the confirmations from the control segment. False if some passage is elsewhere than it
@@ -61,7 +61,7 @@ private:
   char *reach_window(int rank, bool from_gpu);
 
   Node &node_;
-  Job job_;
+  CallBatch batch_;
   Gpu *gpu_ = nullptr;
   Slab::Handle passage_;
   std::shared_ptr<const unsigned> window_;

@@ -52,9 +52,9 @@ OwnDescriptor::OwnDescriptor(const Collective &collective, Description &descript
   for (const Side side : {send_side, recv_side}) {
     const OwnBuffer &buffer = description.buffers[side];
     BufferDescriptor &offered = offer_.buffers[side];
-    offered.placement = buffer.bytes == 0                                      ? Placement::empty
-                        : collective.location(side).on_device() || adopts_host ? Placement::device
-                                                                               : Placement::host;
+    offered.residence = buffer.bytes == 0                                      ? Residence::empty
+                        : collective.location(side).on_device() || adopts_host ? Residence::device
+                                                                               : Residence::host;
     offered.tabled = !buffer.table.empty();
     offered.must_pass = buffer.must_pass;
     offer_.blocks[side] = static_cast<uint16_t>(buffer.blocks);
@@ -135,7 +135,7 @@ void OwnDescriptor::export_buffer(Side side, Exports &exports) {
   if (!on_device(side)) {
     return;
   }
-  buffer.placement = Placement::device;
+  buffer.residence = Residence::device;
   // From MPI_BOTTOM, the first address may be further off than an offer can say.
   const ptrdiff_t offset = own.first - place.base;
   if (!holds_exports_ || own.must_pass || !place.covers(own.low, own.high - own.low) ||
@@ -147,20 +147,20 @@ void OwnDescriptor::export_buffer(Side side, Exports &exports) {
   std::optional<ExportSlot> slot =
       exports.acquire_again(place, maps_ordinary ? Exports::Term::kept : Exports::Term::registered);
   if (!slot && maps_ordinary && gpu_->device().exportable(place)) {
-    buffer.placement = Placement::mappable;
+    buffer.residence = Residence::mappable;
     slot = export_ordinary(side, exports);
   }
   if (slot) {
     buffer.offset = offset;
     buffer.slot = *slot;
-    buffer.placement = Placement::exported;
+    buffer.residence = Residence::exported;
   }
 }
 
 std::optional<ExportSlot> OwnDescriptor::export_ordinary(Side side, Exports &exports) const {
   const Location &place = collective_.location(side);
   // An allocation that has both buffers has come only once.
-  if (side == recv_side && offer_.buffers[send_side].placement == Placement::mappable &&
+  if (side == recv_side && offer_.buffers[send_side].residence == Residence::mappable &&
       place.same_allocation(collective_.send_location)) {
     return {};
   }

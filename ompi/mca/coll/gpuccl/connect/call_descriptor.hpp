@@ -7,7 +7,7 @@
 
 namespace gpuccl {
 
-enum class Placement : uint8_t {
+enum class Residence : uint8_t {
   /// It has no bytes.
   empty,
   host,
@@ -22,11 +22,11 @@ struct BufferDescriptor {
   /// Of the buffer's first address, from the exported allocation's.
   int64_t offset : 48;
   uint64_t slot : 11;
-  Placement placement : 3;
+  Residence residence : 3;
   bool tabled : 1;
   bool must_pass : 1;
 
-  [[nodiscard]] bool exported() const { return placement == Placement::exported; }
+  [[nodiscard]] bool exported() const { return residence == Residence::exported; }
 };
 
 static_assert(ExportTable::program_slots <= 1 << 11);
@@ -61,7 +61,7 @@ struct CallDescriptor {
   /// Equal in all that a plan depends on.
   [[nodiscard]] bool leads_the_same_way(const CallDescriptor &other) const {
     const auto alike = [](const BufferDescriptor &a, const BufferDescriptor &b) {
-      return a.placement == b.placement && a.must_pass == b.must_pass && !a.tabled && !b.tabled;
+      return a.residence == b.residence && a.must_pass == b.must_pass && !a.tabled && !b.tabled;
     };
     return signature == other.signature && gpu == other.gpu && generation == other.generation &&
            backend == other.backend && blocks[0] == other.blocks[0] &&
@@ -100,7 +100,7 @@ public:
 
   [[nodiscard]] const Description &description() const { return description_; }
   [[nodiscard]] bool on_device(Side side) const {
-    return offer_.buffers[side].placement >= Placement::device;
+    return offer_.buffers[side].residence >= Residence::device;
   }
   /// Null if the buffers are on the host, or if the offer declines.
   [[nodiscard]] Gpu *gpu() const { return gpu_; }

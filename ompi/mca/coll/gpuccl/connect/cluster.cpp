@@ -15,10 +15,10 @@ net::RequestHandle Cluster::notify(int other, Envelope envelope, net::Bytes body
 // A rank that only sends could otherwise run ahead without bound.
 bool Cluster::reserve_room(int other, size_t bytes) {
   constexpr size_t kib = 1024;
-  constexpr size_t most_notes = 256;
+  constexpr size_t most_messages = 256;
   const size_t room = std::clamp(4096 * kib / members_.size(), 64 * kib, 512 * kib);
   uint32_t &unread = members_[other].unread_bytes;
-  const size_t after = unread + std::max(bytes, room / most_notes);
+  const size_t after = unread + std::max(bytes, room / most_messages);
   unread = after <= room ? after : unread;
   return after <= room;
 }
@@ -78,8 +78,8 @@ void Cluster::hear(const Envelope &envelope, net::Bytes body) {
 void Cluster::enter(MessageContext &context) {
   const CallId call = context.envelope().call;
   contexts_[call] = &context;
-  while (const auto note = early_.extract(call)) {
-    hear(note.mapped().first, note.mapped().second);
+  while (const auto eager = early_.extract(call)) {
+    hear(eager.mapped().first, eager.mapped().second);
   }
 }
 
@@ -125,7 +125,7 @@ void Cluster::tell_failure(int other) {
   envelope.purpose = Envelope::Purpose::failure;
   envelope.index = failure().elsewhere().kind();
   const std::string_view text = failure().what();
-  notify(other, envelope, text.substr(0, way_to(other).note_bytes()));
+  notify(other, envelope, text.substr(0, way_to(other).eager_bytes()));
 }
 
 void Cluster::spread_failure() {

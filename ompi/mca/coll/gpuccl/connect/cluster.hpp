@@ -1,5 +1,5 @@
 // A communicator whose ranks are on several nodes, and have met. It knows the way to each rank,
-// and hands notes to their calls. What changes it needs the network's lock, unless it says
+// and hands eager messages to their calls. What changes it needs the network's lock, unless it says
 // otherwise.
 #pragma once
 
@@ -18,7 +18,7 @@ public:
     int world_rank;
     /// This rank has sent it something.
     bool told = false;
-    /// What notes may be taking of its memory, since it was last heard in a call.
+    /// What eager messages may be taking of its memory, since it was last heard in a call.
     uint32_t unread_bytes = 0;
   };
 
@@ -41,13 +41,14 @@ public:
 
   /// Fills in who it is from.
   net::RequestHandle notify(int other, Envelope envelope, net::Bytes body);
-  /// Counts a note that the other rank may not have come to yet. False if it has no room for it.
+  /// Counts an eager message that the other rank may not have come to yet. False if it has no room
+  /// for it.
   bool reserve_room(int other, size_t bytes);
   /// For a message that goes to way_to() itself.
   void count(int other, size_t bytes);
 
   void hear(const Envelope &envelope, net::Bytes body);
-  /// It gets the notes that came early, and those that come until it leaves.
+  /// It gets the eager messages that came early, and those that come until it leaves.
   void enter(MessageContext &context);
   void leave(const MessageContext &context);
 

@@ -1,4 +1,4 @@
-// What every note between the ranks of a cluster begins with.
+// What every eager message between the ranks of a cluster begins with.
 #pragma once
 
 #include "core/signature.hpp"
@@ -25,7 +25,8 @@ struct CallId {
 struct Envelope {
   enum class Purpose : uint32_t {
     data,
-    /// The sender is far ahead, and holds its notes until the receiver has come to that call.
+    /// The sender is far ahead, and holds its eager messages until the receiver has come to that
+    /// call.
     knock,
     welcome,
     /// The sender has long waited for the receiver. A dead peer or link makes the send fail.
@@ -41,7 +42,7 @@ struct Envelope {
   uint64_t cluster;
   CallId call;
   Signature signature;
-  /// The size of the block that this note opens.
+  /// The size of the block that this message opens.
   uint64_t announced;
   Purpose purpose;
   int32_t source;

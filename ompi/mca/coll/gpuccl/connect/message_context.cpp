@@ -30,9 +30,9 @@ MessageContext::~MessageContext() {
   cluster_.leave(*this);
 }
 
-void MessageContext::next_phase(bool with_notes) {
+void MessageContext::next_phase(bool allows_eager) {
   ++phase_;
-  with_notes_ = with_notes;
+  allows_eager_ = allows_eager;
 }
 
 uint64_t MessageContext::tag_for(int source, uint32_t stream, uint32_t index) const {
@@ -61,8 +61,8 @@ bool MessageContext::quiet() {
   return requests_.empty();
 }
 
-net::RequestHandle MessageContext::send_note(int rank, uint32_t stream, uint32_t index,
-                                             size_t announced, net::Bytes body) {
+net::RequestHandle MessageContext::send_eager(int rank, uint32_t stream, uint32_t index,
+                                              size_t announced, net::Bytes body) {
   Envelope envelope = envelope_;
   envelope.stream = stream_in_phase(stream);
   envelope.index = index;
@@ -87,19 +87,19 @@ void MessageContext::notify(int rank, Envelope::Purpose purpose) {
 }
 
 void MessageContext::send_held(int rank) {
-  for (const Held &note : std::exchange(held_[rank], {})) {
-    watch(rank, cluster_.notify(rank, note.envelope, note.body));
-    note.net_request->done = true;
+  for (const Held &eager : std::exchange(held_[rank], {})) {
+    watch(rank, cluster_.notify(rank, eager.envelope, eager.body));
+    eager.net_request->done = true;
   }
 }
 
-net::RequestHandle MessageContext::receive_note(int rank, uint32_t stream, uint32_t index,
-                                                net::Span room) {
+net::RequestHandle MessageContext::receive_eager(int rank, uint32_t stream, uint32_t index,
+                                                 net::Span room) {
   auto net_request = std::make_shared<net::NetRequest>(
       net::NetRequest{cluster_.world_rank_of(rank), 0, std::move(room)});
   const Key key{rank, stream_in_phase(stream), index};
-  if (const auto note = unexpected_.extract(key)) {
-    deliver(*net_request, note.mapped().first, note.mapped().second);
+  if (const auto eager = unexpected_.extract(key)) {
+    deliver(*net_request, eager.mapped().first, eager.mapped().second);
   } else {
     expected_[key] = net_request;
   }
@@ -108,8 +108,8 @@ net::RequestHandle MessageContext::receive_note(int rank, uint32_t stream, uint3
 
 net::RequestHandle MessageContext::send(int rank, uint32_t stream, uint32_t index, net::Span span) {
   const auto held = lock();
-  if (goes_as_note(rank, span.bytes)) {
-    return send_note(rank, stream, index, span.bytes, {span.data, span.bytes});
+  if (is_eager(rank, span.bytes)) {
+    return send_eager(rank, stream, index, span.bytes, {span.data, span.bytes});
   }
   cluster_.count(rank, span.bytes);
   return watch(rank,
@@ -120,8 +120,8 @@ net::RequestHandle MessageContext::send(int rank, uint32_t stream, uint32_t inde
 net::RequestHandle MessageContext::receive(int rank, uint32_t stream, uint32_t index,
                                            net::Span span) {
   const auto held = lock();
-  if (goes_as_note(rank, span.bytes)) {
-    return receive_note(rank, stream, index, std::move(span));
+  if (is_eager(rank, span.bytes)) {
+    return receive_eager(rank, stream, index, std::move(span));
   }
   cluster_.count(rank, 0);
   return watch(rank, cluster_.way_to(rank).receive(cluster_.world_rank_of(rank),
@@ -135,12 +135,12 @@ net::RequestHandle MessageContext::flush(int rank, net::Span span) {
 
 void MessageContext::announce(int rank, uint32_t stream, size_t length, net::Bytes data) {
   const auto held = lock();
-  send_note(rank, stream, 0, length, data);
+  send_eager(rank, stream, 0, length, data);
 }
 
 net::RequestHandle MessageContext::expect(int rank, uint32_t stream, net::Span room) {
   const auto held = lock();
-  return receive_note(rank, stream, 0, std::move(room));
+  return receive_eager(rank, stream, 0, std::move(room));
 }
 
 void MessageContext::hear(const Envelope &envelope, net::Bytes body) {
@@ -210,9 +210,9 @@ void MessageContext::abandon() {
   for (const auto &[key, net_request] : std::exchange(expected_, {})) {
     net_request->done = true;
   }
-  for (const auto &[rank, notes] : std::exchange(held_, {})) {
-    for (const Held &note : notes) {
-      note.net_request->done = true;
+  for (const auto &[rank, messages] : std::exchange(held_, {})) {
+    for (const Held &eager : messages) {
+      eager.net_request->done = true;
     }
   }
   for (const auto &[rank, net_request] : requests_) {

@@ -1,6 +1,6 @@
-// The messages of one run of one call. Short ones travel as notes, with the call's signature, and
-// long ones under a tag made from it. So ranks in different calls never take each other's data.
-// Each function takes the network's lock.
+// The messages of one run of one call. Short ones travel as eager messages, with the call's
+// signature, and long ones under a tag made from it. So ranks in different calls never take each
+// other's data. Each function takes the network's lock.
 #pragma once
 
 #include "connect/cluster.hpp"
@@ -19,18 +19,18 @@ public:
   [[nodiscard]] const Envelope &envelope() const { return envelope_; }
 
   /// The streams from now on are others than those so far. All ranks do this alike. Device memory
-  /// cannot go as a note, so a phase that may have any has no notes.
-  void next_phase(bool with_notes = true);
+  /// cannot go as an eager message, so a phase that may have any has no eager messages.
+  void next_phase(bool allows_eager = true);
 
   net::RequestHandle send(int rank, uint32_t stream, uint32_t index, net::Span span) override;
   net::RequestHandle receive(int rank, uint32_t stream, uint32_t index, net::Span span) override;
   net::RequestHandle flush(int rank, net::Span span) override;
 
-  /// Message 0 of a stream whose length the receiver may be wrong about: always a note. It brings
-  /// that length, and the data if that is all of it.
+  /// Message 0 of a stream whose length the receiver may be wrong about: always an eager message.
+  /// It brings that length, and the data if that is all of it.
   void announce(int rank, uint32_t stream, size_t length, net::Bytes data);
   net::RequestHandle expect(int rank, uint32_t stream, net::Span room);
-  [[nodiscard]] size_t note_bytes(int rank) const { return cluster_.way_to(rank).note_bytes(); }
+  [[nodiscard]] size_t eager_bytes(int rank) const { return cluster_.way_to(rank).eager_bytes(); }
 
   void hear(const Envelope &envelope, net::Bytes body);
 
@@ -65,21 +65,21 @@ private:
   };
 
   [[nodiscard]] uint32_t stream_in_phase(uint32_t stream) const { return phase_ << 20 | stream; }
-  [[nodiscard]] bool goes_as_note(int rank, size_t bytes) const {
-    return with_notes_ && bytes <= note_bytes(rank);
+  [[nodiscard]] bool is_eager(int rank, size_t bytes) const {
+    return allows_eager_ && bytes <= eager_bytes(rank);
   }
   [[nodiscard]] uint64_t tag_for(int source, uint32_t stream, uint32_t index) const;
   net::RequestHandle watch(int rank, net::RequestHandle net_request);
-  net::RequestHandle send_note(int rank, uint32_t stream, uint32_t index, size_t announced,
-                               net::Bytes body);
+  net::RequestHandle send_eager(int rank, uint32_t stream, uint32_t index, size_t announced,
+                                net::Bytes body);
   void notify(int rank, Envelope::Purpose purpose);
   void send_held(int rank);
-  net::RequestHandle receive_note(int rank, uint32_t stream, uint32_t index, net::Span room);
+  net::RequestHandle receive_eager(int rank, uint32_t stream, uint32_t index, net::Span room);
 
   Cluster &cluster_;
   Envelope envelope_{};
   uint32_t phase_ = 0;
-  bool with_notes_ = true;
+  bool allows_eager_ = true;
   std::map<Key, net::RequestHandle> expected_;
   /// With the size that each announces.
   std::map<Key, std::pair<size_t, std::vector<char>>> unexpected_;
@@ -87,7 +87,7 @@ private:
   size_t requests_before_pruning_ = 16;
   uint64_t activity_ = 0;
   std::map<int, Asked> asked_;
-  /// By rank: the notes that wait for its welcome.
+  /// By rank: the eager messages that wait for its welcome.
   std::map<int, std::vector<Held>> held_;
 };
 

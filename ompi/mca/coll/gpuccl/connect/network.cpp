@@ -156,8 +156,8 @@ std::vector<uint64_t> Network::take_tokens() {
   return std::exchange(tokens_, {});
 }
 
-void Network::hear(net::Bytes note) {
-  const auto envelope = net::read_as<Envelope>(note);
+void Network::hear(net::Bytes eager) {
+  const auto envelope = net::read_as<Envelope>(eager);
   if (envelope.purpose == Envelope::Purpose::token) {
     // A process with no calls on streams never takes them.
     constexpr size_t most_tokens = 1024;
@@ -166,7 +166,7 @@ void Network::hear(net::Bytes note) {
   }
   // A cluster is enlisted before any rank can use it, so one that is missing has been freed.
   if (const auto found = clusters_.find(envelope.cluster); found != clusters_.end()) {
-    found->second->hear(envelope, note.subspan(sizeof envelope));
+    found->second->hear(envelope, eager.subspan(sizeof envelope));
   }
 }
 

@@ -74,7 +74,7 @@ public:
   [[nodiscard]] uint64_t bytes_sent() const { return bytes_sent_; }
   [[nodiscard]] uint64_t connections() const { return connections_; }
 
-  void hear(net::Bytes note) override;
+  void hear(net::Bytes eager) override;
   void lose(net::Kind kind, int peer, const std::string &status) override;
   void introduce(net::Kind kind, int peer, net::Bytes endpoint_address) override;
 

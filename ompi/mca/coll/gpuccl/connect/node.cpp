@@ -70,19 +70,20 @@ std::optional<NodeSchedule> Node::schedule(const Connections &over, const Signat
   const bool on_device = found->program->reaches_peers && over.has(Medium::device);
   // A kernel on a stream would wait for copies that only the runtime can start.
   const bool by_copy_engine = settings.copy_engine && buffers != Buffers::on_stream;
-  Carriage carriage{found->protocol, on_device ? Medium::device : Medium::host, by_copy_engine};
+  SlotOptions slot_options{found->protocol, on_device ? Medium::device : Medium::host,
+                           by_copy_engine};
   const Backend backend = over.device()->runtime().backend();
-  carriage.protocol = protocol_for(carriage, backend);
-  carriage.room = over.slot_room();
-  if (!ScheduleLayout::fits(found->program->shape, carriage)) {
+  slot_options.protocol = protocol_for(slot_options, backend);
+  slot_options.room = over.slot_room();
+  if (!ScheduleLayout::fits(found->program->shape, slot_options)) {
     warn_of_unused(kind, rank);
     return {};
   }
   const auto used =
       static_cast<uint16_t>((on_device ? arena : shm) | (by_copy_engine ? copy_engine : 0));
   return NodeSchedule{*found,
-                      carriage,
-                      {found->algorithm, backend, used, carriage.protocol,
+                      slot_options,
+                      {found->algorithm, backend, used, slot_options.protocol,
                        static_cast<uint8_t>(std::min(found->channels, UINT8_MAX))}};
 }
 

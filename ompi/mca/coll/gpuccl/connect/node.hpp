@@ -36,7 +36,7 @@ struct Member {
 /// A schedule within a node.
 struct NodeSchedule {
   Scheduled scheduled;
-  Carriage carriage;
+  SlotOptions slot_options;
   Path path;
 };
 

@@ -95,7 +95,7 @@ bool Communicator::find_topology(Device &device) {
   if (!topology_->advance()) {
     return false;
   }
-  cluster_->room = std::min<size_t>(topology_->room(), Carriage().room);
+  cluster_->room = std::min<size_t>(topology_->room(), SlotOptions().room);
   if (topology_->result() != nullptr) {
     cluster_->gpu_planning = topology_->result();
     group_by_gpu(topology_->result()->placement);

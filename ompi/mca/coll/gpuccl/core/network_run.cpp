@@ -1,6 +1,6 @@
 #include "core/network_run.hpp"
 
-#include "core/staged_run.hpp"
+#include "core/hierarchical_run.hpp"
 #include "core/watchdog.hpp"
 
 namespace gpuccl {
@@ -48,7 +48,7 @@ Outcome NetworkRun::advance(bool polls_network) {
   } catch (const std::exception &cause) {
     const auto *error = dynamic_cast<const Error *>(&cause);
     communicator_.fail(
-        error != nullptr && (error->kind() == gpuccl_mismatch || staged_run_ != nullptr)
+        error != nullptr && (error->kind() == gpuccl_mismatch || hierarchical_run_ != nullptr)
             ? *error
             : failure_of(call_.collective.host, call_.collective.communicator, cause));
   }
@@ -112,10 +112,10 @@ bool NetworkRun::start_stages() {
   GpuGroups *const groups = communicator_.gpu_groups(plan_.large);
   if (groups != nullptr &&
       node_.settings.algorithms[call_.collective.call.kind] < Algorithm::first_method &&
-      StagedRun::fits(*groups, call_.collective, plan_.large)) {
-    staged_run_ = std::make_unique<StagedRun>(*groups, call_, id_.round, plan_.large);
+      HierarchicalRun::fits(*groups, call_.collective, plan_.large)) {
+    hierarchical_run_ = std::make_unique<HierarchicalRun>(*groups, call_, id_.round, plan_.large);
   }
-  return staged_run_ != nullptr;
+  return hierarchical_run_ != nullptr;
 }
 
 bool NetworkRun::suits_device_run() const {
@@ -173,13 +173,13 @@ NetworkRun::Stage NetworkRun::choose_on_device() {
   return Stage::number;
 }
 
-void NetworkRun::prepare_kernel(Connections &connections, const Carriage &carriage,
+void NetworkRun::prepare_kernel(Connections &connections, const SlotOptions &slot_options,
                                 const ScheduleLaunch::DirectMemory &direct) {
   const size_t block_bytes = plan_.signature.block_bytes;
   ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
                     packer_->even_blocks(recv_side, block_bytes), block_bytes};
   call.place_roots_output(on_device_->program->shape, cluster_.rank);
-  device_run_.emplace(*call_.gpu, connections.executor(), *on_device_->program, carriage, call,
+  device_run_.emplace(*call_.gpu, connections.executor(), *on_device_->program, slot_options, call,
                       direct);
   connections_ = &connections;
 }
@@ -200,13 +200,13 @@ bool NetworkRun::start_alone() {
       turns.own_connections = std::make_unique<Connections>(
           cluster_.process, communicator_.mpi, call_.gpu->shared_device(),
           Connections::Request{
-              Connections::Use::plain_calls, {cluster_.rank}, node_.settings, Carriage().room});
+              Connections::Use::plain_calls, {cluster_.rank}, node_.settings, SlotOptions().room});
     }
     if (!turns.own_connections->connect()) {
       return false;
     }
     on_device_ = plan_.on_host;
-    prepare_kernel(*turns.own_connections, network_carriage(collective.facts.element_bytes), {});
+    prepare_kernel(*turns.own_connections, network_slots(collective.facts.element_bytes), {});
   } catch (const DeviceError &error) {
     cluster_.process.warn(staging_loss, error.what());
     return false;
@@ -226,7 +226,7 @@ NetworkRun::Stage NetworkRun::connect() {
   }
   try {
     prepare_kernel(
-        *node_.connections, network_carriage(*node_.connections, cluster_), [&](size_t bytes) {
+        *node_.connections, network_slots(*node_.connections, cluster_), [&](size_t bytes) {
           return cluster_.process.network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
         });
   } catch (const DeviceError &error) {
@@ -258,9 +258,9 @@ NetworkRun::Stage NetworkRun::start_on_host() {
 }
 
 bool NetworkRun::advance_run() {
-  if (staged_run_ != nullptr) {
-    const bool finished = staged_run_->advance();
-    call_.path = staged_run_->path();
+  if (hierarchical_run_ != nullptr) {
+    const bool finished = hierarchical_run_->advance();
+    call_.path = hierarchical_run_->path();
     return finished;
   }
   const bool moved = device_run_   ? device_run_->advance()
@@ -295,11 +295,12 @@ std::optional<NetworkRun::Standing> NetworkRun::look_around() {
     return {};
   }
   cluster_.check_processes();
-  context_->ask_around(staged_run_ != nullptr                    ? staged_run_->awaited()
+  context_->ask_around(hierarchical_run_ != nullptr              ? hierarchical_run_->awaited()
                        : stage_ == Stage::topology               ? communicator_.awaited()
                        : device_run_ || stage_ == Stage::connect ? on_device_->program->peers
                                                                  : std::vector<int>());
-  return Standing{context_->activity() + (staged_run_ != nullptr ? staged_run_->activity() : 0),
+  return Standing{context_->activity() +
+                      (hierarchical_run_ != nullptr ? hierarchical_run_->activity() : 0),
                   context_->culprits()};
 }
 
@@ -323,7 +324,7 @@ bool NetworkRun::drained() {
   if (!context_) {
     return true;
   }
-  if (staged_run_ != nullptr && !staged_run_->abandon(cluster_.failure())) {
+  if (hierarchical_run_ != nullptr && !hierarchical_run_->abandon(cluster_.failure())) {
     return false;
   }
   const bool at_rest = (!device_run_ || device_run_->at_rest()) &&
@@ -339,7 +340,7 @@ void NetworkRun::end_turn() {
 
 void NetworkRun::clear() {
   end_turn();
-  staged_run_.reset();
+  hierarchical_run_.reset();
   exchange_.reset();
   packed_run_.reset();
   vote_.reset();

@@ -14,7 +14,7 @@
 
 namespace gpuccl {
 
-class StagedRun;
+class HierarchicalRun;
 
 /// One run of a call. Any thread may call, and nothing waits.
 class NetworkRun {
@@ -59,7 +59,7 @@ private:
   Stage confirm(uint64_t votes);
   Stage start_on_host();
   bool start_alone();
-  void prepare_kernel(Connections &connections, const Carriage &carriage,
+  void prepare_kernel(Connections &connections, const SlotOptions &slot_options,
                       const ScheduleLaunch::DirectMemory &direct);
   bool advance_run();
 
@@ -96,7 +96,7 @@ private:
   std::optional<ScheduleRun> device_run_;
   std::optional<PackedRun> packed_run_;
   std::optional<Exchange> exchange_;
-  std::unique_ptr<StagedRun> staged_run_;
+  std::unique_ptr<HierarchicalRun> hierarchical_run_;
   std::chrono::steady_clock::time_point failed_at_;
 };
 

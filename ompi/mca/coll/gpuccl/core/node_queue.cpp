@@ -95,7 +95,7 @@ void NodeQueue::end_calls() {
   if (binding_) {
     binding_->abandon();
   }
-  stage_ = drop_job();
+  stage_ = drop_batch();
   agenda_.finish_if(Outcome::failed, [&](Call &call) {
     call.error = communicator_.error_for(call.collective.call.kind);
     return true;
@@ -134,15 +134,15 @@ NodeQueue::Stage NodeQueue::step() {
   case Stage::set_up: return set_up();
   case Stage::offer: return offer();
   case Stage::choose: return node_.control->everyone_posted() ? choose() : stage_;
-  case Stage::probe: return probe_->advance() ? drop_job() : stage_;
+  case Stage::probe: return probe_->advance() ? drop_batch() : stage_;
   case Stage::connect:
-    return node_.connect(communicator_.mpi, *connecting_, 0) ? drop_job() : stage_;
+    return node_.connect(communicator_.mpi, *connecting_, 0) ? drop_batch() : stage_;
   case Stage::order: return !exposed() || announce_order() ? bind() : stage_;
   case Stage::confirm:
     return may_run_unconfirmed() ? start() : node_.control->everyone_posted() ? confirm() : stage_;
   default:
     // A rank that ran unconfirmed must still see that vote end before it posts in the next.
-    return node_.control->everyone_posted() && advance_run() ? finish_job(Outcome::done) : stage_;
+    return node_.control->everyone_posted() && advance_run() ? finish_batch(Outcome::done) : stage_;
   }
 }
 
@@ -170,9 +170,9 @@ NodeQueue::Stage NodeQueue::offer() {
 NodeQueue::Stage NodeQueue::repeat() {
   for (Agreed &agreed : agenda_.agree_as_before()) {
     agreed.call->path = agreed.plan.path;
-    job_.push_back(&agreed);
+    batch_.push_back(&agreed);
   }
-  binding_.emplace(node_, job_);
+  binding_.emplace(node_, batch_);
   return Stage::order;
 }
 
@@ -186,32 +186,32 @@ NodeQueue::Stage NodeQueue::choose() {
   for (Agreed &agreed : agenda_.agree()) {
     consider(agreed);
   }
-  if (job_.empty()) {
+  if (batch_.empty()) {
     return Stage::offer;
   }
-  if (const Agreed &first = *job_.front(); first.plan.way == NodePlan::Way::probe) {
+  if (const Agreed &first = *batch_.front(); first.plan.way == NodePlan::Way::probe) {
     probe_ =
         std::make_unique<Probe>(node_, communicator_.mpi, first.own().gpu(), first.plan.offers);
     return Stage::probe;
   }
-  if (const Agreed &first = *job_.front(); first.plan.way == NodePlan::Way::connect) {
+  if (const Agreed &first = *batch_.front(); first.plan.way == NodePlan::Way::connect) {
     connecting_ = first.own().gpu();
     return Stage::connect;
   }
-  if (way_of(job_) == NodePlan::Way::all_pairs) {
+  if (way_of(batch_) == NodePlan::Way::all_pairs) {
     return start_all_pairs();
   }
   exposed_ranks_ = 0;
   alone_ = true;
-  bool repeatable = as_before && job_.size() == posted;
-  for (const Agreed *agreed : job_) {
+  bool repeatable = as_before && batch_.size() == posted;
+  for (const Agreed *agreed : batch_) {
     const NodePlan &plan = agreed->plan;
-    exposed_ranks_ |= way_of(job_) == NodePlan::Way::pipeline ? plan.exposed_ranks : 0;
+    exposed_ranks_ |= way_of(batch_) == NodePlan::Way::pipeline ? plan.exposed_ranks : 0;
     repeatable &= plan.all_mapped() && plan.on_gpu;
     alone_ &= plan.all_mapped() && plan.servers.count == 1 && plan.servers.includes(node_.rank);
   }
   replay_.state = repeatable ? Replay::State::recording : Replay::State::none;
-  binding_.emplace(node_, job_);
+  binding_.emplace(node_, batch_);
   return Stage::order;
 }
 
@@ -229,9 +229,9 @@ void NodeQueue::consider(Agreed &agreed) {
   } else if (plan.way == NodePlan::Way::with_vote) {
     deliver_inline(agreed);
     agenda_.finish(*agreed.call, Outcome::done);
-  } else if (job_.empty() || Pipeline::has_room(job_, plan)) {
-    agreed.passage_offset = job_.empty() ? 0 : job_.back()->passage_end();
-    job_.push_back(&agreed);
+  } else if (batch_.empty() || Pipeline::has_room(batch_, plan)) {
+    agreed.passage_offset = batch_.empty() ? 0 : batch_.back()->passage_end();
+    batch_.push_back(&agreed);
   }
 }
 
@@ -254,9 +254,9 @@ void NodeQueue::deliver_inline(const Agreed &agreed) const {
 
 // Our own kernels queue behind the program's. Only peers' need the host to look, which is slow.
 bool NodeQueue::announce_order() {
-  // A job of several has no blocking call, and only that may be early.
+  // A batch of several has no blocking call, and only that may be early.
   if (ordered_vote_ != offer_vote_ &&
-      (job_.empty() ? agenda_.ordered() : job_.front()->call->ordered())) {
+      (batch_.empty() ? agenda_.ordered() : batch_.front()->call->ordered())) {
     ordered_vote_ = offer_vote_;
     node_.control->promise(ControlSegment::Counter::ordered, ordered_vote_, 0);
   }
@@ -296,29 +296,29 @@ NodeQueue::Stage NodeQueue::confirm() {
   }
   if (declined) {
     replay_ = {};
-    return finish_job(Outcome::for_stock);
+    return finish_batch(Outcome::for_stock);
   }
   if (again) {
     replay_ = {};
-    return drop_job();
+    return drop_batch();
   }
   return start();
 }
 
 NodeQueue::Stage NodeQueue::start() {
-  if (const Agreed &first = *job_.front(); way_of(job_) == NodePlan::Way::schedule) {
+  if (const Agreed &first = *batch_.front(); way_of(batch_) == NodePlan::Way::schedule) {
     first.call->path = first.plan.schedule.path;
     schedule_run_ = &binding_->schedule_run();
     schedule_run_->start(queue());
   } else {
-    pipeline_.emplace(node_, job_, *binding_, queue(), replay_).advance();
+    pipeline_.emplace(node_, batch_, *binding_, queue(), replay_).advance();
   }
   return Stage::run;
 }
 
 // It has nothing to bind, so it needs no second vote.
 NodeQueue::Stage NodeQueue::start_all_pairs() {
-  const Agreed &agreed = *job_.front();
+  const Agreed &agreed = *batch_.front();
   agreed.call->path.transports = arena;
   exposed_ranks_ = 0;
   ProgramWriter writer;
@@ -333,24 +333,24 @@ bool NodeQueue::advance_run() {
                       : schedule_run_->advance();
 }
 
-NodeQueue::Stage NodeQueue::finish_job(Outcome outcome) {
+NodeQueue::Stage NodeQueue::finish_batch(Outcome outcome) {
   binding_.reset();
   if (replay_.state == Replay::State::recording) {
     replay_.state = Replay::State::ready;
   }
-  std::for_each(job_.rbegin(), job_.rend(),
+  std::for_each(batch_.rbegin(), batch_.rend(),
                 [&](const Agreed *agreed) { agenda_.finish(*agreed->call, outcome); });
-  return drop_job();
+  return drop_batch();
 }
 
-NodeQueue::Stage NodeQueue::drop_job() {
+NodeQueue::Stage NodeQueue::drop_batch() {
   probe_.reset();
 
   schedule_run_ = nullptr;
   all_pairs_.reset();
   pipeline_.reset();
   binding_.reset();
-  job_.clear();
+  batch_.clear();
   return Stage::offer;
 }
 

@@ -39,9 +39,9 @@ private:
   Stage start_all_pairs();
   Stage confirm();
   Stage start();
-  Stage finish_job(Call::Outcome outcome);
+  Stage finish_batch(Call::Outcome outcome);
 
-  /// Settles the call, or puts it into the job, or leaves it for a later vote.
+  /// Settles the call, or puts it into the batch, or leaves it for a later vote.
   void consider(Agreed &agreed);
   void deliver_inline(const Agreed &agreed) const;
   /// False while the default stream still has work from before the calls.
@@ -50,10 +50,10 @@ private:
   [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
   bool advance_run();
   [[nodiscard]] Queue queue() const {
-    return job_.front()->call->blocking() ? Queue::default_stream : Queue::aside;
+    return batch_.front()->call->blocking() ? Queue::default_stream : Queue::aside;
   }
   void end_calls();
-  Stage drop_job();
+  Stage drop_batch();
 
   Communicator &communicator_;
   Node &node_ = communicator_.node;
@@ -61,12 +61,12 @@ private:
 
   Stage stage_ = Stage::set_up;
   Agenda agenda_{node_};
-  std::vector<Agreed *> job_;
+  std::vector<Agreed *> batch_;
   uint64_t offer_vote_ = 0;
   uint64_t ordered_vote_ = 0;
-  /// Of the current job, or else of the last, which the next is likely to resemble.
+  /// Of the current batch, or else of the last, which the next is likely to resemble.
   uint64_t exposed_ranks_ = 0;
-  /// This rank is the job's only server, and all buffers are mapped.
+  /// This rank is the batch's only server, and all buffers are mapped.
   bool alone_ = false;
   /// Of the call that asked for the connections.
   Gpu *connecting_ = nullptr;

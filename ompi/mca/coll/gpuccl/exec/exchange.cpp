@@ -25,28 +25,28 @@ Exchange::Exchange(MessageContext &context, Packer &packer, const Collective &co
 }
 
 void Exchange::list(const Collective &collective, Side side) {
-  const std::vector<Leg> legs = legs_of(collective, side);
+  const std::vector<PeerBlock> peer_blocks = peer_blocks_of(collective, side);
   size_t total = 0;
-  for (const Leg &leg : legs) {
-    total += round_up(leg.bytes, block_alignment);
+  for (const PeerBlock &entry : peer_blocks) {
+    total += round_up(entry.bytes, block_alignment);
   }
   const bool overwritten = side == send_side && collective.in_place && collective.send.blocks() > 1;
   whole_[side] = total > 0 && (overwritten || packer_.goes_by_pieces(side) ||
                                (packer_.on_device(side) && cost::packs_at_once(total)));
   const net::Span packed = whole_[side] ? packer_.take(total) : net::Span{};
-  flows_[side].reserve(legs.size());
+  flows_[side].reserve(peer_blocks.size());
   size_t at = 0;
-  for (const Leg &leg : legs) {
-    Flow &flow = flows_[side].emplace_back(Flow{leg});
+  for (const PeerBlock &entry : peer_blocks) {
+    Flow &flow = flows_[side].emplace_back(Flow{entry});
     if (whole_[side]) {
-      flow.resident = packed.part(at, leg.bytes);
-      at += round_up(leg.bytes, block_alignment);
+      flow.resident = packed.part(at, entry.bytes);
+      at += round_up(entry.bytes, block_alignment);
     } else if (!packer_.on_device(side) &&
-               (fits_a_note(flow) || context_.cluster().way_to(leg.rank).takes_any_host_memory())) {
-      flow.resident = {packer_.address_of(side, leg.block), leg.bytes};
+               (is_eager(flow) || context_.cluster().way_to(entry.rank).takes_any_host_memory())) {
+      flow.resident = {packer_.address_of(side, entry.block), entry.bytes};
     }
     if (whole_[side] && side == send_side) {
-      packer_.copy(side, leg.block, 0, flow.resident);
+      packer_.copy(side, entry.block, 0, flow.resident);
     }
   }
 }
@@ -87,9 +87,9 @@ Exchange::Piece &Exchange::add_piece(Flow &flow) {
                                                     : packer_.take(bytes)});
 }
 
-// A last piece that is short goes as a note, like any short message.
+// A last piece that is short goes as an eager message, like any short message.
 void Exchange::send(Flow &flow) {
-  if (!std::exchange(flow.active, true) && !fits_a_note(flow)) {
+  if (!std::exchange(flow.active, true) && !is_eager(flow)) {
     context_.announce(flow.rank, flow.edge, flow.bytes, {});
   }
   while (flow.started < flow.bytes && flow.pieces.size() < pieces_per_flow) {
@@ -102,7 +102,7 @@ void Exchange::send(Flow &flow) {
   std::erase_if(flow.pieces, [&](Piece &piece) {
     if (!piece.handed_on && piece.ticket && packer_.finished(*piece.ticket)) {
       piece.handed_on = true;
-      if (fits_a_note(flow)) {
+      if (is_eager(flow)) {
         context_.announce(flow.rank, flow.edge, flow.bytes, {piece.span.data, flow.bytes});
       } else {
         piece.net_request = context_.send(flow.rank, flow.edge, index_of(piece), piece.span);
@@ -121,7 +121,7 @@ void Exchange::open(Flow &flow) {
   }
   flow.active = true;
   flow.bytes = sent;
-  if (fits_a_note(flow)) {
+  if (is_eager(flow)) {
     flow.started = sent;
     flow.pieces.push_back({0, flow.opening->span.part(0, sent)});
   }
@@ -179,7 +179,7 @@ bool Exchange::advance() {
     keep_own_blocks();
     for (Flow &flow : flows_[recv_side]) {
       if (!flow.active) {
-        const size_t room = std::min(flow.bytes, context_.note_bytes(flow.rank));
+        const size_t room = std::min(flow.bytes, context_.eager_bytes(flow.rank));
         flow.opening = context_.expect(flow.rank, flow.edge,
                                        flow.resident.data != nullptr ? flow.resident.part(0, room)
                                                                      : packer_.take(room));

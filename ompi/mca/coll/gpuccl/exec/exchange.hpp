@@ -1,11 +1,11 @@
 // Sends every block straight to its target, with no schedule: for blocks that are uneven or in
-// pieces, and for small calls. A block opens with a note of its length, and a long one
+// pieces, and for small calls. A block opens with an eager message of its length, and a long one
 // follows in pieces that are packed, sent and unpacked side by side.
 #pragma once
 
 #include "connect/message_context.hpp"
 #include "exec/packer.hpp"
-#include "plan/legs.hpp"
+#include "plan/peer_blocks.hpp"
 
 namespace gpuccl {
 
@@ -26,7 +26,7 @@ private:
     /// Of the copy. Nothing until that has been launched.
     std::optional<uint64_t> ticket = 0;
   };
-  struct Flow : Leg {
+  struct Flow : PeerBlock {
     /// The whole block in host memory that the transport takes, if it is there.
     net::Span resident{};
     /// Only for receiving.
@@ -40,8 +40,8 @@ private:
 
   void list(const Collective &collective, Side side);
   void keep_own_blocks();
-  [[nodiscard]] bool fits_a_note(const Flow &flow) const {
-    return flow.bytes <= context_.note_bytes(flow.rank);
+  [[nodiscard]] bool is_eager(const Flow &flow) const {
+    return flow.bytes <= context_.eager_bytes(flow.rank);
   }
   [[nodiscard]] static uint32_t index_of(const Piece &piece);
   Piece &add_piece(Flow &flow);

@@ -4,7 +4,7 @@
 
 namespace gpuccl {
 
-Carriage network_carriage(size_t element_bytes) {
+SlotOptions network_slots(size_t element_bytes) {
   // A message takes its host microseconds, so it is longer than within a node.
   return {.slice_bytes = 512 << 10,
           .inbox_bytes = 2 << 20,
@@ -12,11 +12,11 @@ Carriage network_carriage(size_t element_bytes) {
           .element_bytes = static_cast<uint32_t>(element_bytes)};
 }
 
-Carriage network_carriage(const Connections &connections, const Cluster &cluster) {
-  Carriage carriage = network_carriage(1);
-  carriage.room = cluster.room;
-  carriage.medium = connections.has(Medium::device) ? Medium::device : Medium::host;
-  return carriage;
+SlotOptions network_slots(const Connections &connections, const Cluster &cluster) {
+  SlotOptions slot_options = network_slots(1);
+  slot_options.room = cluster.room;
+  slot_options.medium = connections.has(Medium::device) ? Medium::device : Medium::host;
+  return slot_options;
 }
 
 unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,
@@ -28,7 +28,7 @@ unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &prog
 
 HostRun::HostRun(MessageContext &context, const ScheduleProgram &program, const ScheduleCall &call)
     : execution_(
-          plan_execution(program, network_carriage(facts_of(call.reduction).element_bytes), call)) {
+          plan_execution(program, network_slots(facts_of(call.reduction).element_bytes), call)) {
   context.next_phase();
   Pool &pool = context.cluster().process.host_pool;
   const size_t box_bytes = size_t{execution_.lanes} * execution_.slots * execution_.slot_bytes;

@@ -9,9 +9,9 @@
 namespace gpuccl {
 
 /// How messages are cut between nodes, whichever executor runs.
-Carriage network_carriage(size_t element_bytes);
+SlotOptions network_slots(size_t element_bytes);
 /// For the GPU's.
-Carriage network_carriage(const Connections &connections, const Cluster &cluster);
+SlotOptions network_slots(const Connections &connections, const Cluster &cluster);
 /// Those that such a launch uses, but for the network's.
 unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,
                        const Connections &connections);

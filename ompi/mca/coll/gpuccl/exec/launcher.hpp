@@ -9,7 +9,7 @@
 
 namespace gpuccl {
 
-/// The launches of a job on mapped buffers. A program that makes the same calls again, as solvers
+/// The launches of a batch on mapped buffers. A program that makes the same calls again, as solvers
 /// and persistent requests do, then needs no choosing, binding or planning.
 struct Replay {
   static constexpr size_t most_launches = 16;

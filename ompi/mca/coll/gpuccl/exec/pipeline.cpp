@@ -29,28 +29,28 @@ private:
 
 } // namespace
 
-Pipeline::Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &replay)
-    : node_(node), job_(job), binding_(binding), queue_(queue), replay_(replay),
+Pipeline::Pipeline(Node &node, CallBatch batch, Binding &binding, Queue queue, Replay &replay)
+    : node_(node), batch_(batch), binding_(binding), queue_(queue), replay_(replay),
       earlier_rounds_(node.rounds) {
   static_assert(slots == 2 * depth);
-  for (const Agreed *agreed : job) {
+  for (const Agreed *agreed : batch) {
     passers_ |= agreed->plan.passing_ranks;
     const Servers &servers = agreed->plan.servers;
     for (const int rank : std::span(servers.ranks).first(servers.count)) {
       servers_ |= uint64_t{1} << rank;
     }
   }
-  if (job.size() == 1 && passers_ != 0) {
-    size_rounds(job.front()->plan);
+  if (batch.size() == 1 && passers_ != 0) {
+    size_rounds(batch.front()->plan);
   }
   node.rounds += rounds_;
   passing_steps_ = (passers_ >> node.rank & 1) != 0 ? rounds_ + depth : 0;
   serving_steps_ = (servers_ >> node.rank & 1) != 0 ? rounds_ : 0;
 }
 
-bool Pipeline::has_room(Job job, const NodePlan &plan) {
-  return job.front()->plan.may_share() && plan.may_share() &&
-         job.back()->passage_end() + plan.passage_bytes <= Peer::window_bytes / slots;
+bool Pipeline::has_room(CallBatch batch, const NodePlan &plan) {
+  return batch.front()->plan.may_share() && plan.may_share() &&
+         batch.back()->passage_end() + plan.passage_bytes <= Peer::window_bytes / slots;
 }
 
 Pipeline::Passage Pipeline::passage_of(int rank, Access access) const {
@@ -141,7 +141,7 @@ void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter
   writer.switch_to(description.facts.has_holes ? description.reduction : Reduction{});
   const BufferShape shape = description.shape(side);
   const View slot = view(agreed, node_.rank, agreed.own_passages[side], shape, side, round);
-  const Round range{{}, {}, round * round_bytes_, round_bytes_};
+  const PipelineRound range{{}, {}, round * round_bytes_, round_bytes_};
   const bool by_engine = agreed.plan.by_copy_engines && own.on_device(side);
   // Even blocks are the rows of one copy.
   const int rows = by_engine && shape.table == nullptr ? shape.blocks : 1;
@@ -167,7 +167,7 @@ void Pipeline::pass(const Agreed &agreed, Side side, uint64_t round, BatchWriter
 uint64_t Pipeline::drain_and_fill(uint64_t step) {
   Launcher on_gpu(binding_.gpu(), {}, queue_);
   Launcher on_cpu(nullptr, {}, queue_);
-  for (const Agreed *agreed : job_) {
+  for (const Agreed *agreed : batch_) {
     const OwnDescriptor &own = agreed->own();
     if (step >= depth) {
       pass(*agreed, recv_side, step - depth, own.on_device(recv_side) ? on_gpu : on_cpu);
@@ -190,15 +190,15 @@ uint64_t Pipeline::serve_round(uint64_t round) {
     return ticket;
   }
   std::optional<GpuArithmetic> as_on_gpu;
-  if (job_.front()->plan.by_copy_engines) {
+  if (batch_.front()->plan.by_copy_engines) {
     as_on_gpu.emplace();
   }
   std::array<std::array<View, max_node_ranks>, 2> views;
-  Launcher launcher(job_.front()->plan.on_gpu ? binding_.gpu() : nullptr, {}, queue_);
+  Launcher launcher(batch_.front()->plan.on_gpu ? binding_.gpu() : nullptr, {}, queue_);
   launcher.recording = replay_.state == Replay::State::recording ? &replay_ : nullptr;
   launcher.writes_locally =
-      std::ranges::all_of(job_, [](const Agreed *agreed) { return agreed->plan.within_one_gpu; });
-  for (const Agreed *agreed : job_) {
+      std::ranges::all_of(batch_, [](const Agreed *agreed) { return agreed->plan.within_one_gpu; });
+  for (const Agreed *agreed : batch_) {
     const NodePlan &plan = agreed->plan;
     if (!plan.servers.includes(node_.rank)) {
       continue;

@@ -11,10 +11,10 @@ namespace gpuccl {
 
 class Pipeline {
 public:
-  Pipeline(Node &node, Job job, Binding &binding, Queue queue, Replay &replay);
+  Pipeline(Node &node, CallBatch batch, Binding &binding, Queue queue, Replay &replay);
 
-  /// Whether a call with that plan can join the job, and share its launches.
-  static bool has_room(Job job, const NodePlan &plan);
+  /// Whether a call with that plan can join the batch, and share its launches.
+  static bool has_room(CallBatch batch, const NodePlan &plan);
 
   /// True once this rank has its results, and no one uses its buffers any more.
   bool advance();
@@ -42,7 +42,7 @@ private:
                           Side side, uint64_t round) const;
 
   Node &node_;
-  Job job_;
+  CallBatch batch_;
   Binding &binding_;
   Queue queue_;
   Replay &replay_;

@@ -46,9 +46,9 @@ bool ScheduleLaunch::supports(Reduction reduction) {
   return Combiners::index_of(reduction) < Combiners::count;
 }
 
-Execution plan_execution(const ScheduleProgram &program, const Carriage &carriage,
+Execution plan_execution(const ScheduleProgram &program, const SlotOptions &slot_options,
                          const ScheduleCall &call) {
-  const ScheduleLayout layout(program.shape, carriage, call.block_bytes);
+  const ScheduleLayout layout(program.shape, slot_options, call.block_bytes);
 
   if (program.lane_instructions + 1 >= slice_generations ||
       layout.slices > INT32_MAX / std::max(program.lane_instructions, 1U)) {
@@ -74,15 +74,15 @@ Execution plan_execution(const ScheduleProgram &program, const Carriage &carriag
   if (call.reduction.op == GPUCCL_OPERATOR_AVERAGE) {
     divide_sum(execution, program.shape.ranks);
   }
-  execution.protocol = carriage.protocol;
+  execution.protocol = slot_options.protocol;
 
   return execution;
 }
 
 ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
-                               const Carriage &carriage, const ScheduleCall &call,
+                               const SlotOptions &slot_options, const ScheduleCall &call,
                                const DirectMemory &direct)
-    : execution(plan_execution(program, carriage, call)) {
+    : execution(plan_execution(program, slot_options, call)) {
   gpu.require_kernels();
   if (!supports(call.reduction)) {
     throw DeviceError("the executor lacks this reduction");
@@ -91,7 +91,7 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
     throw DeviceError("the connections have no device memory");
   }
   table = gpu.table(program.id, program.table.data(), program.table.size() * sizeof(Instruction));
-  const std::vector<char *> &inboxes = ends.inboxes.at(static_cast<size_t>(carriage.medium));
+  const std::vector<char *> &inboxes = ends.inboxes.at(static_cast<size_t>(slot_options.medium));
   std::ranges::copy(inboxes, execution.inboxes);
   execution.table = reinterpret_cast<const Instruction *>(table->data());
   execution.state = ends.state;
@@ -100,7 +100,7 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   execution.rank = ends.rank;
   // A rank that is connected only to itself may still have mates, which a proxy then serves.
   execution.ranks = inboxes.size() > 1 ? inboxes.size() : 0;
-  execution.by_copy_engine = carriage.by_copy_engine;
+  execution.by_copy_engine = slot_options.by_copy_engine;
   take_scratch(gpu, ends);
   take_boxes(gpu, ends, program, direct);
   size_blocks(gpu.device().facts(), ends);

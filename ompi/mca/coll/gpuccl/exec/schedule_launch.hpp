@@ -55,7 +55,7 @@ struct ExecutorEnds {
 
 /// All of the kernel's argument but its memory and width. Throws a DeviceError if the call is
 /// beyond the executor's limits.
-Execution plan_execution(const ScheduleProgram &program, const Carriage &carriage,
+Execution plan_execution(const ScheduleProgram &program, const SlotOptions &slot_options,
                          const ScheduleCall &call);
 
 /// Gives the proxy the lanes' ends that no link serves.
@@ -72,7 +72,7 @@ public:
   /// Throws a DeviceError if anything is lacking. Peers are not touched, so it may be dropped
   /// unused. The call must have bytes.
   ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
-                 const Carriage &carriage, const ScheduleCall &call,
+                 const SlotOptions &slot_options, const ScheduleCall &call,
                  const DirectMemory &direct = {});
 
   Execution execution;

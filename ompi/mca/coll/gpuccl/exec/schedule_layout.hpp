@@ -11,7 +11,7 @@ namespace gpuccl {
 enum class Medium : uint8_t { device, host };
 
 /// How messages travel. It must be equal on all ranks.
-struct Carriage {
+struct SlotOptions {
   Protocol protocol = Protocol::simple;
   Medium medium = Medium::device;
   /// Lanes fill outboxes, and the host has those copied.
@@ -26,16 +26,16 @@ struct Carriage {
   uint32_t element_bytes = 1;
 };
 
-/// The protocol that was asked for, or Simple where the carriage or the back end lacks it.
-Protocol protocol_for(const Carriage &carriage, Backend backend);
+/// The protocol that was asked for, or Simple where the medium or the back end lacks it.
+Protocol protocol_for(const SlotOptions &slot_options, Backend backend);
 
 struct ScheduleLayout {
   static constexpr size_t scratch_room = size_t{12} << 20;
 
-  static bool fits(const ScheduleShape &shape, const Carriage &carriage);
+  static bool fits(const ScheduleShape &shape, const SlotOptions &slot_options);
 
   /// Throws a DeviceError if there is no room for the shape.
-  ScheduleLayout(const ScheduleShape &shape, const Carriage &carriage, uint64_t block_bytes);
+  ScheduleLayout(const ScheduleShape &shape, const SlotOptions &slot_options, uint64_t block_bytes);
 
   uint64_t chunk_bytes;
   uint64_t slices;

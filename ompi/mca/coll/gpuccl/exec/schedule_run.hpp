@@ -11,10 +11,10 @@ class ScheduleRun {
 public:
   /// As a ScheduleLaunch. The program and the ends must outlive it.
   ScheduleRun(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
-              const Carriage &carriage, const ScheduleCall &call,
+              const SlotOptions &slot_options, const ScheduleCall &call,
               const ScheduleLaunch::DirectMemory &direct = {})
       : gpu_(gpu), ends_(ends), program_(program),
-        launch_(gpu, ends, program, carriage, call, direct) {}
+        launch_(gpu, ends, program, slot_options, call, direct) {}
   ScheduleRun(const ScheduleRun &) = delete;
   ScheduleRun &operator=(const ScheduleRun &) = delete;
 

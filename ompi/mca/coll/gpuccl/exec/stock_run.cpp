@@ -119,41 +119,41 @@ void StockRun::stage_bytes() {
 void StockRun::stage_messages() {
   const bool overwrites = collective_.in_place && collective_.send.blocks() > 1;
   for (const Side side : {send_side, recv_side}) {
-    legs_[side] = legs_of(collective_, side);
+    peer_blocks_[side] = peer_blocks_of(collective_, side);
     // Messages between two ranks match in order.
-    std::ranges::stable_sort(legs_[side], {}, &Leg::edge);
-    const auto needs_packing = [&](const Leg &leg) {
-      const Block block = collective_.buffer(side).block(leg.block);
+    std::ranges::stable_sort(peer_blocks_[side], {}, &PeerBlock::edge);
+    const auto needs_packing = [&](const PeerBlock &entry) {
+      const Block block = collective_.buffer(side).block(entry.block);
       return block.type.packs_wrongly && !block.contiguous();
     };
-    if (!legs_[side].empty() &&
-        (collective_.location(side).on_device() ||
-         std::ranges::any_of(legs_[side], needs_packing) || (side == send_side && overwrites))) {
+    if (!peer_blocks_[side].empty() && (collective_.location(side).on_device() ||
+                                        std::ranges::any_of(peer_blocks_[side], needs_packing) ||
+                                        (side == send_side && overwrites))) {
       staging_.allocate(side);
     }
   }
   int last = -1;
-  for (const Leg &leg : legs_[send_side]) {
-    if (staging_.has(send_side) && std::exchange(last, leg.block) != leg.block) {
-      staging_.copy_in(send_side, leg.block, staging_.block(send_side, leg.block));
+  for (const PeerBlock &entry : peer_blocks_[send_side]) {
+    if (staging_.has(send_side) && std::exchange(last, entry.block) != entry.block) {
+      staging_.copy_in(send_side, entry.block, staging_.block(send_side, entry.block));
     }
   }
 }
 
 void StockRun::post_messages() {
-  for (Leg &leg : legs_[recv_side]) {
-    if (const Block given = collective_.recv.block(leg.block); !staging_.has(recv_side)) {
-      messages_.receive(leg.rank, given.origin, given.count, given.handle);
+  for (PeerBlock &entry : peer_blocks_[recv_side]) {
+    if (const Block given = collective_.recv.block(entry.block); !staging_.has(recv_side)) {
+      messages_.receive(entry.rank, given.origin, given.count, given.handle);
     } else { // Open MPI lets a block be shorter than its receiver says, so gpuccl must too.
-      messages_.receive(leg.rank, staging_.block(recv_side, leg.block).data, leg.bytes, nullptr,
-                        &leg.bytes);
+      messages_.receive(entry.rank, staging_.block(recv_side, entry.block).data, entry.bytes,
+                        nullptr, &entry.bytes);
     }
   }
-  for (const Leg &leg : legs_[send_side]) {
-    if (const Block given = collective_.send.block(leg.block); !staging_.has(send_side)) {
-      messages_.send(leg.rank, given.origin, given.count, given.handle);
+  for (const PeerBlock &entry : peer_blocks_[send_side]) {
+    if (const Block given = collective_.send.block(entry.block); !staging_.has(send_side)) {
+      messages_.send(entry.rank, given.origin, given.count, given.handle);
     } else {
-      messages_.send(leg.rank, staging_.block(send_side, leg.block).data, leg.bytes);
+      messages_.send(entry.rank, staging_.block(send_side, entry.block).data, entry.bytes);
     }
   }
 }
@@ -196,8 +196,8 @@ void StockRun::copy_out() {
   for (int index = 0; form_ == Form::bytes && index < collective_.recv.blocks(); ++index) {
     staging_.copy_out(index, staging_.block(recv_side, index));
   }
-  for (const Leg &leg : legs_[recv_side]) {
-    staging_.copy_out(leg.block, staging_.block(recv_side, leg.block).part(0, leg.bytes));
+  for (const PeerBlock &entry : peer_blocks_[recv_side]) {
+    staging_.copy_out(entry.block, staging_.block(recv_side, entry.block).part(0, entry.bytes));
   }
 }
 

@@ -8,7 +8,7 @@
 
 #include "exec/ordered_reduction.hpp"
 #include "exec/staging.hpp"
-#include "plan/legs.hpp"
+#include "plan/peer_blocks.hpp"
 
 namespace gpuccl {
 
@@ -51,7 +51,7 @@ private:
   /// Allgatherv's, in bytes.
   std::vector<int> counts_;
   std::vector<int> displacements_;
-  std::array<std::vector<Leg>, 2> legs_;
+  std::array<std::vector<PeerBlock>, 2> peer_blocks_;
   Messages messages_;
   std::unique_ptr<OrderedReduction> ordered_;
   void *request_ = nullptr;

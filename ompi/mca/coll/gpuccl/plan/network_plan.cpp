@@ -43,9 +43,9 @@ std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator,
     forced = Algorithm::automatic;
     found = planning.choose(request, settings);
   }
-  Carriage carriage = network_carriage(facts_of(request.reduction).element_bytes);
-  carriage.room = room;
-  return found && ScheduleLayout::fits(found->program->shape, carriage) ? found : std::nullopt;
+  SlotOptions slot_options = network_slots(facts_of(request.reduction).element_bytes);
+  slot_options.room = room;
+  return found && ScheduleLayout::fits(found->program->shape, slot_options) ? found : std::nullopt;
 }
 
 NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &collective,
@@ -64,8 +64,8 @@ NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &
     if (needs_order) {
       communicator.node.warn_of_unused(given, communicator.mpi.rank);
     } else {
-      plan.on_host = plan.schedule(communicator, *communicator.cluster()->planning, Carriage().room,
-                                   PackedRun::works_in_place(collective));
+      plan.on_host = plan.schedule(communicator, *communicator.cluster()->planning,
+                                   SlotOptions().room, PackedRun::works_in_place(collective));
     }
   }
   plan.stock = !plan.on_host && (reduces(given) || given == gpuccl_bcast);

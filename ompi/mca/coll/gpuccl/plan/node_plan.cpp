@@ -16,8 +16,8 @@ gpuccl_kind kind_of(const CallDescriptor &offer) {
 /// Nothing if no transport is left for that buffer.
 std::optional<Access> access_to(const BufferDescriptor &buffer, bool owner_serves_alone,
                                 bool on_gpu, unsigned transports) {
-  const bool on_device = buffer.placement >= Placement::device;
-  if (buffer.placement == Placement::empty) {
+  const bool on_device = buffer.residence >= Residence::device;
+  if (buffer.residence == Residence::empty) {
     return Access::none;
   }
   if (owner_serves_alone && on_device == on_gpu && !buffer.must_pass) {
@@ -65,7 +65,7 @@ void NodePlan::choose_anew(const Node &node) {
     attached &= theirs.attached;
     in_place |= theirs.in_place;
     within_one_gpu &=
-        theirs.gpu == offer(0).gpu && (recv.exported() || recv.placement == Placement::empty);
+        theirs.gpu == offer(0).gpu && (recv.exported() || recv.residence == Residence::empty);
     if (theirs.generation != 0) {
       declined |= on_gpu && theirs.backend != path.backend;
       unprobed |= theirs.generation != node.members[rank].probed;
@@ -152,7 +152,7 @@ bool NodePlan::may_share() const {
 bool NodePlan::all_mappable() const {
   return std::ranges::all_of(offers, [](const PostedDescriptor &posted) {
     return std::ranges::all_of(posted.offer.buffers, [](const BufferDescriptor &buffer) {
-      return buffer.placement == Placement::empty || buffer.placement >= Placement::mappable;
+      return buffer.residence == Residence::empty || buffer.residence >= Residence::mappable;
     });
   });
 }

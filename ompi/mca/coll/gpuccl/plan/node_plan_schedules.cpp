@@ -12,7 +12,7 @@ bool NodePlan::may_schedule(const Node &node) const {
   const auto plain_on_device = [](const PostedDescriptor &posted) {
     return posted.offer.generation != 0 &&
            std::ranges::none_of(posted.offer.buffers, [](const BufferDescriptor &buffer) {
-             return buffer.tabled || buffer.placement == Placement::host;
+             return buffer.tabled || buffer.residence == Residence::host;
            });
   };
   return (node.transports & executor) != 0 && (by_model || node.wants_schedules(kind)) &&

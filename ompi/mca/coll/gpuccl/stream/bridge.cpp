@@ -113,7 +113,7 @@ int gpuccl_close_group(void **first) {
     return 0;
   });
   if (error != 0) {
-    host.retain(*first = ended.requests.front().endpoint->communicator.mpi.handle);
+    host.retain(*first = ended.requests.front().context->communicator.mpi.handle);
   }
   return error;
 }

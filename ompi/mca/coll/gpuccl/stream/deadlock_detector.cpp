@@ -1,14 +1,14 @@
 #include "stream/deadlock_detector.hpp"
 
 #include "plan/schedule/digest.hpp"
-#include "stream/endpoint.hpp"
+#include "stream/stream_context.hpp"
 
 namespace gpuccl::stream {
 
 /// One rank that a stalled kernel waits for.
 struct DeadlockDetector::Kernel {
-  Endpoint &endpoint;
-  StreamWatchdog::Stall stall;
+  StreamContext &context;
+  StatusPage::Stall stall;
   StreamSerializer *serializer;
   /// That it was launched in, and its number there. Zero if it is in none of the latest.
   StreamSerializer::Streak streak{};
@@ -16,21 +16,21 @@ struct DeadlockDetector::Kernel {
   uint64_t name = 0;
 
   [[nodiscard]] bool holds_up_default_stream() const {
-    return streak.is_blocking || endpoint.device->facts().has_one_queue;
+    return streak.is_blocking || context.device->facts().has_one_queue;
   }
   [[nodiscard]] bool holds_up(const StreamSerializer::Streak &other) const {
     const bool in_one_queue = other.is_on(streak.stream, streak.state) ||
                               (streak.state.capture == 0 && other.state.capture == 0 &&
-                               endpoint.device->facts().has_one_queue);
+                               context.device->facts().has_one_queue);
     return launch != 0 && in_one_queue && other.last > launch;
   }
 };
 
 std::vector<DeadlockDetector::Kernel> DeadlockDetector::stalled_kernels() const {
   std::vector<Kernel> kernels;
-  for (Endpoint *endpoint : endpoints_) {
-    for (const StreamWatchdog::Stall &stall : endpoint->stream_watchdog.stalls()) {
-      Kernel kernel{*endpoint, stall, &endpoint->serializer_of(stall.in, stall.peer)};
+  for (StreamContext *context : contexts_) {
+    for (const StatusPage::Stall &stall : context->status_page.stalls()) {
+      Kernel kernel{*context, stall, &context->serializer_of(stall.in, stall.peer)};
       for (const StreamSerializer::Streak &streak : kernel.serializer->streaks()) {
         const auto ago = static_cast<uint16_t>(streak.last - stall.launch);
         if (streak.last > 0 && ago <= streak.last - streak.first) {
@@ -47,12 +47,12 @@ std::vector<DeadlockDetector::Kernel> DeadlockDetector::stalled_kernels() const 
   return kernels;
 }
 
-void DeadlockDetector::advance(std::span<Endpoint *const> endpoints) {
+void DeadlockDetector::advance(std::span<StreamContext *const> contexts) {
   constexpr unsigned ticks_per_round = 50;
-  endpoints_ = endpoints;
+  contexts_ = contexts;
   std::vector<uint64_t> tokens = process_.network.take_tokens();
-  for (Endpoint *endpoint : endpoints) {
-    endpoint->stream_watchdog.take_tokens(tokens);
+  for (StreamContext *context : contexts) {
+    context->status_page.take_tokens(tokens);
   }
   const std::vector<Kernel> kernels = stalled_kernels();
   for (const uint64_t token : tokens) {
@@ -68,13 +68,13 @@ void DeadlockDetector::advance(std::span<Endpoint *const> endpoints) {
 
 StreamSerializer *DeadlockDetector::serializer_for(Token token) const {
   const auto need = static_cast<Need>(token.need);
-  for (Endpoint *endpoint : endpoints_) {
+  for (StreamContext *context : contexts_) {
     if (need != Need::plain_call &&
-        static_cast<uint16_t>(endpoint->communicator.mpi.id) == token.communicator) {
-      return &endpoint->serializer_of(need == Need::send      ? Wait::sending
-                                      : need == Need::receive ? Wait::receiving
-                                                              : 0,
-                                      static_cast<int>(token.sender));
+        static_cast<uint16_t>(context->communicator.mpi.id) == token.communicator) {
+      return &context->serializer_of(need == Need::send      ? Wait::sending
+                                     : need == Need::receive ? Wait::receiving
+                                                             : 0,
+                                     static_cast<int>(token.sender));
     }
   }
   return nullptr;
@@ -105,7 +105,7 @@ void DeadlockDetector::hear(Token token, std::span<const Kernel> kernels) {
                                   [&](const auto &streak) { return kernel.holds_up(streak); })
             : follows_default_stream && kernel.holds_up_default_stream();
     if (holds_up && kernel.name == token.origin) {
-      Communicator &communicator = kernel.endpoint.communicator;
+      Communicator &communicator = kernel.context.communicator;
       communicator.fail_unnoticed(
           {gpuccl_mismatch,
            "in " + name_of_call(kernel.stall.in) + ", rank " +
@@ -120,7 +120,7 @@ void DeadlockDetector::hear(Token token, std::span<const Kernel> kernels) {
 }
 
 void DeadlockDetector::pass_on(uint64_t origin, const Kernel &kernel) {
-  gpuccl_communicator &mpi = kernel.endpoint.communicator.mpi;
+  gpuccl_communicator &mpi = kernel.context.communicator.mpi;
   const Need need = kernel.stall.in == Wait::sending     ? Need::receive
                     : kernel.stall.in == Wait::receiving ? Need::send
                                                          : Need::collective;
@@ -131,11 +131,11 @@ void DeadlockDetector::pass_on(uint64_t origin, const Kernel &kernel) {
 
 void DeadlockDetector::send(int world_rank, Token token) {
   const auto word = same_bits<uint64_t>(token);
-  const auto leave = [&](Endpoint *endpoint) {
-    return endpoint->stream_watchdog.leave_token(world_rank, word);
+  const auto leave = [&](StreamContext *context) {
+    return context->status_page.leave_token(world_rank, word);
   };
   if (world_rank >= 0 && sent_.emplace(world_rank, word).second &&
-      std::ranges::none_of(endpoints_, leave) && process_.host.threads) {
+      std::ranges::none_of(contexts_, leave) && process_.host.threads) {
     process_.network.send_token(world_rank, word);
   }
 }

@@ -16,14 +16,14 @@
 
 namespace gpuccl::stream {
 
-class Endpoint;
+class StreamContext;
 
 class DeadlockDetector {
 public:
   explicit DeadlockDetector(Process &process) : process_(process) {}
 
   /// For the proxy, at each tick.
-  void advance(std::span<Endpoint *const> endpoints);
+  void advance(std::span<StreamContext *const> contexts);
 
 private:
   enum class Need : uint8_t { collective, send, receive, plain_call };
@@ -44,7 +44,7 @@ private:
   void send(int world_rank, Token token);
 
   Process &process_;
-  std::span<Endpoint *const> endpoints_;
+  std::span<StreamContext *const> contexts_;
   unsigned ticks_ = 0;
   /// In this second, by world rank.
   std::set<std::pair<int, uint64_t>> sent_;

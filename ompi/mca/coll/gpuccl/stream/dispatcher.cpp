@@ -50,9 +50,9 @@ std::vector<Post> posts_to_neighbors(const Collective &collective) {
 }
 
 /// Whether no call of its will run any more, but for replays.
-bool has_ended(Endpoint &endpoint) {
+bool has_ended(StreamContext &context) {
   try {
-    return !endpoint.device->alive() || endpoint.at_rest();
+    return !context.device->alive() || context.at_rest();
   } catch (const DeviceError &) {
     return true; // A kernel has faulted.
   }
@@ -65,18 +65,17 @@ void Dispatcher::describe(Request &request, Communicator &communicator, const gp
   request.call = call;
   request.title = is_barrier ? "gpuccl: barrier_enqueue" : title_of(call.kind, gpuccl_enqueued);
   if (is_barrier) {
-    const auto spare =
-        endpoint_for(communicator, request.stream, {})->stream_watchdog.spare_bytes();
+    const auto spare = context_for(communicator, request.stream, {})->status_page.spare_bytes();
     request.call.send.base = spare.data();
     request.call.recv.base = &spare[1];
   }
   Collective &collective = request.collective.emplace(process_, communicator.mpi, request.call);
   Locator locator(process_.runtimes);
   collective.locate(locator);
-  request.endpoint = endpoint_for(communicator, request.stream, collective.place());
+  request.context = context_for(communicator, request.stream, collective.place());
   if (!is_barrier) {
-    require_reach(process_, *request.endpoint->device, collective.send, collective.send_location);
-    require_reach(process_, *request.endpoint->device, collective.recv, collective.recv_location);
+    require_reach(process_, *request.context->device, collective.send, collective.send_location);
+    require_reach(process_, *request.context->device, collective.recv, collective.recv_location);
   }
   if (!request.is_for_everyone()) {
     request.posts = posts_to_neighbors(collective);
@@ -89,31 +88,31 @@ void Dispatcher::describe(Request &request, Communicator &communicator, const gp
   process_.runtimes.refresh(process_.runtimes.seen());
   Locator locator(process_.runtimes);
   const BufferLocation location = buffer.locate(locator);
-  request.endpoint = endpoint_for(communicator, request.stream, location);
-  require_reach(process_, *request.endpoint->device, buffer, location);
+  request.context = context_for(communicator, request.stream, location);
+  require_reach(process_, *request.context->device, buffer, location);
   if (work.peer >= 0) {
     request.posts = {{buffer.block(0), work.peer, work.tag, work.sends}};
   }
 }
 
-std::shared_ptr<Endpoint> Dispatcher::endpoint_for(Communicator &communicator, Stream stream,
-                                                   const Location &buffer) {
+std::shared_ptr<StreamContext> Dispatcher::context_for(Communicator &communicator, Stream stream,
+                                                       const Location &buffer) {
   const std::lock_guard lock(mutex_);
-  const auto known = endpoints_.find(&communicator.mpi);
-  std::shared_ptr<Endpoint> endpoint =
-      known != endpoints_.end() ? known->second : open(communicator, stream, buffer);
-  endpoint->stream_watchdog.note_handler();
+  const auto known = contexts_.find(&communicator.mpi);
+  std::shared_ptr<StreamContext> context =
+      known != contexts_.end() ? known->second : open(communicator, stream, buffer);
+  context->status_page.note_handler();
   // Its connections were in the memory that a reset takes away.
-  if (!endpoint->device->alive()) {
+  if (!context->device->alive()) {
     communicator.fail(
         {gpuccl_failure, "the GPU was reset after this communicator's first call on a stream"});
-    throw Error(*endpoint->stream_watchdog.check());
+    throw Error(*context->status_page.check());
   }
-  return endpoint;
+  return context;
 }
 
-std::shared_ptr<Endpoint> Dispatcher::open(Communicator &communicator, Stream stream,
-                                           const Location &buffer) {
+std::shared_ptr<StreamContext> Dispatcher::open(Communicator &communicator, Stream stream,
+                                                const Location &buffer) {
   if (const Error *failure = communicator.failure()) {
     throw Error(*failure);
   }
@@ -135,11 +134,11 @@ std::shared_ptr<Endpoint> Dispatcher::open(Communicator &communicator, Stream st
     }
     tracker_.emplace(gpu->shared_device());
   }
-  const auto endpoint = std::make_shared<Endpoint>(communicator, tracker_->device, *proxy_);
-  endpoint->claim =
-      tracker_->device->deferred_free.put_off([&opened = *endpoint] { return has_ended(opened); });
-  proxy_->watch(*endpoint);
-  return endpoints_[&communicator.mpi] = endpoint;
+  const auto context = std::make_shared<StreamContext>(communicator, tracker_->device, *proxy_);
+  context->claim =
+      tracker_->device->deferred_free.put_off([&opened = *context] { return has_ended(opened); });
+  proxy_->watch(*context);
+  return contexts_[&communicator.mpi] = context;
 }
 
 void Dispatcher::submit(std::span<const Request *> requests) {
@@ -170,25 +169,25 @@ char *Dispatcher::show(Communicator &communicator, const Regions::Wanted &wanted
 
 const Error *Dispatcher::check(Communicator &communicator) {
   const std::lock_guard lock(mutex_);
-  const auto known = endpoints_.find(&communicator.mpi);
-  if (known == endpoints_.end()) {
+  const auto known = contexts_.find(&communicator.mpi);
+  if (known == contexts_.end()) {
     return communicator.failure();
   }
-  known->second->stream_watchdog.note_handler();
-  return known->second->stream_watchdog.check();
+  known->second->status_page.note_handler();
+  return known->second->status_page.check();
 }
 
 uint64_t Dispatcher::rounds_in_place() {
   const std::lock_guard lock(mutex_);
   uint64_t count = 0;
-  for (const auto &[communicator, endpoint] : endpoints_) {
-    count += acquire(&endpoint->stream_watchdog.status().rounds_in_place);
+  for (const auto &[communicator, context] : contexts_) {
+    count += acquire(&context->status_page.status().rounds_in_place);
   }
   return count;
 }
 
-void Dispatcher::drain(Endpoint &endpoint) {
-  while (!has_ended(endpoint)) {
+void Dispatcher::drain(StreamContext &context) {
+  while (!has_ended(context)) {
     process_.host.progress();
     std::this_thread::yield();
   }
@@ -202,13 +201,13 @@ void Dispatcher::drain(Endpoint &endpoint) {
 }
 
 void Dispatcher::drop_departed() {
-  std::vector<std::shared_ptr<Endpoint>> unused;
+  std::vector<std::shared_ptr<StreamContext>> unused;
   std::unique_lock lock(mutex_);
-  std::erase_if(departed_, [&](const std::shared_ptr<Endpoint> &endpoint) {
-    if (endpoint.use_count() > 1 || !has_ended(*endpoint)) {
+  std::erase_if(departed_, [&](const std::shared_ptr<StreamContext> &context) {
+    if (context.use_count() > 1 || !has_ended(*context)) {
       return false;
     }
-    proxy_->forget(*unused.emplace_back(endpoint));
+    proxy_->forget(*unused.emplace_back(context));
     return true;
   });
   lock.unlock();
@@ -219,34 +218,34 @@ void Dispatcher::drop_departed() {
 
 void Dispatcher::leave(const gpuccl_communicator &communicator) {
   std::unique_lock lock(mutex_);
-  const auto known = endpoints_.find(&communicator);
-  if (known == endpoints_.end()) {
+  const auto known = contexts_.find(&communicator);
+  if (known == contexts_.end()) {
     return;
   }
-  Endpoint &endpoint = *known->second;
+  StreamContext &context = *known->second;
   lock.unlock(); // Until it is drained, another thread may abort it.
-  drain(endpoint);
+  drain(context);
   lock.lock();
-  departed_.push_back(std::move(endpoints_.extract(known).mapped()));
+  departed_.push_back(std::move(contexts_.extract(known).mapped()));
   lock.unlock();
   drop_departed();
 }
 
 void Dispatcher::close() {
-  while (!endpoints_.empty()) {
-    leave(endpoints_.begin()->second->communicator.mpi);
+  while (!contexts_.empty()) {
+    leave(contexts_.begin()->second->communicator.mpi);
   }
   if (tracker_) {
     // A group may have launched a call after its communicator was freed.
-    for (const std::shared_ptr<Endpoint> &endpoint : departed_) {
-      drain(*endpoint);
+    for (const std::shared_ptr<StreamContext> &context : departed_) {
+      drain(*context);
     }
     tracker_->abandon();
 
-    for (const std::shared_ptr<Endpoint> &endpoint : std::exchange(departed_, {})) {
-      proxy_->forget(*endpoint);
-      endpoint->stream_watchdog.dismiss();
-      endpoint->claim.reset();
+    for (const std::shared_ptr<StreamContext> &context : std::exchange(departed_, {})) {
+      proxy_->forget(*context);
+      context->status_page.dismiss();
+      context->claim.reset();
     }
     tracker_->device->deferred_free.flush();
     tracker_.reset();

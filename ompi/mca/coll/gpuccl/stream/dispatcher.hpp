@@ -32,18 +32,19 @@ public:
 
 private:
   /// `buffer` is any of the call's, on the device if it has one there.
-  std::shared_ptr<Endpoint> endpoint_for(Communicator &communicator, Stream stream,
-                                         const Location &buffer);
-  std::shared_ptr<Endpoint> open(Communicator &communicator, Stream stream, const Location &buffer);
-  void drain(Endpoint &endpoint);
+  std::shared_ptr<StreamContext> context_for(Communicator &communicator, Stream stream,
+                                             const Location &buffer);
+  std::shared_ptr<StreamContext> open(Communicator &communicator, Stream stream,
+                                      const Location &buffer);
+  void drain(StreamContext &context);
   void drop_departed();
 
   Process &process_;
   std::mutex mutex_;
   std::optional<ResourceTracker> tracker_;
-  std::map<const gpuccl_communicator *, std::shared_ptr<Endpoint>> endpoints_;
+  std::map<const gpuccl_communicator *, std::shared_ptr<StreamContext>> contexts_;
   /// Graphs or kernels still hold them. They are looked at when the program frees a communicator.
-  std::vector<std::shared_ptr<Endpoint>> departed_;
+  std::vector<std::shared_ptr<StreamContext>> departed_;
   std::optional<Proxy> proxy_;
   std::atomic<uint64_t> launches_ = 0;
 };

@@ -23,7 +23,7 @@ void HostTask::begin(uint32_t name) {
   run_ = std::make_shared<Run>();
   run_->kept = calls.find(name);
   run_->call = run_->kept->call();
-  const Outline outline(host_, stream_watchdog.communicator.mpi, run_->kept->call());
+  const Outline outline(host_, status_page.communicator.mpi, run_->kept->call());
   lay_out(outline, send_side);
   lay_out(outline, recv_side);
   if (run_->call.kind == gpuccl_bcast) {
@@ -85,7 +85,7 @@ bool HostTask::compute() {
   };
   if (run.stock == nullptr) {
     convert(host_.unpack, run.buffers[send_side]);
-    Communicator &communicator = stream_watchdog.communicator;
+    Communicator &communicator = status_page.communicator;
     run.collective.emplace(communicator.process, communicator.mpi, run.call);
     run.stock = std::make_unique<StockRun>(*run.collective, nullptr,
                                            run.collective->needs_order(communicator.reproducible));

@@ -11,7 +11,7 @@ namespace gpuccl::stream {
 
 class HostTask final : public ProxyTask {
 public:
-  HostTask(StreamWatchdog &stream_watchdog, Gpu &gpu) : ProxyTask(stream_watchdog), fifo_(gpu) {}
+  HostTask(StatusPage &status_page, Gpu &gpu) : ProxyTask(status_page), fifo_(gpu) {}
 
   /// The first message is empty, and has that name as its tag. Then come the blocks that are not
   /// empty. The result comes likewise, with its empty message last.
@@ -54,7 +54,7 @@ private:
   bool compute();
   bool deliver();
 
-  const gpuccl_host &host_ = stream_watchdog.communicator.process.host;
+  const gpuccl_host &host_ = status_page.communicator.process.host;
   ProxyFifo fifo_;
   std::shared_ptr<Run> run_;
 };

@@ -1,6 +1,6 @@
 #include "stream/job_writer.hpp"
 
-#include "plan/legs.hpp"
+#include "plan/peer_blocks.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -31,12 +31,12 @@ void JobWriter::finish() {
   if (has_rounds_) {
     launch_.writer.close_rounds();
   }
-  p2p_.write(launch_.writer, endpoint_.stream_watchdog.status_for_kernels(), communicator_.mpi);
+  p2p_.write(launch_.writer, context_.status_page.status_for_kernels(), communicator_.mpi);
 }
 
 void JobWriter::open_rounds() {
   if (!std::exchange(has_rounds_, true)) {
-    launch_.writer.open_rounds(endpoint_.stream_watchdog.status_for_kernels(), connections().team(),
+    launch_.writer.open_rounds(context_.status_page.status_for_kernels(), connections().team(),
                                connections().inboxes());
   }
 }
@@ -138,18 +138,19 @@ void JobWriter::add_exchange(const Collective &collective) {
   for (const Side side : {send_side, recv_side}) {
     // An Allgather sends one block to all, which is packed once.
     std::pair<int, std::span<char>> last{-1, {}};
-    for (const gpuccl::Leg &leg : legs_of(collective, side)) {
-      const Block block = collective.buffer(side).block(leg.block);
-      const size_t member = std::ranges::find(team, leg.rank) - team.begin();
+    for (const PeerBlock &entry : peer_blocks_of(collective, side)) {
+      const Block block = collective.buffer(side).block(entry.block);
+      const size_t member = std::ranges::find(team, entry.rank) - team.begin();
       if (overwritten && side == send_side && member == team.size()) {
-        last = {leg.block, launch_.copies.pack(serializer(), block, StagingCopies::read)};
-      } else if (last.first != leg.block) {
-        last = {leg.block, launch_.copies.place(serializer(), block, StagingCopies::use_of(side))};
+        last = {entry.block, launch_.copies.pack(serializer(), block, StagingCopies::read)};
+      } else if (last.first != entry.block) {
+        last = {entry.block,
+                launch_.copies.place(serializer(), block, StagingCopies::use_of(side))};
       }
       if (member < team.size()) {
         blocks[side][member] = last.second;
       } else {
-        P2pRelay &relay = endpoint_.relay(leg.rank, gpuccl_exchange_tag);
+        P2pRelay &relay = context_.relay(entry.rank, gpuccl_exchange_tag);
         p2p_.add(relay.connection(side == send_side), collective.call.kind, p2p_of(last.second));
         expect(relay);
       }
@@ -171,7 +172,7 @@ void JobWriter::add_host_task(const Collective &collective) {
   if (collective.is_empty()) {
     return collective.note({});
   }
-  HostTask &task = endpoint_.host_task();
+  HostTask &task = context_.host_task();
   const auto kept =
       std::make_shared<const KeptCall>(collective.host, collective.communicator, collective.call);
   launch_.holdings.push_back(kept);
@@ -190,18 +191,18 @@ void JobWriter::add_host_task(const Collective &collective) {
 }
 
 unsigned JobWriter::add_post(const Post &post) {
-  Endpoint::Way &way = endpoint_.way(post.peer);
+  StreamContext::Target &target = context_.target(post.peer);
   const uint8_t in = post.sends ? Wait::sending : Wait::receiving;
-  P2pWork work = p2p_of(launch_.copies.place(way.serializers[post.sends ? 1 : 0], post.block,
+  P2pWork work = p2p_of(launch_.copies.place(target.serializers[post.sends ? 1 : 0], post.block,
                                              StagingCopies::use_of(post.sends)),
                         post.tag);
-  if (!way.connections || way.connections->transport() == 0) {
-    P2pRelay &relay = endpoint_.relay(post.peer, gpuccl_pair_tag);
+  if (!target.connections || target.connections->transport() == 0) {
+    P2pRelay &relay = context_.relay(post.peer, gpuccl_pair_tag);
     p2p_.add(relay.connection(post.sends), in, work);
     expect(relay);
     return transport_of(net::Kind::pml);
   }
-  const Connections &pair = *way.connections;
+  const Connections &pair = *target.connections;
   // A send that is read in place ends only when it has been received, which a short one need not
   // wait for.
   if (post.sends && work.bytes > P2pFifo::slot_bytes && pair.shows()) {

@@ -27,8 +27,8 @@ struct Launch {
 
 class JobWriter {
 public:
-  /// Its ways must be connected.
-  JobWriter(Endpoint &endpoint, Launch &launch) : endpoint_(endpoint), launch_(launch) {}
+  /// Its targets must be connected.
+  JobWriter(StreamContext &context, Launch &launch) : context_(context), launch_(launch) {}
 
   void add(const Request &request);
   void finish();
@@ -55,12 +55,12 @@ private:
 
   [[nodiscard]] Connections &connections() const { return *to_everyone_.connections; }
   [[nodiscard]] StreamSerializer &serializer() const { return to_everyone_.serializers[0]; }
-  [[nodiscard]] Backend backend() const { return endpoint_.device->runtime().backend(); }
+  [[nodiscard]] Backend backend() const { return context_.device->runtime().backend(); }
 
-  Endpoint &endpoint_;
+  StreamContext &context_;
   Launch &launch_;
-  Communicator &communicator_ = endpoint_.communicator;
-  Endpoint::Way &to_everyone_ = endpoint_.way(Endpoint::everyone);
+  Communicator &communicator_ = context_.communicator;
+  StreamContext::Target &to_everyone_ = context_.target(StreamContext::everyone);
   P2pWriter p2p_;
   bool has_rounds_ = false;
 };

@@ -73,7 +73,7 @@ bool JobWriter::add_node_schedule(const Collective &collective) {
                                 : std::nullopt;
   if (found) {
     const ScheduleProgram &program = *found->scheduled.program;
-    add_schedule({endpoint_.gpu(), connections().executor(), program, found->carriage,
+    add_schedule({context_.gpu(), connections().executor(), program, found->slot_options,
                   place_for_schedule(collective, program.shape, signature.block_bytes)},
                  with_placing(signature, in_place), 0);
     collective.note(found->path);
@@ -98,8 +98,8 @@ void JobWriter::add_across_nodes(const Collective &collective) {
     return !plan.stock && !reduces(collective.call.kind) ? add_exchange(collective)
                                                          : add_host_task(collective);
   }
-  ScheduleCarrier &carrier = endpoint_.carrier();
-  Gpu &gpu = endpoint_.gpu();
+  ScheduleCarrier &carrier = context_.carrier();
+  Gpu &gpu = context_.gpu();
   net::Transport &transport = *communicator_.cluster()->transport;
   ScheduleLaunch::DirectMemory direct;
   if (plan.large && (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
@@ -110,7 +110,7 @@ void JobWriter::add_across_nodes(const Collective &collective) {
   const ScheduleProgram &program = *scheduled->program;
   const ScheduleLaunch schedule(
       gpu, connections().executor(), program,
-      network_carriage(connections(), *communicator_.cluster()),
+      network_slots(connections(), *communicator_.cluster()),
       place_for_schedule(collective, program.shape, plan.signature.block_bytes), direct);
   const Signature signature = with_placing(plan.signature, in_place);
   uint32_t name = 0;

@@ -17,7 +17,7 @@ void *P2pRelay::post(P2pFifo::Slot &slot, bool sends) {
                                peer_, tag_,  sends && slot.bytes_to_come != failed};
   void *request = nullptr;
   check_message(
-      (sends ? host_.send : host_.receive)(&stream_watchdog.communicator.mpi, &message, &request));
+      (sends ? host_.send : host_.receive)(&status_page.communicator.mpi, &message, &request));
   return request;
 }
 

@@ -12,8 +12,8 @@ namespace gpuccl::stream {
 
 class P2pRelay final : public ProxyTask {
 public:
-  P2pRelay(StreamWatchdog &stream_watchdog, Gpu &gpu, int peer, int tag)
-      : ProxyTask(stream_watchdog), fifo_(gpu), peer_(peer), tag_(tag) {}
+  P2pRelay(StatusPage &status_page, Gpu &gpu, int peer, int tag)
+      : ProxyTask(status_page), fifo_(gpu), peer_(peer), tag_(tag) {}
   P2pRelay(const P2pRelay &) = delete;
   P2pRelay &operator=(const P2pRelay &) = delete;
   ~P2pRelay() override { withdraw(); }
@@ -32,7 +32,7 @@ private:
   bool take_finished(std::deque<void *> &requests) const;
   void withdraw();
 
-  const gpuccl_host &host_ = stream_watchdog.communicator.process.host;
+  const gpuccl_host &host_ = status_page.communicator.process.host;
   ProxyFifo fifo_;
   int peer_;
   int tag_;

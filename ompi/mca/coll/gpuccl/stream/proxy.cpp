@@ -2,7 +2,7 @@
 
 #include "core/progress_thread.hpp"
 #include "device/helper_thread.hpp"
-#include "stream/endpoint.hpp"
+#include "stream/stream_context.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -54,9 +54,9 @@ template <class Step> void attempt(Communicator &communicator, Step step) {
 
 bool Proxy::is_this_thread() { return is_proxy; }
 
-void Proxy::watch(Endpoint &endpoint) {
+void Proxy::watch(StreamContext &context) {
   const std::lock_guard lock(mutex_);
-  endpoints_.push_back(&endpoint);
+  contexts_.push_back(&context);
 }
 
 void Proxy::prepare(Device &device) {
@@ -75,18 +75,17 @@ void Proxy::add(ProxyTask &task) {
   tasks_.push_back(&task);
 }
 
-void Proxy::forget(const Endpoint &endpoint) {
-  const StreamWatchdog &stream_watchdog = endpoint.stream_watchdog;
+void Proxy::forget(const StreamContext &context) {
+  const StatusPage &status_page = context.status_page;
   const std::lock_guard lock(mutex_);
-  std::erase(endpoints_, &endpoint);
+  std::erase(contexts_, &context);
   std::erase_if(tasks_, [&](ProxyTask *task) {
-    const Error *failure = &task->stream_watchdog == &stream_watchdog
-                               ? stream_watchdog.communicator.failure()
-                               : nullptr;
+    const Error *failure =
+        &task->status_page == &status_page ? status_page.communicator.failure() : nullptr;
     if (failure != nullptr) {
       task->abandon(*failure);
     }
-    return &task->stream_watchdog == &stream_watchdog;
+    return &task->status_page == &status_page;
   });
 }
 
@@ -99,31 +98,30 @@ void Proxy::wake() {
 
 void Proxy::tick() {
   const std::lock_guard lock(mutex_);
-  for (Endpoint *endpoint : endpoints_) {
-    StreamWatchdog *const stream_watchdog = &endpoint->stream_watchdog;
+  for (StreamContext *context : contexts_) {
+    StatusPage *const status_page = &context->status_page;
     const auto awaited = [&] {
       std::vector<int> ranks;
       for (ProxyTask *task : tasks_) {
-        std::ranges::copy(&task->stream_watchdog == stream_watchdog ? task->awaited()
-                                                                    : std::vector<int>(),
+        std::ranges::copy(&task->status_page == status_page ? task->awaited() : std::vector<int>(),
                           std::back_inserter(ranks));
       }
       return ranks;
     };
-    attempt(stream_watchdog->communicator, [&] { stream_watchdog->attend(awaited); });
+    attempt(status_page->communicator, [&] { status_page->attend(awaited); });
   }
-  deadlocks_.advance(endpoints_);
+  deadlocks_.advance(contexts_);
 }
 
 Proxy::Load Proxy::advance_tasks() {
   Load load = Load::none;
   const std::lock_guard lock(mutex_);
   std::erase_if(tasks_, [&](ProxyTask *task) {
-    Communicator &communicator = task->stream_watchdog.communicator;
+    Communicator &communicator = task->status_page.communicator;
     const Error *const failure = communicator.failure();
     attempt(communicator, [&] {
       if (failure != nullptr) {
-        task->stream_watchdog.check();
+        task->status_page.check();
         task->abandon(*failure);
       } else {
         load = std::max(load, task->advance()       ? Load::moving

@@ -17,12 +17,12 @@ public:
 
   static bool is_this_thread();
 
-  void watch(Endpoint &endpoint);
+  void watch(StreamContext &context);
   /// Throws unless the thread may use Open MPI. Must come before a kernel waits for any task.
   void prepare(Device &device);
   void add(ProxyTask &task);
   /// With its tasks.
-  void forget(const Endpoint &endpoint);
+  void forget(const StreamContext &context);
   /// After a launch that has work for a task.
   void wake();
 
@@ -39,7 +39,7 @@ private:
   std::atomic<bool> uses_mpi_ = false;
   /// Held by the thread while it works on these.
   std::mutex mutex_;
-  std::vector<Endpoint *> endpoints_;
+  std::vector<StreamContext *> contexts_;
   DeadlockDetector deadlocks_{process_};
   std::vector<ProxyTask *> tasks_;
   std::mutex sleep_mutex_;

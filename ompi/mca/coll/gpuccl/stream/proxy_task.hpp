@@ -3,13 +3,13 @@
 #pragma once
 
 #include "stream/resource_tracker.hpp"
-#include "stream/stream_watchdog.hpp"
+#include "stream/status_page.hpp"
 
 namespace gpuccl::stream {
 
 class ProxyTask {
 public:
-  explicit ProxyTask(StreamWatchdog &stream_watchdog) : stream_watchdog(stream_watchdog) {}
+  explicit ProxyTask(StatusPage &status_page) : status_page(status_page) {}
   ProxyTask(const ProxyTask &) = delete;
   ProxyTask &operator=(const ProxyTask &) = delete;
   virtual ~ProxyTask() = default;
@@ -26,7 +26,7 @@ public:
   }
   [[nodiscard]] bool is_expected() const { return expected_ > 0 || graphs_.use_count() > 1; }
 
-  StreamWatchdog &stream_watchdog;
+  StatusPage &status_page;
 
 protected:
   /// The work may have been a replay's, so the count is only a hint of when to look.

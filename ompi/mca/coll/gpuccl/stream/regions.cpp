@@ -12,7 +12,7 @@ namespace {
 constexpr const char *loss =
     "Some memory of gpuccl_alloc_mem or gpuccl_register is not mapped by all ranks of this node";
 
-struct CallDescriptor {
+struct RegionDescriptor {
   uint64_t host;
   SegmentAddress page;
   /// Of the region in its allocation.
@@ -103,7 +103,7 @@ void Regions::export_region(Region &region) {
 char *Regions::add(gpuccl_communicator &communicator, const Wanted &wanted,
                    const std::function<void()> &check) {
   const char *const call = wanted.allocates ? "alloc_mem" : "register";
-  CallDescriptor mine{};
+  RegionDescriptor mine{};
   mine.host = host_id();
   Region region;
   std::string cause;
@@ -130,8 +130,8 @@ char *Regions::add(gpuccl_communicator &communicator, const Wanted &wanted,
       throw;
     }
   };
-  const std::vector<CallDescriptor> offers = meet(mine);
-  if (const auto lacking = std::ranges::find(offers, false, &CallDescriptor::has_memory);
+  const std::vector<RegionDescriptor> offers = meet(mine);
+  if (const auto lacking = std::ranges::find(offers, false, &RegionDescriptor::has_memory);
       lacking != offers.end()) {
     withdraw(region);
     const int rank =
@@ -145,7 +145,7 @@ char *Regions::add(gpuccl_communicator &communicator, const Wanted &wanted,
   std::vector<int> mates;
   Mappings mapped{};
   for (int rank = 0; rank < communicator.size && mates.size() < max_ranks; ++rank) {
-    const CallDescriptor &offer = offers[rank];
+    const RegionDescriptor &offer = offers[rank];
     if (offer.host != mine.host) {
       continue;
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/kept_call.hpp"
-#include "stream/endpoint.hpp"
+#include "stream/stream_context.hpp"
 
 namespace gpuccl::stream {
 
@@ -15,7 +15,7 @@ struct Post {
 };
 
 struct Request {
-  std::shared_ptr<Endpoint> endpoint;
+  std::shared_ptr<StreamContext> context;
   Stream stream = nullptr;
   const char *title = "";
   /// In a group, the call outlives its function.

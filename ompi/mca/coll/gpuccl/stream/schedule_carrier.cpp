@@ -4,7 +4,7 @@ namespace gpuccl::stream {
 
 bool ScheduleCarrier::advance() {
   if (!lanes_) {
-    const uint64_t request = acquire(&stream_watchdog.status().proxy_request);
+    const uint64_t request = acquire(&status_page.status().proxy_request);
     if (std::exchange(last_request_, request) == request) {
       return false;
     }
@@ -26,7 +26,7 @@ void ScheduleCarrier::begin(ProxyRequest request) {
   const Operation &operation = *operation_;
   context_.emplace(cluster_, CallId{CallId::on_stream, request.slices}, operation.signature,
                    operation.root);
-  context_->next_phase(operation.with_notes);
+  context_->next_phase(operation.allows_eager);
   lanes_.emplace(*context_, operation.execution, slices_ * slice_generations,
                  operation.boxes->block);
   hand_lanes_to(*lanes_, *operation.program, operation.execution);

@@ -16,7 +16,7 @@ public:
     Signature signature;
     int root;
     /// No rank has its boxes on the device.
-    bool with_notes;
+    bool allows_eager;
   };
 
   using ProxyTask::ProxyTask;
@@ -31,7 +31,7 @@ private:
   void begin(ProxyRequest request);
   void end();
 
-  Cluster &cluster_ = *stream_watchdog.communicator.cluster();
+  Cluster &cluster_ = *status_page.communicator.cluster();
   uint64_t last_request_ = 0;
   /// All the bits of the last request's.
   uint64_t slices_ = 0;

@@ -14,7 +14,7 @@ Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
                        std::span<const Request *> requests, uint64_t number)
     : tracker_(tracker), proxy_(proxy), streams_(tracker.device->streams()), requests_(requests),
       stream_(requests[0]->stream), state_(streams_.state_of(stream_)),
-      launch_(requests[0]->endpoint->communicator.process.host, tracker, regions,
+      launch_(requests[0]->context->communicator.process.host, tracker, regions,
               state_.capture != 0, number) {
   for (const Request *request : requests) {
     if (request->stream != stream_ && std::ranges::count(other_streams_, request->stream) == 0) {
@@ -28,17 +28,16 @@ Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
   }
   // Should the blocks of all not fit the GPU at once, every rank then starts with the same ones.
   if (requests.size() > 1) {
-    std::ranges::stable_sort(requests, {}, [](const Request *request) {
-      return request->endpoint->communicator.mpi.id;
-    });
+    std::ranges::stable_sort(
+        requests, {}, [](const Request *request) { return request->context->communicator.mpi.id; });
   }
 }
 
 void Submission::run() {
-  Communicator &first = requests_[0]->endpoint->communicator;
+  Communicator &first = requests_[0]->context->communicator;
   try {
     throw_if_failed();
-    find_ways();
+    find_targets();
     connect();
     const auto nothing_freed = tracker_.device->deferred_free.hold_for_launch();
     std::pmr::vector<std::unique_lock<std::mutex>> locks(&memory_);
@@ -63,48 +62,48 @@ void Submission::run() {
 
 void Submission::give_up(const Error &error) {
   for (const Request *request : requests_) {
-    request->endpoint->communicator.fail(error);
-    request->endpoint->stream_watchdog.check();
+    request->context->communicator.fail(error);
+    request->context->status_page.check();
   }
-  for (const auto &[endpoint, way] : new_ways_) {
-    endpoint->connect(*way); // Withdraws its messages.
+  for (const auto &[context, target] : new_targets_) {
+    context->connect(*target); // Withdraws its messages.
   }
 }
 
 void Submission::throw_if_failed() const {
   for (const Request *request : requests_) {
-    if (const Error *failure = request->endpoint->communicator.failure()) {
+    if (const Error *failure = request->context->communicator.failure()) {
       throw Error(*failure);
     }
   }
 }
 
-void Submission::find_ways() {
+void Submission::find_targets() {
   for (const Request *request : requests_) {
     const auto add = [&](int peer, bool sends) {
-      Endpoint::Way &way = request->endpoint->way(peer);
-      serializers_.push_back(&way.serializers[sends ? 1 : 0]);
-      if (!way.settled) {
-        new_ways_.emplace_back(request->endpoint.get(), &way);
+      StreamContext::Target &target = request->context->target(peer);
+      serializers_.push_back(&target.serializers[sends ? 1 : 0]);
+      if (!target.settled) {
+        new_targets_.emplace_back(request->context.get(), &target);
       }
     };
     if (request->is_for_everyone()) {
-      add(Endpoint::everyone, false);
+      add(StreamContext::everyone, false);
     }
     for (const Post &post : request->posts) {
       add(post.peer, post.sends);
     }
   }
   sort_and_thin(serializers_);
-  sort_and_thin(new_ways_);
+  sort_and_thin(new_targets_);
 }
 
 // All at once, as other ranks may come to them in another order.
 void Submission::connect() {
-  for (const auto &next : new_ways_) {
+  for (const auto &next : new_targets_) {
     const auto settled = [&] {
-      for (const auto &[endpoint, way] : new_ways_) {
-        endpoint->connect(*way);
+      for (const auto &[context, target] : new_targets_) {
+        context->connect(*target);
       }
       throw_if_failed();
       return next.second->settled.load();
@@ -117,14 +116,14 @@ void Submission::connect() {
 
 void Submission::write_jobs() {
   for (auto next = requests_.begin(); next != requests_.end();) {
-    const std::shared_ptr<Endpoint> &endpoint = (*next)->endpoint;
-    JobWriter writer(*endpoint, launch_);
-    for (; next != requests_.end() && (*next)->endpoint == endpoint; ++next) {
+    const std::shared_ptr<StreamContext> &context = (*next)->context;
+    JobWriter writer(*context, launch_);
+    for (; next != requests_.end() && (*next)->context == context; ++next) {
       writer.add(**next);
     }
     writer.finish();
     if (launch_.in_graph) {
-      launch_.holdings.push_back(endpoint);
+      launch_.holdings.push_back(context);
     }
   }
 }
@@ -135,7 +134,7 @@ void Submission::launch() {
   }
   Program program;
   launch_.writer.write(program, [&](size_t bytes) { return launch_.copies.take_pinned(bytes); });
-  const std::shared_ptr<Ticket> &ticket = requests_[0]->endpoint->ticket;
+  const std::shared_ptr<Ticket> &ticket = requests_[0]->context->ticket;
   const bool has_ticket = requests_.size() == 1 && has_lone_round(program, program.blocks - 1) &&
                           launch_.holdings.empty();
   if (has_ticket) {

@@ -16,7 +16,7 @@ public:
   void run();
 
 private:
-  void find_ways();
+  void find_targets();
   void connect();
   void throw_if_failed() const;
   void write_jobs();
@@ -36,7 +36,7 @@ private:
   StreamState state_;
   std::vector<Stream> other_streams_;
   /// Those that were not connected.
-  std::vector<std::pair<Endpoint *, Endpoint::Way *>> new_ways_;
+  std::vector<std::pair<StreamContext *, StreamContext::Target *>> new_targets_;
   std::pmr::vector<StreamSerializer *> serializers_{&memory_};
   Launch launch_;
 };

@@ -3,14 +3,14 @@
 #pragma once
 
 #include "exec/program_writer.hpp"
-#include "stream/stream_watchdog.hpp"
+#include "stream/status_page.hpp"
 
 namespace gpuccl::stream {
 
 class Ticket final : public StreamEvent {
 public:
-  Ticket(Device &device, const StreamWatchdog &stream_watchdog)
-      : device_(device), stream_watchdog_(stream_watchdog) {}
+  Ticket(Device &device, const StatusPage &status_page)
+      : device_(device), status_page_(status_page) {}
 
   /// Gives the program's round the next ticket, before its launch.
   void issue(Program &program) {
@@ -26,7 +26,7 @@ public:
   void hold(Stream stream) override {
     const Turn turn{recorded_.tickets, recorded_.ticket};
     ProgramWriter writer;
-    writer.open_job(Job::Type::turn, stream_watchdog_.status_for_kernels());
+    writer.open_job(Job::Type::turn, status_page_.status_for_kernels());
     writer.append(std::span(&turn, 1));
     writer.close_job(recorded_.lanes, 1);
     Program program;
@@ -41,7 +41,7 @@ public:
                                            reinterpret_cast<char *>(copy.data()), sizeof copy});
     }
     return std::ranges::all_of(
-        std::span(on_device() ? copy.data() : stream_watchdog_.status().tickets, recorded_.lanes),
+        std::span(on_device() ? copy.data() : status_page_.status().tickets, recorded_.lanes),
         [&](const uint64_t &ticket) { return acquire(&ticket) >= recorded_.ticket; });
   }
 
@@ -57,7 +57,7 @@ private:
   [[nodiscard]] bool on_device() const { return device_.runtime().backend() == Backend::cuda; }
 
   Device &device_;
-  const StreamWatchdog &stream_watchdog_;
+  const StatusPage &status_page_;
   Issued issued_;
   Issued recorded_;
 };

@@ -24,7 +24,7 @@ uint64_t *list_rows(uint64_t *word, std::span<const View> views, const Blocks &b
 }
 
 /// One move for all contiguous targets, so that the source is fetched once.
-void spread(const Spot &source, const Blocks &targets, const Round &round, size_t offset,
+void spread(const Spot &source, const Blocks &targets, const PipelineRound &round, size_t offset,
             size_t bytes, BatchWriter &writer) {
   std::array<uint64_t, max_node_ranks> together;
   unsigned count = 0;
@@ -44,7 +44,7 @@ void spread(const Spot &source, const Blocks &targets, const Round &round, size_
   }
 }
 
-void fan(Shape shape, const Blocks &sources, const Blocks &targets, const Round &round,
+void fan(Shape shape, const Blocks &sources, const Blocks &targets, const PipelineRound &round,
          size_t offset, size_t bytes, BatchWriter &writer) {
   if (writer.reduction().copies()) {
     spread(round.send[sources.first_rank].spot(sources.block, offset), targets, round, offset,
@@ -55,7 +55,7 @@ void fan(Shape shape, const Blocks &sources, const Blocks &targets, const Round 
   }
 }
 
-void swap(const Transfer &transfer, const Round &round, size_t bytes, BatchWriter &writer) {
+void swap(const Transfer &transfer, const PipelineRound &round, size_t bytes, BatchWriter &writer) {
   uint64_t *words = writer.add(Shape::swap, 2, 2, bytes);
   words = list_blocks(words, round.send, transfer.sources, 0);
   words = list_blocks(words, round.send, transfer.targets, 0);
@@ -64,8 +64,8 @@ void swap(const Transfer &transfer, const Round &round, size_t bytes, BatchWrite
 }
 
 /// The part of a transpose that goes from one run of ranks to another.
-void transpose(Shape shape, Blocks sources, Blocks targets, const Round &round, size_t bytes,
-               BatchWriter &writer) {
+void transpose(Shape shape, Blocks sources, Blocks targets, const PipelineRound &round,
+               size_t bytes, BatchWriter &writer) {
   sources.block = targets.first_rank;
   targets.block = sources.first_rank;
   uint64_t *words = writer.add(shape, sources.ranks, targets.ranks, bytes);
@@ -74,7 +74,7 @@ void transpose(Shape shape, Blocks sources, Blocks targets, const Round &round, 
 
 /// A server reads its own ranks' blocks and writes to everyone, as links prefer writes.
 void push_transpose(const Transfer &transfer, const Servers &servers, int server,
-                    const Round &round, size_t bytes, BatchWriter &writer) {
+                    const PipelineRound &round, size_t bytes, BatchWriter &writer) {
   for (int first = 0; first < transfer.sources.ranks; ++first) {
     int end = first;
     while (end < transfer.sources.ranks && servers.of_rank[end] == server) {
@@ -112,7 +112,7 @@ Spot View::spot(int block, size_t offset) const {
 }
 
 void serve(std::span<const Transfer> transfers, const Servers &servers, int rank,
-           const Round &round, BatchWriter &writer) {
+           const PipelineRound &round, BatchWriter &writer) {
   const int server = servers.of_rank[rank];
   for (const Transfer &transfer : transfers) {
     const size_t bytes = round.bytes_of(transfer.bytes);
@@ -135,7 +135,7 @@ void serve(std::span<const Transfer> transfers, const Servers &servers, int rank
   }
 }
 
-void deliver(std::span<const Transfer> transfers, int rank, const Round &round,
+void deliver(std::span<const Transfer> transfers, int rank, const PipelineRound &round,
              BatchWriter &writer) {
   for (const Transfer &transfer : transfers) {
     const int place = rank - transfer.targets.first_rank;

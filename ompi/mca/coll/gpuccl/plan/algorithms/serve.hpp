@@ -32,7 +32,7 @@ struct View {
 };
 
 /// A round covers the same range of every block.
-struct Round {
+struct PipelineRound {
   std::span<const View> send;
   std::span<const View> recv;
   size_t offset;
@@ -45,10 +45,10 @@ struct Round {
 
 /// The moves of the server that is `rank`.
 void serve(std::span<const Transfer> transfers, const Servers &servers, int rank,
-           const Round &round, BatchWriter &writer);
+           const PipelineRound &round, BatchWriter &writer);
 
 /// The moves that make `rank`'s result, from copies of everyone's input.
-void deliver(std::span<const Transfer> transfers, int rank, const Round &round,
+void deliver(std::span<const Transfer> transfers, int rank, const PipelineRound &round,
              BatchWriter &writer);
 
 } // namespace gpuccl

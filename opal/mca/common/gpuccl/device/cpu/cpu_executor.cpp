@@ -17,9 +17,9 @@ struct HostWire {
 
   static unsigned wire_bytes(unsigned length) { return length; }
 
-  static bool move(const Execution &execution, const Portion &portion, uint32_t &first_seat) {
-    if (portion.divides(execution)) {
-      return SimpleProtocol<LoneThread>::move(execution, portion, first_seat);
+  static bool move(const Execution &execution, const SliceWork &work, uint32_t &first_seat) {
+    if (work.divides(execution)) {
+      return SimpleProtocol<LoneThread>::move(execution, work, first_seat);
     }
     std::array<const char *, 5> operands{};
     size_t count = 0;
@@ -27,23 +27,22 @@ struct HostWire {
       operands[count] = operand;
       count += used ? 1 : 0;
     };
-    add(portion.has(Instruction::receives), portion.incoming);
-    add(portion.locals > 0, portion.first_local);
-    add(portion.locals > 1, portion.target);
+    add(work.has(Instruction::receives), work.incoming);
+    add(work.locals > 0, work.first_local);
+    add(work.locals > 1, work.target);
     const size_t sources = count;
-    add(portion.has(Instruction::sends), portion.outgoing);
-    add(portion.has(Instruction::writes), portion.target);
-    if (count == sources || portion.bytes == 0) {
+    add(work.has(Instruction::sends), work.outgoing);
+    add(work.has(Instruction::writes), work.target);
+    if (count == sources || work.bytes == 0) {
       return true;
     }
     // A reduction of one source leaves the holes of its elements alone.
     if (sources > 1 || (!execution.reduction.copies() && facts_of(execution.reduction).has_holes)) {
-      run(execution.reduction, Shape::fan, std::span(operands).first(count), sources,
-          portion.bytes);
+      run(execution.reduction, Shape::fan, std::span(operands).first(count), sources, work.bytes);
       return true;
     }
     for (size_t target = 1; target < count; ++target) {
-      std::memmove(const_cast<char *>(operands[target]), operands[0], portion.bytes);
+      std::memmove(const_cast<char *>(operands[target]), operands[0], work.bytes);
     }
     return true;
   }

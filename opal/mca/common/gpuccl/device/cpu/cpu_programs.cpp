@@ -46,7 +46,7 @@ struct OneThread : LoneThread {
     run(reduction, Shape::fan, std::span(places).first(operands.sources + operands.targets),
         operands.sources, bytes);
   }
-  static void carry(stream::Carriage /*carriage*/, const char *from, char *to, uint64_t bytes,
+  static void carry(stream::CopyKind /*kind*/, const char *from, char *to, uint64_t bytes,
                     unsigned /*thread*/, unsigned /*threads*/) {
     std::copy_n(from, bytes, to);
   }

@@ -65,7 +65,7 @@ struct NetRequest {
   Span span{};
   /// Never set if the peer is lost first.
   DoneFlag done{};
-  /// For a note: what its sender gave as the size of the whole.
+  /// For an eager message: what its sender gave as the size of the whole.
   size_t announced = 0;
 };
 
@@ -79,15 +79,15 @@ inline bool is_done(const RequestHandle &net_request) {
 class Listener {
 public:
   virtual ~Listener() = default;
-  /// The bytes last only for the call. Notes may overtake each other.
-  virtual void hear(Bytes note) = 0;
+  /// The bytes last only for the call. Eager messages may overtake each other.
+  virtual void hear(Bytes eager) = 0;
   /// Nothing more will go to that peer or come from it.
   virtual void lose(Kind kind, int peer, const std::string &status) = 0;
   /// Must get the endpoint address to meet() of the peer's transport of that kind, in order.
   virtual void introduce(Kind kind, int peer, Bytes endpoint_address) = 0;
 };
 
-/// The longest head of a note.
+/// The longest head of an eager message.
 constexpr size_t most_head_bytes = 128;
 
 class Transport {
@@ -95,8 +95,8 @@ public:
   virtual ~Transport() = default;
 
   [[nodiscard]] virtual Kind kind() const = 0;
-  /// The longest body of a note. It is the same in all processes.
-  [[nodiscard]] virtual size_t note_bytes() const = 0;
+  /// The longest body of an eager message. It is the same in all processes.
+  [[nodiscard]] virtual size_t eager_bytes() const = 0;
   /// Whether a Span may lack its block.
   [[nodiscard]] virtual bool takes_any_host_memory() const { return true; }
   /// Whether a Span may be in that block of a device. If not, `why` says why.
@@ -107,7 +107,7 @@ public:
   /// Whether flush() calls the GPU's runtime, which the proxy's thread must not.
   [[nodiscard]] virtual bool flushes_by_runtime() const { return false; }
 
-  /// A note arrives whether or not the peer expects it. Both parts are copied.
+  /// An eager message arrives whether or not the peer expects it. Both parts are copied.
   virtual RequestHandle notify(int peer, Bytes head, Bytes body) = 0;
   /// A message goes to the receive with the same tag, which no other pending one of theirs has.
   virtual RequestHandle send(int peer, uint64_t tag, Span span) = 0;

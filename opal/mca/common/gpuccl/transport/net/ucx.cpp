@@ -1,4 +1,4 @@
-// UCP: notes are active messages, and other messages are tagged.
+// UCP: eager messages are active messages, and other messages are tagged.
 #include "transport/net/transport.hpp"
 
 #include "kernels/protocols/signal.hpp"
@@ -162,7 +162,7 @@ public:
   }
 
   [[nodiscard]] Kind kind() const override { return Kind::ucx; }
-  [[nodiscard]] size_t note_bytes() const override { return size_t{60} << 10; }
+  [[nodiscard]] size_t eager_bytes() const override { return size_t{60} << 10; }
 
   bool register_memory(PoolBlock &block, std::string &why) override {
     if (block.registration(Kind::ucx) != nullptr) {
@@ -222,7 +222,7 @@ public:
   RequestHandle notify(int peer, Bytes head, Bytes body) override {
     const std::shared_ptr<PoolBlock> block = notes_.take(head.size() + body.size());
     std::copy(body.begin(), body.end(), std::copy(head.begin(), head.end(), block->data()));
-    return submit(Pending::note, {peer, 0, {block->data(), head.size() + body.size(), block}});
+    return submit(Pending::eager, {peer, 0, {block->data(), head.size() + body.size(), block}});
   }
   RequestHandle send(int peer, uint64_t tag, Span span) override {
     return submit(Pending::send, {peer, tag, std::move(span)});
@@ -304,7 +304,7 @@ public:
 
 private:
   struct Pending {
-    enum What : uint8_t { note, send, receive, closing } what;
+    enum What : uint8_t { eager, send, receive, closing } what;
     RequestHandle net_request;
     void *request = nullptr;
   };
@@ -402,7 +402,7 @@ private:
   void finish(const Pending &pending, ucs_status_t status) {
     NetRequest &net_request = *pending.net_request;
     if (status == UCS_OK || (status == UCS_ERR_CANCELED && pending.what == Pending::receive)) {
-      if (pending.what == Pending::note) {
+      if (pending.what == Pending::eager) {
         net_request.span.block.reset();
       }
       net_request.done = true;

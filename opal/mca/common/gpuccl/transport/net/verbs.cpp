@@ -33,7 +33,7 @@ public:
   }
 
   [[nodiscard]] Kind kind() const override { return Kind::verbs; }
-  [[nodiscard]] size_t note_bytes() const override { return most_body_bytes; }
+  [[nodiscard]] size_t eager_bytes() const override { return most_body_bytes; }
   [[nodiscard]] bool takes_any_host_memory() const override { return false; }
 
   bool register_memory(PoolBlock &block, std::string &why) override {

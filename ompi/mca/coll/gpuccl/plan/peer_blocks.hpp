@@ -6,9 +6,9 @@
 
 namespace gpuccl {
 
-struct Leg {
+struct PeerBlock {
   int rank;
-  /// Among the legs between the same two ranks.
+  /// Among those between the same two ranks.
   uint32_t edge;
   int block;
   size_t bytes;
@@ -16,6 +16,6 @@ struct Leg {
 
 /// Without empty ones, and without any that in place would copy a block onto itself. Ranks begin at
 /// different peers, so that no link gets everything at once.
-std::vector<Leg> legs_of(const Outline &collective, Side side);
+std::vector<PeerBlock> peer_blocks_of(const Outline &collective, Side side);
 
 } // namespace gpuccl

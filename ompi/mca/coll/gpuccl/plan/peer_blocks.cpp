@@ -1,20 +1,20 @@
-#include "plan/legs.hpp"
+#include "plan/peer_blocks.hpp"
 
 #include "plan/algorithms/patterns.hpp"
 
 namespace gpuccl {
 
-std::vector<Leg> legs_of(const Outline &collective, Side side) {
+std::vector<PeerBlock> peer_blocks_of(const Outline &collective, Side side) {
   const gpuccl_kind kind = collective.call.kind;
   const Buffer &buffer = collective.buffer(side);
   const bool inter = collective.communicator.remote_size > 0;
   const int me = collective.communicator.rank;
   const int ranks = inter ? collective.communicator.remote_size : collective.communicator.size;
-  std::vector<Leg> legs;
+  std::vector<PeerBlock> peer_blocks;
   const auto add = [&](int rank, uint32_t edge, int block) {
     const size_t bytes = rank >= 0 && buffer.blocks() > 0 ? buffer.block(block).bytes() : 0;
     if (bytes > 0) {
-      legs.push_back({rank, edge, block, bytes});
+      peer_blocks.push_back({rank, edge, block, bytes});
     }
   };
   if (goes_to_neighbors(kind)) {
@@ -24,7 +24,7 @@ std::vector<Leg> legs_of(const Outline &collective, Side side) {
       add(peers[index], edge_of(neighbors, side, index),
           side == send_side && collective.gathers() ? 0 : index);
     }
-    return legs;
+    return peer_blocks;
   }
   const bool to_root = kind == gpuccl_gather || kind == gpuccl_gatherv;
   const bool from_root = kind == gpuccl_scatter || kind == gpuccl_scatterv || kind == gpuccl_bcast;
@@ -34,7 +34,7 @@ std::vector<Leg> legs_of(const Outline &collective, Side side) {
     if (collective.call.root != me || !keeps_own) {
       add(collective.call.root, 0, 0);
     }
-    return legs;
+    return peer_blocks;
   }
   const bool one_block = side == send_side && (kind == gpuccl_allgather ||
                                                kind == gpuccl_allgatherv || kind == gpuccl_bcast);
@@ -42,7 +42,7 @@ std::vector<Leg> legs_of(const Outline &collective, Side side) {
     const int rank = (side == send_side ? me + distance : me + ranks - distance) % ranks;
     add(rank, 0, one_block ? 0 : rank);
   }
-  return legs;
+  return peer_blocks;
 }
 
 } // namespace gpuccl

@@ -1,66 +1,66 @@
-#include "stream/endpoint.hpp"
+#include "stream/stream_context.hpp"
 
 namespace gpuccl::stream {
 
-Endpoint::Endpoint(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy)
+StreamContext::StreamContext(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy)
     : communicator_handle_(retained(communicator.process.host, communicator.mpi.handle)),
-      communicator(communicator), device(std::move(on)), stream_watchdog(communicator, *device),
+      communicator(communicator), device(std::move(on)), status_page(communicator, *device),
       proxy_(proxy) {}
 
-Endpoint::Way &Endpoint::way(int peer) {
+StreamContext::Target &StreamContext::target(int peer) {
   if (peer == everyone) {
     return to_everyone_;
   }
   const std::lock_guard lock(mutex_);
-  return ways_.try_emplace(peer, *device, peer).first->second;
+  return targets_.try_emplace(peer, *device, peer).first->second;
 }
 
 // False while the communicator is not set up. A pair needs nothing of the other ranks.
-bool Endpoint::open(Way &way) {
+bool StreamContext::open(Target &target) {
   const int rank = communicator.mpi.rank;
   Connections::Request request{Connections::Use::pair, {}, {}};
-  if (way.peer != everyone && communicator.mpi.remote_size == 0) {
-    request.ranks = {std::min(way.peer, rank), std::max(way.peer, rank)};
-    request.ranks.resize(way.peer == rank ? 1 : 2);
+  if (target.peer != everyone && communicator.mpi.remote_size == 0) {
+    request.ranks = {std::min(target.peer, rank), std::max(target.peer, rank)};
+    request.ranks.resize(target.peer == rank ? 1 : 2);
     request.settings = Settings::read();
-  } else if (way.peer == everyone &&
+  } else if (target.peer == everyone &&
              (!communicator.set_up() ||
               (communicator.cluster() != nullptr && !communicator.find_topology(*device)))) {
     return false;
-  } else if (way.peer == everyone &&
+  } else if (target.peer == everyone &&
              (communicator.node.control || communicator.cluster() != nullptr)) {
     request = communicator.node.request_for(
         Connections::Use::streams, rank,
         communicator.cluster() != nullptr ? communicator.cluster()->room : 0);
   }
   if (!request.ranks.empty() && communicator.failure() == nullptr) {
-    request.status_page = stream_watchdog.address();
-    way.connections.emplace(communicator.process, communicator.mpi, device, std::move(request));
+    request.status_page = status_page.address();
+    target.connections.emplace(communicator.process, communicator.mpi, device, std::move(request));
   }
   return true;
 }
 
-bool Endpoint::connect(Way &way) {
-  const std::unique_lock lock(way.connecting, std::try_to_lock);
-  if (!lock || way.settled || (!way.connections && !open(way))) {
-    return way.settled;
+bool StreamContext::connect(Target &target) {
+  const std::unique_lock lock(target.connecting, std::try_to_lock);
+  if (!lock || target.settled || (!target.connections && !open(target))) {
+    return target.settled;
   }
   if (communicator.failure() != nullptr) {
-    if (Messages *messages = way.connections ? way.connections->messages() : nullptr) {
+    if (Messages *messages = target.connections ? target.connections->messages() : nullptr) {
       messages->abandon();
     }
     return true;
   }
-  if (way.connections) {
-    if (!way.connections->connect()) {
+  if (target.connections) {
+    if (!target.connections->connect()) {
       return false;
     }
-    settle(*way.connections);
+    settle(*target.connections);
   }
-  return way.settled = true;
+  return target.settled = true;
 }
 
-void Endpoint::settle(const Connections &connections) {
+void StreamContext::settle(const Connections &connections) {
   if (!connections.cause().empty()) {
     const unsigned lost = connections.transport() == 0 ? arena | shm : arena;
     communicator.process.warn("Calls on streams will be slower, without " + transport_names(lost),
@@ -70,7 +70,7 @@ void Endpoint::settle(const Connections &connections) {
        ++member) {
     if (const int rank = connections.ranks()[member]; rank != communicator.mpi.rank) {
       try {
-        stream_watchdog.follow(rank, connections.peer(member).status_page);
+        status_page.follow(rank, connections.peer(member).status_page);
       } catch (const DeviceError &) {
         continue; // It has sent what it had to, and has freed the communicator.
       }
@@ -78,22 +78,22 @@ void Endpoint::settle(const Connections &connections) {
   }
 }
 
-std::vector<int> Endpoint::awaited(Way &way) {
-  const std::lock_guard lock(way.connecting);
-  const Messages *messages = way.connections ? way.connections->messages() : nullptr;
+std::vector<int> StreamContext::awaited(Target &target) {
+  const std::lock_guard lock(target.connecting);
+  const Messages *messages = target.connections ? target.connections->messages() : nullptr;
   return messages != nullptr ? messages->awaited() : communicator.awaited();
 }
 
 template <class Task, class... Arguments>
-Task &Endpoint::task(std::unique_ptr<Task> &kept, Arguments &&...arguments) {
+Task &StreamContext::task(std::unique_ptr<Task> &kept, Arguments &&...arguments) {
   proxy_.prepare(*device);
-  auto made = std::make_unique<Task>(stream_watchdog, std::forward<Arguments>(arguments)...);
+  auto made = std::make_unique<Task>(status_page, std::forward<Arguments>(arguments)...);
   proxy_.add(*made);
   const std::lock_guard lock(mutex_);
   return *(kept = std::move(made));
 }
 
-ScheduleCarrier &Endpoint::carrier() {
+ScheduleCarrier &StreamContext::carrier() {
   const std::lock_guard lock(making_mutex_);
   if (carrier_ != nullptr) {
     return *carrier_;
@@ -102,12 +102,12 @@ ScheduleCarrier &Endpoint::carrier() {
   return task(carrier_);
 }
 
-HostTask &Endpoint::host_task() {
+HostTask &StreamContext::host_task() {
   const std::lock_guard lock(making_mutex_);
   return host_task_ != nullptr ? *host_task_ : task(host_task_, gpu());
 }
 
-P2pRelay &Endpoint::relay(int peer, int tag) {
+P2pRelay &StreamContext::relay(int peer, int tag) {
   const std::lock_guard making(making_mutex_);
   std::unique_lock lock(mutex_);
   std::unique_ptr<P2pRelay> &kept = relays_[{peer, tag}];
@@ -122,11 +122,12 @@ P2pRelay &Endpoint::relay(int peer, int tag) {
   return task(kept, gpu(), peer, tag);
 }
 
-bool Endpoint::at_rest() {
+bool StreamContext::at_rest() {
   std::vector<const StreamSerializer *> serializers;
   std::unique_lock lock(mutex_);
-  for (const auto &[peer, way] : ways_) {
-    serializers.insert(serializers.end(), {&way.serializers.front(), &way.serializers.back()});
+  for (const auto &[peer, target] : targets_) {
+    serializers.insert(serializers.end(),
+                       {&target.serializers.front(), &target.serializers.back()});
   }
   lock.unlock(); // The proxy must not wait while this asks the GPU.
   if (!std::ranges::all_of(serializers, &StreamSerializer::at_rest)) {

@@ -1,4 +1,4 @@
-#include "core/staged_run.hpp"
+#include "core/hierarchical_run.hpp"
 
 namespace gpuccl {
 namespace {
@@ -18,7 +18,7 @@ gpuccl_arguments joined(const Buffer &buffer, const gpuccl_host &host) {
 
 } // namespace
 
-bool StagedRun::fits(const GpuGroups &groups, const Collective &collective, bool large) {
+bool HierarchicalRun::fits(const GpuGroups &groups, const Collective &collective, bool large) {
   // A Scatterv would write the holes, and an average of averages needs equal weights.
   if (collective.facts.has_holes ||
       (collective.reduction->op == GPUCCL_OPERATOR_AVERAGE && !groups.regular)) {
@@ -35,7 +35,8 @@ bool StagedRun::fits(const GpuGroups &groups, const Collective &collective, bool
   }
 }
 
-StagedRun::StagedRun(GpuGroups &groups, const Call &call, uint32_t round, bool on_device)
+HierarchicalRun::HierarchicalRun(GpuGroups &groups, const Call &call, uint32_t round,
+                                 bool on_device)
     : groups_(groups), call_(call), round_(round) {
   if (groups.leaders) {
     find_hub(on_device);
@@ -43,7 +44,7 @@ StagedRun::StagedRun(GpuGroups &groups, const Call &call, uint32_t round, bool o
 }
 
 // A small call crosses from the host, so the first stage puts it there.
-void StagedRun::find_hub(bool on_device) {
+void HierarchicalRun::find_hub(bool on_device) {
   const int blocks = planner::has_block_for_each_rank(kind_) ? whole_.communicator.size : 1;
   const size_t bytes = block_bytes_ * blocks;
   const Buffer &own = kind_ == gpuccl_bcast && is_root(0) ? whole_.send : whole_.recv;
@@ -64,7 +65,7 @@ void StagedRun::find_hub(bool on_device) {
 }
 
 template <class Has>
-gpuccl_arguments StagedRun::hub_blocks(size_t bytes, size_t first, size_t step, Has has) {
+gpuccl_arguments HierarchicalRun::hub_blocks(size_t bytes, size_t first, size_t step, Has has) {
   counts_.clear();
   displacements_.clear();
   for (int member = 0; member < groups_.sharers.mpi.size; ++member) {
@@ -75,7 +76,7 @@ gpuccl_arguments StagedRun::hub_blocks(size_t bytes, size_t first, size_t step, 
           nullptr};
 }
 
-void StagedRun::describe_collect() {
+void HierarchicalRun::describe_collect() {
   gpuccl_call &call = stage_call_;
   call.send = joined(whole_.send, whole_.host);
   const size_t first = kind_ == gpuccl_allgather ? whole_.communicator.rank * block_bytes_ : 0;
@@ -95,7 +96,7 @@ void StagedRun::describe_collect() {
   }
 }
 
-void StagedRun::describe_cross() {
+void HierarchicalRun::describe_cross() {
   gpuccl_call &call = stage_call_;
   const int blocks = planner::has_block_for_each_rank(kind_) ? groups_.sharers.mpi.size : 1;
   call.root = planner::has_root(kind_) ? groups_.leader_of(whole_.call.root) : 0;
@@ -111,7 +112,7 @@ void StagedRun::describe_cross() {
   }
 }
 
-void StagedRun::describe_deliver() {
+void HierarchicalRun::describe_deliver() {
   gpuccl_call &call = stage_call_;
   const int blocks = kind_ == gpuccl_allgather ? whole_.communicator.size : 1;
   call.kind = gpuccl_scatterv;
@@ -126,7 +127,7 @@ void StagedRun::describe_deliver() {
   }
 }
 
-bool StagedRun::takes_part() const {
+bool HierarchicalRun::takes_part() const {
   if (stage_ == Stage::cross) {
     return groups_.leaders.has_value();
   }
@@ -134,7 +135,7 @@ bool StagedRun::takes_part() const {
   return !only_at_root || std::ranges::count(groups_.sharers.ranks, whole_.call.root) > 0;
 }
 
-bool StagedRun::advance() {
+bool HierarchicalRun::advance() {
   for (; stage_ != Stage::done && !disagrees_;
        stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1)) {
     if (!operation_ && !takes_part()) {
@@ -178,7 +179,7 @@ bool StagedRun::advance() {
   return stage_ == Stage::done;
 }
 
-std::vector<int> StagedRun::awaited() {
+std::vector<int> HierarchicalRun::awaited() {
   if (disagrees_) {
     return part().ranks;
   }
@@ -190,7 +191,7 @@ std::vector<int> StagedRun::awaited() {
   return ranks;
 }
 
-bool StagedRun::abandon(const Error &failure) {
+bool HierarchicalRun::abandon(const Error &failure) {
   try {
     if (operation_) {
       part().communicator.fail(failure);

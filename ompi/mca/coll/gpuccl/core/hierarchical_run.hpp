@@ -12,14 +12,14 @@
 
 namespace gpuccl {
 
-class StagedRun {
+class HierarchicalRun {
 public:
   /// Looks only at what MPI makes equal on all ranks.
   static bool fits(const GpuGroups &groups, const Collective &collective, bool large);
 
   /// If the call is `on_device`, all ranks have even, contiguous buffers there. `round` is as in
   /// its CallId.
-  StagedRun(GpuGroups &groups, const Call &call, uint32_t round, bool on_device);
+  HierarchicalRun(GpuGroups &groups, const Call &call, uint32_t round, bool on_device);
 
   /// True once this rank has its result. Throws the communicator's failure.
   bool advance();

@@ -16,15 +16,15 @@ inline std::shared_ptr<void> retained(const gpuccl_host &host, void *object) {
   return {object, host.release};
 }
 
-class Endpoint {
+class StreamContext {
   std::shared_ptr<void> communicator_handle_;
 
 public:
   static constexpr int everyone = -1;
 
   /// The connections to one rank or to everyone, and the serializers that use them.
-  struct Way {
-    Way(Device &device, int peer)
+  struct Target {
+    Target(Device &device, int peer)
         : peer(peer), serializers{StreamSerializer(device), StreamSerializer(device)} {}
 
     const int peer;
@@ -36,20 +36,20 @@ public:
     std::optional<Connections> connections;
   };
 
-  Endpoint(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy);
-  Endpoint(const Endpoint &) = delete;
-  Endpoint &operator=(const Endpoint &) = delete;
-  ~Endpoint() { claim.reset(); }
+  StreamContext(Communicator &communicator, std::shared_ptr<Device> on, Proxy &proxy);
+  StreamContext(const StreamContext &) = delete;
+  StreamContext &operator=(const StreamContext &) = delete;
+  ~StreamContext() { claim.reset(); }
 
-  Way &way(int peer);
+  Target &target(int peer);
   /// Of its collectives, or else of its sends to that rank or its receives from it. `in` is as in a
   /// Wait.
   StreamSerializer &serializer_of(uint8_t in, int peer) {
-    return way(in >= Wait::sending ? peer : everyone).serializers[in == Wait::sending ? 1 : 0];
+    return target(in >= Wait::sending ? peer : everyone).serializers[in == Wait::sending ? 1 : 0];
   }
   /// True once it is settled, or the communicator has failed. Never waits for a peer.
-  bool connect(Way &way);
-  std::vector<int> awaited(Way &way);
+  bool connect(Target &target);
+  std::vector<int> awaited(Target &target);
 
   /// These make the proxy's tasks at first need, and throw if it cannot have any.
   ScheduleCarrier &carrier();
@@ -63,21 +63,21 @@ public:
 
   Communicator &communicator;
   const std::shared_ptr<Device> device;
-  StreamWatchdog stream_watchdog;
-  const std::shared_ptr<Ticket> ticket = std::make_shared<Ticket>(*device, stream_watchdog);
+  StatusPage status_page;
+  const std::shared_ptr<Ticket> ticket = std::make_shared<Ticket>(*device, status_page);
   /// On the device's DeferredFree.
   std::shared_ptr<void> claim;
 
 private:
-  bool open(Way &way);
+  bool open(Target &target);
   void settle(const Connections &connections);
   template <class Task, class... Arguments>
   Task &task(std::unique_ptr<Task> &kept, Arguments &&...arguments);
 
   Proxy &proxy_;
   std::mutex mutex_;
-  std::map<int, Way> ways_;
-  Way &to_everyone_ = ways_.try_emplace(everyone, *device, everyone).first->second;
+  std::map<int, Target> targets_;
+  Target &to_everyone_ = targets_.try_emplace(everyone, *device, everyone).first->second;
   /// Held while a task is made, which may wait for the GPU.
   std::mutex making_mutex_;
   std::unique_ptr<ScheduleCarrier> carrier_;

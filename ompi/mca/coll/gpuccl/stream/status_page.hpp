@@ -12,12 +12,12 @@ namespace gpuccl::stream {
 /// For a Wait's `in`, such as "send_enqueue".
 std::string name_of_call(unsigned in);
 
-class StreamWatchdog {
+class StatusPage {
 public:
-  StreamWatchdog(Communicator &communicator, Device &device);
-  StreamWatchdog(const StreamWatchdog &) = delete;
-  StreamWatchdog &operator=(const StreamWatchdog &) = delete;
-  ~StreamWatchdog();
+  StatusPage(Communicator &communicator, Device &device);
+  StatusPage(const StatusPage &) = delete;
+  StatusPage &operator=(const StatusPage &) = delete;
+  ~StatusPage();
 
   [[nodiscard]] Status &status() const { return page().status; }
   [[nodiscard]] Status *status_for_kernels() const { return &for_kernels().status; }

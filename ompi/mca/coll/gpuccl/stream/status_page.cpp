@@ -1,4 +1,4 @@
-#include "stream/stream_watchdog.hpp"
+#include "stream/status_page.hpp"
 
 #include "connect/messages.hpp"
 #include "core/signature.hpp"
@@ -50,30 +50,30 @@ Error error_of(const Mistake &mistake, const Communicator &communicator) {
 
 } // namespace
 
-StreamWatchdog::StreamWatchdog(Communicator &communicator, Device &device)
+StatusPage::StatusPage(Communicator &communicator, Device &device)
     : communicator(communicator),
       segment_(device, "gpuccl-streams", round_up(sizeof(Page), page_bytes)) {
   status().pulse = 1;
 }
 
-StreamWatchdog::~StreamWatchdog() {
+StatusPage::~StatusPage() {
   dismiss();
   if (page().failed) {
     quarantine(communicator.process.host, communicator.mpi);
   }
 }
 
-void StreamWatchdog::dismiss() {
+void StatusPage::dismiss() {
   page().left = true;
   std::atomic_ref(status().pulse) |= Status::stop;
 }
 
-void StreamWatchdog::follow(int rank, const SegmentAddress &page) {
+void StatusPage::follow(int rank, const SegmentAddress &page) {
   const std::lock_guard lock(mutex_);
   peers_.try_emplace(rank, page);
 }
 
-bool StreamWatchdog::leave_token(int world_rank, uint64_t token) {
+bool StatusPage::leave_token(int world_rank, uint64_t token) {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
     auto &theirs = *reinterpret_cast<Page *>(segment.data());
@@ -86,7 +86,7 @@ bool StreamWatchdog::leave_token(int world_rank, uint64_t token) {
   return false;
 }
 
-void StreamWatchdog::take_tokens(std::vector<uint64_t> &tokens) {
+void StatusPage::take_tokens(std::vector<uint64_t> &tokens) {
   for (std::atomic<uint64_t> &token : page().tokens) {
     if (token != 0) {
       tokens.push_back(token.exchange(0));
@@ -94,7 +94,7 @@ void StreamWatchdog::take_tokens(std::vector<uint64_t> &tokens) {
   }
 }
 
-const Error *StreamWatchdog::check() {
+const Error *StatusPage::check() {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
     if (const auto &theirs = *reinterpret_cast<const Page *>(segment.data()); theirs.failed) {
@@ -119,7 +119,7 @@ const Error *StreamWatchdog::check() {
   return error;
 }
 
-void StreamWatchdog::attend(const std::function<std::vector<int>()> &awaited_elsewhere) {
+void StatusPage::attend(const std::function<std::vector<int>()> &awaited_elsewhere) {
   if (page().failed) {
     return stalls_.clear();
   }
@@ -134,8 +134,8 @@ void StreamWatchdog::attend(const std::function<std::vector<int>()> &awaited_els
   check();
 }
 
-void StreamWatchdog::look_for_the_dead(const std::string &call,
-                                       const std::function<bool(int)> &is_awaited) {
+void StatusPage::look_for_the_dead(const std::string &call,
+                                   const std::function<bool(int)> &is_awaited) {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
     if (is_awaited(rank) && !segment.address().on_offer() &&
@@ -147,7 +147,7 @@ void StreamWatchdog::look_for_the_dead(const std::string &call,
   }
 }
 
-void StreamWatchdog::look_at_waits(const std::function<std::vector<int>()> &awaited_elsewhere) {
+void StatusPage::look_at_waits(const std::function<std::vector<int>()> &awaited_elsewhere) {
   const std::span waits(status().waits);
   if (!watchdog_ &&
       std::ranges::any_of(waits, [](uint64_t &word) { return acquire(&word) != 0; })) {
