@@ -144,7 +144,8 @@ std::shared_ptr<StreamContext> Dispatcher::open(Communicator &communicator, Stre
 void Dispatcher::submit(std::span<const Request *> requests) {
   const ProfilerRange range(tracker_->device->runtime(),
                             requests.size() == 1 ? requests.front()->title : "gpuccl: group");
-  Submission(*tracker_, *proxy_, regions, requests, ++launches_).run();
+  Submission(*tracker_, *proxy_, regions, requests, ++submissions_).run();
+  ++launches_;
   tracker_->tidy(false);
 }
 

@@ -46,6 +46,8 @@ private:
   /// Graphs or kernels still hold them. They are looked at when the program frees a communicator.
   std::vector<std::shared_ptr<StreamContext>> departed_;
   std::optional<Proxy> proxy_;
+  std::atomic<uint64_t> submissions_ = 0;
+  /// Those of them that were not refused.
   std::atomic<uint64_t> launches_ = 0;
 };
 
