@@ -64,6 +64,13 @@ TEST_F(Namespaces, TwoNodesOverUcx) {
                   "Across.*:Property.*AcrossNodes:WholeProgram.OnThe*:Failures.RanksThat*")));
 }
 
+TEST_F(Namespaces, RanksThatShareAGpuAreFoundAndTheirLeadersCross) {
+  const Outcome job =
+      shell(on_nodes({2, 2}, with_gpuccl("net=ucx") + bench("-c allreduce -m 3M -i 1 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, ContainsRegex("Pass,fused[+][a-z]+ [^\n]*ucx"));
+}
+
 TEST_F(Namespaces, ThreeUnequalNodesOverUcx) {
   expect_all_pass(shell(on_nodes({2, 1, 2}, with_gpuccl("net=ucx") + across_tests +
                                                 "Across.*Large*:Property.*AcrossNodes")));

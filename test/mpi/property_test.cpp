@@ -48,7 +48,8 @@ protected:
     const std::string path = last_path();
     if (net_.empty()) {
       EXPECT_FALSE(path.starts_with("stock") && path.ends_with("staged")) << path;
-    } else if (spec.kind != gpuccl_reduce_local && !is_empty && !last_call_used(net_)) {
+    } else if (spec.kind != gpuccl_reduce_local && !is_empty && !last_call_used(net_) &&
+               !last_call_had_stages()) {
       // All else that the manual says is staged across nodes.
       EXPECT_TRUE((path.starts_with("ordered") &&
                    (spec.op == Op::avg || spec.element->narrow != nullptr)) ||

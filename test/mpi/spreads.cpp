@@ -56,3 +56,9 @@ bool last_call_used(const std::string &transport) {
   const std::string used = "+" + path.substr(path.rfind('=') + 1) + "+";
   return used.find("+" + transport + "+") != std::string::npos;
 }
+
+bool last_call_had_stages() {
+  const std::string path = last_path();
+  return Controls::get("layout").value_or("").empty() &&
+         (path.starts_with("fused") || path.starts_with("direct") || path.starts_with("inline"));
+}

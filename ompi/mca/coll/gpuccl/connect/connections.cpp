@@ -156,8 +156,7 @@ void Connections::shape() {
     executor_.sharers = std::max(executor_.sharers, sharers);
   }
   executor_.spinning_blocks = spins ? lanes : 0;
-  // Across nodes, a plain call is never a round.
-  team_.lanes = across_nodes() && !spins ? 1 : lanes;
+  team_.lanes = lanes;
   team_.rank = executor_.rank = own_;
   team_.ranks = peers_.size();
   if (request_.use == Use::probe) {
@@ -169,7 +168,11 @@ void Connections::shape() {
         sizeof(P2pFifo);
     return;
   }
-  cost::shape_team(team_, room, executor_.takes_turns);
+  if (across_nodes() && !spins) {
+    team_.lanes = 1; // A plain call is never a round there.
+  } else {
+    cost::shape_team(team_, room, executor_.takes_turns);
+  }
   const bool alone = peers_.size() == 1;
   executor_.slots_offset = team_.areas_end();
   executor_.signals_offset =

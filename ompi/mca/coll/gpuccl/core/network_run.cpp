@@ -2,6 +2,7 @@
 
 #include "core/hierarchical_run.hpp"
 #include "core/watchdog.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 namespace gpuccl {
 namespace {

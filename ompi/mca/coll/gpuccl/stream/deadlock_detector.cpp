@@ -5,6 +5,8 @@
 
 namespace gpuccl::stream {
 
+constexpr unsigned ticks_per_round = 25;
+
 /// One rank that a stalled kernel waits for.
 struct DeadlockDetector::Kernel {
   StreamContext &context;
@@ -22,7 +24,11 @@ struct DeadlockDetector::Kernel {
     const bool in_one_queue = other.is_on(streak.stream, streak.state) ||
                               (streak.state.capture == 0 && other.state.capture == 0 &&
                                context.device->facts().has_one_queue);
-    return launch != 0 && in_one_queue && other.last > launch;
+    // The awaited call may be one from before the streak, behind long work of the program's.
+    constexpr unsigned seconds_if_unsure = 20;
+    const bool is_sure = other.first < launch || !other.follows_another;
+    return launch != 0 && in_one_queue && other.last > launch &&
+           (is_sure || stall.seconds >= seconds_if_unsure);
   }
 };
 
@@ -48,7 +54,7 @@ std::vector<DeadlockDetector::Kernel> DeadlockDetector::stalled_kernels() const 
 }
 
 void DeadlockDetector::advance(std::span<StreamContext *const> contexts) {
-  constexpr unsigned ticks_per_round = 50;
+
   contexts_ = contexts;
   std::vector<uint64_t> tokens = process_.network.take_tokens();
   for (StreamContext *context : contexts) {
@@ -60,6 +66,9 @@ void DeadlockDetector::advance(std::span<StreamContext *const> contexts) {
   }
   if (++ticks_ % ticks_per_round == 0) {
     sent_.clear();
+    std::erase_if(returns_, [&](const auto &entry) {
+      return ticks_ - entry.second.last > 2 * ticks_per_round;
+    });
     for (const Kernel &kernel : kernels) {
       pass_on(kernel.name, kernel);
     }
@@ -104,7 +113,7 @@ void DeadlockDetector::hear(Token token, std::span<const Kernel> kernels) {
             ? std::ranges::any_of(needed->streaks(),
                                   [&](const auto &streak) { return kernel.holds_up(streak); })
             : follows_default_stream && kernel.holds_up_default_stream();
-    if (holds_up && kernel.name == token.origin) {
+    if (holds_up && kernel.name == token.origin && keeps_returning(token.origin)) {
       Communicator &communicator = kernel.context.communicator;
       communicator.fail_unnoticed(
           {gpuccl_mismatch,
@@ -117,6 +126,13 @@ void DeadlockDetector::hear(Token token, std::span<const Kernel> kernels) {
       pass_on(token.origin, kernel);
     }
   }
+}
+
+// What a rank knows of its kernels can be a second old.
+bool DeadlockDetector::keeps_returning(uint64_t origin) {
+  Returns &returns = returns_.try_emplace(origin, Returns{ticks_, ticks_}).first->second;
+  returns.last = ticks_;
+  return returns.last - returns.first >= 3 * ticks_per_round;
 }
 
 void DeadlockDetector::pass_on(uint64_t origin, const Kernel &kernel) {

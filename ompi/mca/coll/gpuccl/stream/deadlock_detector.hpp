@@ -5,13 +5,14 @@
 //     rank 0   | A, waiting | B |       A's token goes to rank 1, whose A is behind B,
 //     rank 1   | B, waiting | A |       and on to rank 0, whose B is behind A.
 //
-// A token that comes back to its kernel has shown a cycle. Calls on different streams hold each
-// other up in no sure way, so they never count.
+// A token that keeps coming back to its kernel has shown a cycle. Calls on different streams hold
+// each other up in no sure way, so they never count.
 #pragma once
 
 #include "core/process.hpp"
 #include "stream/stream_serializer.hpp"
 
+#include <map>
 #include <set>
 
 namespace gpuccl::stream {
@@ -36,17 +37,24 @@ private:
     uint64_t sender : 22;
   };
   struct Kernel;
+  /// The ticks at which a kernel's token has come back.
+  struct Returns {
+    unsigned first;
+    unsigned last;
+  };
 
   [[nodiscard]] std::vector<Kernel> stalled_kernels() const;
   void hear(Token token, std::span<const Kernel> kernels);
   [[nodiscard]] StreamSerializer *serializer_for(Token token) const;
+  bool keeps_returning(uint64_t origin);
   void pass_on(uint64_t origin, const Kernel &kernel);
   void send(int world_rank, Token token);
 
   Process &process_;
   std::span<StreamContext *const> contexts_;
   unsigned ticks_ = 0;
-  /// In this second, by world rank.
+  std::map<uint64_t, Returns> returns_;
+  /// In this round, by world rank.
   std::set<std::pair<int, uint64_t>> sent_;
 };
 

@@ -178,8 +178,8 @@ void StatusPage::look_at_waits(const std::function<std::vector<int>()> &awaited_
          known ? std::vector{rank_of(communicator, wait.peer, wait.in_team)} : elsewhere) {
       awaited.insert(peer);
       if (age_of(wait) >= ticks_per_second) {
-        stalls_.push_back(
-            {static_cast<uint8_t>(wait.in), static_cast<uint16_t>(wait.launch), peer});
+        stalls_.push_back({static_cast<uint8_t>(wait.in), static_cast<uint16_t>(wait.launch), peer,
+                           age_of(wait) / ticks_per_second});
       }
     }
   }

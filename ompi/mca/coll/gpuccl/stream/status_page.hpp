@@ -44,6 +44,7 @@ public:
     uint8_t in;
     uint16_t launch;
     int peer;
+    unsigned seconds;
   };
   [[nodiscard]] std::span<const Stall> stalls() const { return stalls_; }
 

@@ -33,7 +33,8 @@ void StreamSerializer::follow(Stream stream, StreamState state, uint64_t launch)
     end->hold(stream);
   }
   if (!goes_on) {
-    streak = {stream, state, !captured && device_.streams().is_blocking(stream), launch};
+    streak = {stream, state,  !captured && device_.streams().is_blocking(stream),
+              launch, launch, !captured && streak.last > 0};
   }
   streak.last = launch;
   const std::lock_guard lock(streaks_mutex_);

@@ -23,6 +23,8 @@ public:
     /// As the process counts its launches, from 1.
     uint64_t first = 0;
     uint64_t last = 0;
+    /// Calls on another stream came before it, and may not have run yet.
+    bool follows_another = false;
 
     [[nodiscard]] bool is_on(Stream other, StreamState its) const {
       return last > 0 && stream == other && state.id == its.id && state.capture == its.capture;
