@@ -154,6 +154,15 @@ TEST_F(Property, NeighboursOnRandomGraphs) {
   try_kinds(Group(make_ring_from(0)), gpuccl_neighbor_allgather, gpuccl_reduce_local, 6);
 }
 
+TEST_F(Property, EveryCollectiveWhereRanksOnTwoNodesShareGpus) {
+  NEEDS(world_size() > 2, "needs three ranks");
+  net_ = "pml";
+  const Parameters layout{{"layout", "2x1"}, {"net", net_}};
+  try_kinds(Group(layout), 0, gpuccl_neighbor_allgather, slow() ? 2 : 5);
+  try_kinds(Group(make_shuffled(), layout), 0, gpuccl_neighbor_allgather, 2);
+  try_calls_together(Group(make_grid(), layout));
+}
+
 TEST_F(Property, EveryCollectiveAcrossNodes) {
   NEEDS(world_size() > 1, "needs two ranks");
   for (const Spread &spread : spreads()) {

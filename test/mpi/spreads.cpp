@@ -59,6 +59,7 @@ bool last_call_used(const std::string &transport) {
 
 bool last_call_had_stages() {
   const std::string path = last_path();
-  return Controls::get("layout").value_or("").empty() &&
+  const std::string layout = Controls::get("layout").value_or("");
+  return (layout.empty() || (layout == "2x1" && world_size() > 2)) &&
          (path.starts_with("fused") || path.starts_with("direct") || path.starts_with("inline"));
 }

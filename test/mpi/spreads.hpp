@@ -19,5 +19,5 @@ MPI_Comm make_shuffled();
 
 /// Whether the last call's path has that among its transports.
 bool last_call_used(const std::string &transport);
-/// Whether it went by a leader on its GPU, as on real nodes it does if they have only one each.
+/// Whether it went by a leader on its GPU, where ranks across nodes share one.
 bool last_call_had_stages();
