@@ -15,19 +15,18 @@ Probe::Probe(Node &node, gpuccl_communicator &communicator, Gpu *gpu,
 }
 
 bool Probe::advance() {
-  if (!has_probed_ && !connections_ && node_.control->everyone_posted() && anyone_wants_probe()) {
-    gpu_ != nullptr ? start_connections() : vote();
-    has_probed_ = gpu_ == nullptr;
-  }
-  if (!has_probed_ && connections_) {
-    if (!connections_->connect()) {
-      return false;
+  if (stage_ == Stage::recall && node_.control->everyone_posted()) {
+    stage_ = anyone_wants_probe() ? Stage::connect : Stage::conclude;
+    if (stage_ == Stage::connect && gpu_ != nullptr) {
+      start_connections();
     }
-    has_probed_ = true;
-    cause_ = connections_->cause();
-    vote();
   }
-  if (!node_.control->everyone_posted() || (!has_probed_ && anyone_wants_probe())) {
+  if (stage_ == Stage::connect && (!connections_ || connections_->connect())) {
+    cause_ = connections_ ? connections_->cause() : "";
+    vote();
+    stage_ = Stage::conclude;
+  }
+  if (stage_ != Stage::conclude || !node_.control->everyone_posted()) {
     return false;
   }
   settle();

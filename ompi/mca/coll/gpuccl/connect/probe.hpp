@@ -22,6 +22,8 @@ public:
   Messages *messages() { return connections_ ? connections_->messages() : nullptr; }
 
 private:
+  enum class Stage : uint8_t { recall, connect, conclude };
+
   struct Ballot {
     /// The ranks whose GPUs do not take this one's writes.
     uint64_t unreached = 0;
@@ -41,7 +43,7 @@ private:
   Gpu *gpu_;
   std::vector<CallDescriptor> offers_;
   std::optional<Connections> connections_;
-  bool has_probed_ = false;
+  Stage stage_ = Stage::recall;
   std::string cause_;
 };
 

@@ -1,5 +1,5 @@
-// Watches over a communicator's kernels on streams, and makes them leave once it has failed. Its
-// page is shared with the kernels, and with the peers on this node. Thread-safe.
+// The page on which a communicator's kernels on streams say what they wait for, and are told to
+// leave once it has failed. The peers on this node share it too. Thread-safe.
 #pragma once
 
 #include "core/communicator.hpp"
