@@ -12,8 +12,8 @@ std::string environment(const char *name) {
 Outcome shell(const std::string &command) {
   std::FILE *pipe = popen((command + " 2>&1 </dev/null").c_str(), "r");
   std::string output;
-  for (int work = std::fgetc(pipe); work != EOF; work = std::fgetc(pipe)) {
-    output += static_cast<char>(work);
+  for (int byte = std::fgetc(pipe); byte != EOF; byte = std::fgetc(pipe)) {
+    output += static_cast<char>(byte);
   }
   const int status = pclose(pipe);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};

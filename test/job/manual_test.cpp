@@ -49,7 +49,10 @@ TEST(Exports, AreOnlyThePublicNames) {
   EXPECT_THAT(exports_of("gpuccl/libmca_common_gpuccl.so"), Each(HasSubstr("6gpuccl")));
   for (const std::string &plugin :
        words_from("cd \"$BUILD/lib\" && find gpuccl -name 'gpuccl_*.so'")) {
-    EXPECT_THAT(exports_of(plugin), testing::ElementsAre(StartsWith("gpuccl_")));
+    EXPECT_THAT(exports_of(plugin),
+                testing::AllOf(Not(testing::IsEmpty()),
+                               testing::IsSubsetOf(
+                                   {"gpuccl_runtime", "gpuccl_stream_tools", "gpuccl_transport"})));
   }
 }
 

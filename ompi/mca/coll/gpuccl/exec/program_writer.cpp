@@ -28,7 +28,7 @@ void ProgramWriter::open_rounds(stream::Status *status, const stream::DeviceTeam
 }
 
 void ProgramWriter::close_rounds() {
-  WrittenRound(reinterpret_cast<char *>(&words_[job_start_])).team.inboxes_at =
+  WrittenRound(&words_[job_start_]).team.inboxes_at =
       (words_.size() - job_start_) * sizeof(uint64_t) - sizeof(stream::Job);
   append(inboxes_);
   close_job(rounds_, round_blocks_);

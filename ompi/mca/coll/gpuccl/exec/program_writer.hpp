@@ -14,8 +14,8 @@ namespace gpuccl {
 
 /// A written job's first round, for what is known only later.
 struct WrittenRound {
-  explicit WrittenRound(char *jobs)
-      : job(*reinterpret_cast<stream::Job *>(jobs)),
+  explicit WrittenRound(void *jobs)
+      : job(*static_cast<stream::Job *>(jobs)),
         team(*reinterpret_cast<stream::DeviceTeam *>(&job + 1)),
         round(*reinterpret_cast<stream::Round *>(&team + 1)) {}
 

@@ -106,8 +106,8 @@ bool overlap(const Tuned &one, const Tuned &other) {
 
 Json parse(const std::string &text, const std::string &path) {
   // Copying and writing a value recurse, so its depth needs a bound before the library sees it.
-  for (int depth = 0; const char work : text) {
-    depth += int{work == '[' || work == '{'} - int{work == ']' || work == '}'};
+  for (int depth = 0; const char letter : text) {
+    depth += int{letter == '[' || letter == '{'} - int{letter == ']' || letter == '}'};
     if (depth > static_cast<int>(limits.depth)) {
       throw FileError(path, 0, "values nest more than " + std::to_string(limits.depth) + " deep");
     }
@@ -168,8 +168,8 @@ void insert(const Tuned &entry, Json &choices, const std::string &path) {
 std::string machine_fingerprint(const topo::Plan &plan, const Placement &placement,
                                 std::string_view gpu_model) {
   Digest digest;
-  for (const char work : gpu_model) {
-    digest.add(static_cast<unsigned char>(work));
+  for (const char letter : gpu_model) {
+    digest.add(static_cast<unsigned char>(letter));
   }
   digest.add(placement.nodes(), placement.most_on_a_node(), placement.most_on_a_gpu(), plan.gpus,
              plan.nics);

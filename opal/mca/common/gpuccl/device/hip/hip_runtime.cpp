@@ -11,7 +11,7 @@ namespace {
 BusId bus_id_of(int ordinal) {
   BusId id{};
   GPUCCL_HIP(hipDeviceGetPCIBusId, id.data(), id.size() - 1, ordinal);
-  std::ranges::transform(id, id.begin(), [](char work) { return std::toupper(work); });
+  std::ranges::transform(id, id.begin(), [](char letter) { return std::toupper(letter); });
   return id;
 }
 
