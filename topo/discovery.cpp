@@ -121,6 +121,17 @@ Machine find_machine(const std::string &path) {
   return machine;
 }
 
+LocalMachine switched_machine(int gpus, double nic_rate) {
+  LocalMachine local = complete_machine({}, {std::vector<GpuFacts>(gpus, {"", "sm_90", 18})});
+  Machine &machine = local.machine;
+  for (int gpu = 0; nic_rate > 0 && gpu < gpus; ++gpu) {
+    const int parent = machine.devices[machine.gpus[gpu].device].parent;
+    machine.nics.resize(gpu);
+    machine.nics.push_back({machine.add({DeviceKind::adapter, "", parent}), "", nic_rate});
+  }
+  return local;
+}
+
 LocalMachine complete_machine(Machine found, const RuntimeFacts &facts) {
   LocalMachine local{std::move(found), {}};
   local.gpus = add_runtime_facts(local.machine, facts);

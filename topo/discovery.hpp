@@ -24,6 +24,10 @@ Machine find_machine(const std::string &path);
 /// Follows that, which is slow, for each set of GPUs.
 LocalMachine complete_machine(Machine found, const RuntimeFacts &facts);
 
+/// Where there is no machine to find: GPUs that a switch joins, as in a node of 8 H100s. Unless
+/// that rate in GB/s is zero, each has a NIC.
+LocalMachine switched_machine(int gpus, double nic_rate);
+
 inline LocalMachine discover_machine(const RuntimeFacts &facts, const std::string &path = "") {
   return complete_machine(find_machine(path), facts);
 }

@@ -1,6 +1,7 @@
 #include "topo/planner.hpp"
 
 #include "topo/channels.hpp"
+#include "topo/discovery.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -133,6 +134,11 @@ Plan plan_node(const Machine &machine, bool several_nodes) {
   std::vector<int> gpus(machine.gpus.size());
   std::iota(gpus.begin(), gpus.end(), 0);
   return plan_node(machine, gpus, several_nodes);
+}
+
+Plan plan_by_map(int ranks_on_a_node) {
+  constexpr double host_rate = 12.5; // About what one thread can copy.
+  return plan_node(switched_machine(ranks_on_a_node, host_rate).machine, true);
 }
 
 NearNics near_nics(const Machine &machine, int gpu) {

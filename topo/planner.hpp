@@ -10,6 +10,10 @@ Plan plan_node(const Machine &machine, const std::vector<int> &gpus, bool severa
 /// For all its GPUs.
 Plan plan_node(const Machine &machine, bool several_nodes);
 
+/// For small calls across nodes, whose ranks must choose alike before they know each other's GPUs.
+/// Their time is their hops, so the links of a node with that many ranks count as all alike.
+Plan plan_by_map(int ranks_on_a_node);
+
 struct NearNics {
   std::vector<std::string> names;
   /// The NUMA number of the first one's CPU.

@@ -2,6 +2,7 @@
 
 #include "contrib/bench/measure.hpp"
 #include "plan/algorithms/tuning.hpp"
+#include "plan/schedule/cost_model.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
@@ -31,8 +32,8 @@ public:
     // A schedule makes gpuccl plan, even for one GPU.
     time(gpuccl_allreduce, {&planner::ring_method}, {large_bytes});
     std::istringstream plan(controls_.last_plan());
-    if (std::string word;
-        !(plan >> word >> machine_ >> word >> rings_ >> word >> has_ll128_ >> word >> nodes_)) {
+    if (std::string word; !(plan >> word >> machine_ >> word >> rings_ >> word >> has_ll128_ >>
+                            word >> nodes_ >> word >> map_)) {
       throw std::runtime_error("--tune needs several ranks, with device buffers and  "
                                "an operation that schedules have");
     }
@@ -55,7 +56,9 @@ public:
       const auto size = static_cast<double>(at->first);
       const double most =
           next == best.end() ? 2 * size : std::sqrt(size * static_cast<double>(next->first));
-      entries.push_back({machine_, kind, static_cast<int>(world_.local.size()),
+      const size_t blocks = planner::has_block_for_each_rank(kind) ? world_.local.size() : 1;
+      entries.push_back({gpuccl::cost::vote_pays(at->first * blocks) ? machine_ : map_, kind,
+                         static_cast<int>(world_.local.size()),
                          entries.empty() ? at->first / 2 : entries.back().most_bytes + 1,
                          static_cast<size_t>(most), at->second});
     }
@@ -106,9 +109,7 @@ private:
       if (!found.correct) {
         throw std::runtime_error("a wrong result from " + found.path);
       }
-      // Small calls across nodes take no tuning.
-      if ((choice.method->write == nullptr || found.path.starts_with(name + " ")) &&
-          found.path.find("packed") == std::string::npos) {
+      if (choice.method->write == nullptr || found.path.starts_with(name + " ")) {
         times[size] = found.average;
       }
     }
@@ -124,6 +125,8 @@ private:
   harness::Ranks world_{MPI_COMM_WORLD};
   std::set<size_t> sizes_;
   std::string machine_;
+  /// In its place for small calls. Within a node it is the same.
+  std::string map_;
   int rings_ = 1;
   int nodes_ = 1;
   bool has_ll128_ = false;

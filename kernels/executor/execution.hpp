@@ -82,6 +82,8 @@ struct alignas(16) Instruction {
     /// For an average: its source is a rank's own operand, and its value has those of all ranks.
     reads_operand = 1 << 11,
     completes = 1 << 12,
+    /// It has no chunks, but reads or writes a range of memory.
+    ranged = 1 << 13,
   };
 
   uint32_t flags = 0;
@@ -95,6 +97,18 @@ struct alignas(16) Instruction {
   Connection to;
 
   [[nodiscard]] GPUCCL_SHARED bool has(uint32_t wanted) const { return (flags & wanted) == wanted; }
+
+  /// A range takes the operands' words, so that an instruction stays 64 bytes.
+  void set_range(const char *address, uint32_t bytes) {
+    flags |= ranged;
+    source.block = static_cast<uint32_t>(same_bits<uint64_t>(address) >> 32);
+    source.part = static_cast<uint32_t>(same_bits<uint64_t>(address));
+    target.part = bytes;
+  }
+  [[nodiscard]] GPUCCL_SHARED char *range_address() const {
+    return same_bits<char *>(uint64_t{source.block} << 32 | source.part);
+  }
+  [[nodiscard]] GPUCCL_SHARED unsigned range_bytes() const { return target.part; }
 };
 
 /// What one peer tells one lane. Both are generations, counted in messages.
@@ -147,7 +161,9 @@ struct Execution {
   uint64_t chunk_bytes;
   uint32_t slice_bytes;
   uint32_t scratch_chunks;
+  /// In an inbox, and among the proxy's.
   uint32_t slot_bytes;
+  uint32_t proxy_slot_bytes;
   /// Of each lane. A power of two.
   uint32_t slots;
 
@@ -206,17 +222,21 @@ GPUCCL_SHARED unsigned slice_length(const Execution &execution, unsigned slice) 
   return static_cast<unsigned>(smaller<uint64_t>(execution.slice_bytes, left));
 }
 
-/// Among the inboxes or outboxes of all lanes.
-GPUCCL_SHARED char *slots_of(const Execution &execution, char *boxes, unsigned lane) {
-  return boxes + lane * execution.slots * execution.slot_bytes;
+/// Among those of all lanes.
+GPUCCL_SHARED unsigned slot_index(const Execution &execution, unsigned lane, unsigned message) {
+  return lane * execution.slots + (message & (execution.slots - 1));
 }
 
-GPUCCL_SHARED char *inbox_of(const Execution &execution, unsigned link, unsigned lane) {
-  return slots_of(execution, execution.inboxes[link] + execution.slots_offset, lane);
+/// `boxes` is the outboxes or the proxy's inboxes.
+GPUCCL_SHARED char *proxy_slot(const Execution &execution, char *boxes, unsigned lane,
+                               unsigned message) {
+  return boxes + slot_index(execution, lane, message) * execution.proxy_slot_bytes;
 }
 
-GPUCCL_SHARED unsigned slot_offset(const Execution &execution, unsigned message) {
-  return (message & (execution.slots - 1)) * execution.slot_bytes;
+GPUCCL_SHARED char *inbox_slot(const Execution &execution, unsigned link, unsigned lane,
+                               unsigned message) {
+  return execution.inboxes[link] +
+         (execution.slots_offset + slot_index(execution, lane, message) * execution.slot_bytes);
 }
 
 /// After its first, a receiver gives only the credits that its sender will wait for.

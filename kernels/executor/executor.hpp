@@ -14,8 +14,9 @@ struct LaneTasks {
   LaneTask task[capacity];
 };
 
-/// A Threads is the threads of one block: thread(), threads(), barrier(), and all(), which also
-/// ANDs. Its first threads wait and its last one signals, so a wait overlaps the fence of a signal.
+/// A Threads is the threads of one block: thread(), threads(), reach(), barrier(), and all(), which
+/// also ANDs. Its first threads wait and its last one signals, so a wait overlaps the fence of a
+/// signal.
 template <class Wire, class Threads> class LaneRun {
 public:
   GPUCCL_SHARED LaneRun(const Execution &execution, uint64_t epoch, LaneTasks &tasks)
@@ -30,7 +31,7 @@ public:
     }
     // All protocols share the slots, so what an earlier call left could pass for a flag.
     if constexpr (Wire::flags_in_data) {
-      char *const slots = inbox_of(execution_, execution_.rank, lane);
+      char *const slots = inbox_slot(execution_, execution_.rank, lane, 0);
       GPUCCL_ROLLED
       for (unsigned at = Threads::thread() * vector_bytes; at < bytes;
            at += Threads::threads() * vector_bytes) {
@@ -56,6 +57,9 @@ public:
       GPUCCL_ROLLED
       for (unsigned i = Threads::thread(); i < count; i += Threads::threads()) {
         TaskMaker<Wire>(execution_, epoch_, lane, place.position + i).make(tasks_.task[i]);
+        if (SliceWork &work = tasks_.task[i].work; work.has(Instruction::ranged)) {
+          work.first_local = work.target = Threads::reach(work.target);
+        }
       }
       Threads::barrier();
       GPUCCL_ROLLED

@@ -63,6 +63,10 @@ private:
     const unsigned wire_bytes = Wire::wire_bytes(bytes);
     const char *source = locate(instruction_.source, bytes);
     char *target = locate(instruction_.target, bytes);
+    if (instruction_.has(I::ranged)) {
+      source = target = instruction_.range_address();
+      bytes = instruction_.range_bytes();
+    }
     const unsigned in_slot = instruction_.piece * wire_bytes;
     return {instruction_.flags,
             unsigned{instruction_.has(I::reads)} + unsigned{instruction_.has(I::accumulates)},
@@ -70,9 +74,9 @@ private:
             wire_bytes,
             instruction_.has(I::reads) ? source : target,
             target,
-            own_inbox() + (slot_offset(execution_, received()) + in_slot),
+            incoming_slot() + in_slot,
             received() + 1,
-            outbox() + (slot_offset(execution_, sent()) + in_slot),
+            outgoing_slot() + in_slot,
             sent() + 1};
   }
 
@@ -136,15 +140,16 @@ private:
     return execution_.by_copy_engine || execution_.is_proxied(instruction_.to.link);
   }
 
-  [[nodiscard]] GPUCCL_SHARED char *outbox() const {
-    return sends_by_proxy() ? slots_of(execution_, execution_.outboxes, lane_)
-                            : inbox_of(execution_, instruction_.to.link, instruction_.to.lane);
+  [[nodiscard]] GPUCCL_SHARED char *outgoing_slot() const {
+    return sends_by_proxy()
+               ? proxy_slot(execution_, execution_.outboxes, lane_, sent())
+               : inbox_slot(execution_, instruction_.to.link, instruction_.to.lane, sent());
   }
 
-  [[nodiscard]] GPUCCL_SHARED char *own_inbox() const {
+  [[nodiscard]] GPUCCL_SHARED char *incoming_slot() const {
     return execution_.is_proxied(instruction_.from.link)
-               ? slots_of(execution_, execution_.proxy_inboxes, lane_)
-               : inbox_of(execution_, execution_.rank, lane_);
+               ? proxy_slot(execution_, execution_.proxy_inboxes, lane_, received())
+               : inbox_slot(execution_, execution_.rank, lane_, received());
   }
 
   [[nodiscard]] GPUCCL_SHARED Signals &to_receiver() const {

@@ -10,15 +10,16 @@
 namespace gpuccl::test {
 namespace {
 
-struct OneThread {
+struct BlockThreads {
   static constexpr unsigned size = line_seats;
 
   static unsigned thread() { return index; }
   static unsigned threads() { return size; }
+  static char *reach(char *address) { return address; }
   static void barrier() { all(true); }
   static bool all(bool value) {
     votes.at(index) = value;
-    node_queue.arrive_and_wait();
+    meeting.arrive_and_wait();
     return outcome;
   }
 
@@ -28,20 +29,20 @@ struct OneThread {
   static inline thread_local unsigned index = 0;
   static inline std::array<bool, size> votes{};
   static inline bool outcome = false;
-  static inline std::barrier<Count> node_queue{size};
+  static inline std::barrier<Count> meeting{size};
 };
 
 /// One launch. Its blocks run in turn, each with all the threads.
 template <Protocol Which> bool launch(const Execution &execution, bool resumes) {
   std::vector<LaneTasks> tasks(execution.lanes);
-  std::array<bool, OneThread::size> finished{};
+  std::array<bool, BlockThreads::size> finished{};
   std::vector<std::jthread> threads;
-  for (unsigned index = 0; index < OneThread::size; ++index) {
+  for (unsigned index = 0; index < BlockThreads::size; ++index) {
     threads.emplace_back([&, index] {
-      OneThread::index = index;
+      BlockThreads::index = index;
       finished.at(index) = true;
       for (unsigned lane = 0; lane < execution.lanes; ++lane) {
-        using Run = LaneRun<WireOf<Which, OneThread>, OneThread>;
+        using Run = LaneRun<WireOf<Which, BlockThreads>, BlockThreads>;
         const Run run(execution, 1000 * slice_generations, tasks[lane]);
         if (!resumes) {
           run.open(lane);
@@ -51,7 +52,7 @@ template <Protocol Which> bool launch(const Execution &execution, bool resumes) 
     });
   }
   threads.clear();
-  EXPECT_EQ(std::ranges::count(finished, finished[0]), OneThread::size);
+  EXPECT_EQ(std::ranges::count(finished, finished[0]), BlockThreads::size);
   return finished[0];
 }
 
@@ -115,7 +116,8 @@ private:
   /// Part of a message in LL or LL128 may arrive after the rest.
   bool launch_with_a_late_line(const Execution &execution, bool resumes) {
     const unsigned inbox_lines = execution.slots * execution.slot_bytes / wire_line_bytes;
-    char *line = inbox_of(execution, execution.rank, 0) + random_() % inbox_lines * wire_line_bytes;
+    char *line =
+        inbox_slot(execution, execution.rank, 0, 0) + random_() % inbox_lines * wire_line_bytes;
     Bytes held(Which::value == Protocol::simple ? 0 : wire_line_bytes);
     std::ranges::swap_ranges(held, std::span(line, held.size()));
     const bool finished = launch<Which::value>(execution, resumes);

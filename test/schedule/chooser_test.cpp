@@ -96,7 +96,7 @@ TEST(Model, TakesLogarithmicStepsAcrossManyNodes) {
   }
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "tree");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024), "pairwise");
-  EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "none");
+  EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "pairwise");
 }
 
 TEST(Model, StaysWithinWhatIsAllowed) {

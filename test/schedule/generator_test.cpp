@@ -47,16 +47,31 @@ void check_traffic(const Method &method, const Task &task, const std::vector<Sch
   }
 }
 
-void check_effort(const Effort &effort, const std::vector<Schedule> &parts, const Proof &proof) {
+void check_lane(const Effort &effort, const Placement &placement, const Schedule &part,
+                size_t index) {
+  const Lane &lane = part.lanes[index];
+  const bool crosses = lane.to.rank != LaneAddress::no_rank &&
+                       placement.seat(lane.to.rank).node != placement.seat(part.rank).node;
+  ASSERT_TRUE(!crosses || effort.network_lanes == 0 || index < effort.network_lanes);
+  size_t chunks = 0;
+  for (const Step &step : lane.steps) {
+    chunks += step.writes || step.sends ? step.count : 0;
+    ASSERT_TRUE(!step.sends || crosses || effort.linked_count == 0 ||
+                step.count <= effort.linked_count);
+  }
+  ASSERT_LE(chunks, size_t{effort.count} * effort.steps);
+}
+
+void check_effort(const Effort &effort, const Placement &placement,
+                  const std::vector<Schedule> &parts, const Proof &proof) {
   const ScheduleShape &shape = parts[0].shape;
   ASSERT_LE(shape.most_lanes, effort.lanes);
   // In place, a step may also wait for the one that reads what it overwrites.
   ASSERT_LE(proof.hops, effort.hops * (shape.in_place ? 2 : 1));
   ASSERT_LE(1.0 * shape.most_count / shape.block_chunks, effort.step_blocks + 1e-9);
   for (const Schedule &part : parts) {
-    for (const Lane &lane : part.lanes) {
-      const auto moves = [](const Step &step) { return step.writes || step.sends; };
-      ASSERT_LE(std::ranges::count_if(lane.steps, moves), effort.steps);
+    for (size_t lane = 0; lane < part.lanes.size(); ++lane) {
+      check_lane(effort, placement, part, lane);
     }
   }
 }
@@ -71,7 +86,7 @@ bool check(const Method &method, const Task &task) {
   Proof proof;
   EXPECT_NO_THROW(proof = verify(parts));
   EXPECT_TRUE(proof.same_bits);
-  check_effort(method.effort(task), parts, proof);
+  check_effort(method.effort(task), task.placement, parts, proof);
   check_traffic(method, task, parts);
   return true;
 }
@@ -157,8 +172,9 @@ TEST(Generators, TakeWhatTheManualSays) {
   EXPECT_EQ(taken(pairwise_method, 3), "alltoall gather scatter ");
   EXPECT_EQ(taken(pivot_method, 1), "alltoall ");
   EXPECT_EQ(taken(pivot_method, 3), "");
-  EXPECT_EQ(taken(doubling_method, 3), "allgather allreduce bcast reduce reduce_scatter_block ");
-  EXPECT_EQ(taken(rails_method, 3), "allreduce ");
+  EXPECT_EQ(taken(doubling_method, 3),
+            "allgather allreduce bcast exscan reduce reduce_scatter_block scan ");
+  EXPECT_EQ(taken(rails_method, 3), "allgather allreduce reduce_scatter_block ");
   EXPECT_EQ(taken(gathered_method, 3), "alltoall ");
   EXPECT_EQ(taken(direct_method, 1), "");
 }
@@ -199,6 +215,35 @@ TEST(Ring, AllreduceIsOneLaneOfFusedStepsForEachChannel) {
     EXPECT_EQ(part.shape.most_scratch_chunks, 0);
     EXPECT_THAT(part.lanes, testing::SizeIs(24));
     EXPECT_THAT(part.lanes, testing::Each(testing::Field(&Lane::steps, testing::SizeIs(15))));
+  }
+}
+
+TEST(Generators, KeepRingsAndRailsOnTheirRail) {
+  const topo::Plan plan = plan_of(Wiring::mesh, 8);
+  const Placement placement = Placement::regular(4, 8);
+  for (const Method *method : {&ring_method, &rails_method}) {
+    size_t crossings = 0;
+    for (const Schedule &part :
+         all_parts(*method, {plan, placement, gpuccl_allgather, 0, false, 8})) {
+      for (const Lane &lane : part.lanes) {
+        const Seat from = placement.seat(part.rank);
+        if (const Seat to = placement.seat(lane.to.rank); to.node != from.node) {
+          EXPECT_EQ(to.gpu, from.gpu) << method->name;
+          ++crossings;
+        }
+      }
+    }
+    EXPECT_GE(crossings, 4U * 8);
+  }
+}
+
+TEST(Doubling, IsProvenWhereARoundTakesSeveralLanes) {
+  const topo::Plan plan = plan_of(Wiring::mesh, 8);
+  const Placement placement = Placement::regular(385, 8);
+  for (const gpuccl_kind kind : {gpuccl_allgather, gpuccl_reduce_scatter_block}) {
+    const std::vector<Schedule> parts = all_parts(doubling_method, {plan, placement, kind});
+    EXPECT_EQ(parts.at(0).lanes.size(), 13U);
+    EXPECT_EQ(verify(parts).hops, 12U);
   }
 }
 

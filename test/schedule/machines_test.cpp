@@ -8,8 +8,6 @@
 namespace gpuccl::planner {
 namespace {
 
-constexpr size_t mib = size_t{1} << 20;
-
 Choice choice_on(const std::string &file, gpuccl_kind kind, size_t bytes,
                  const Allowed &allowed = {}) {
   const topo::Plan plan = topo::plan_node(topo::read_machine(file), false);

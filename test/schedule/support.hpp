@@ -16,6 +16,8 @@ inline constexpr std::array scheduled_kinds{
     gpuccl_reduce,    gpuccl_scan,      gpuccl_reduce_scatter_block,
     gpuccl_scatter};
 
+constexpr size_t mib = size_t{1} << 20;
+
 enum class Wiring {
   /// 50 GB/s between any two GPUs.
   mesh,

@@ -31,15 +31,15 @@ libengine_a_SOURCES = \
   %D%/exec/packed_run.hpp %D%/exec/packer.cpp %D%/exec/packer.hpp %D%/exec/pipeline.cpp \
   %D%/exec/pipeline.hpp %D%/exec/program_writer.cpp %D%/exec/program_writer.hpp \
   %D%/exec/reduce_local.cpp %D%/exec/reduce_local.hpp %D%/exec/schedule_launch.cpp \
-  %D%/exec/schedule_launch.hpp %D%/exec/schedule_layout.cpp %D%/exec/schedule_layout.hpp \
-  %D%/exec/schedule_program.cpp %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp \
-  %D%/exec/schedule_run.hpp %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp \
-  %D%/exec/stock_run.hpp %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp \
-  %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp \
-  %D%/plan/algorithms/servers.hpp %D%/plan/algorithms/stream_round.cpp \
-  %D%/plan/algorithms/stream_round.hpp %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp \
-  %D%/plan/node_plan.cpp %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp \
-  %D%/plan/peer_blocks.cpp %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
+  %D%/exec/schedule_launch.hpp %D%/exec/schedule_program.cpp %D%/exec/schedule_program.hpp \
+  %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp %D%/exec/staging.cpp %D%/exec/staging.hpp \
+  %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp %D%/plan/algorithms/patterns.cpp \
+  %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp \
+  %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
+  %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \
+  %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp %D%/plan/node_plan.cpp \
+  %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp %D%/plan/peer_blocks.cpp \
+  %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
   %D%/plan/schedule/batch_writer.cpp %D%/plan/schedule/batch_writer.hpp \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \

@@ -81,10 +81,14 @@ void TopologyExchange::settle() {
   }
   result_ = process_.topologies.planner_for(topo::settle(*own_, summaries), arrangement_,
                                             communicator_.rank, nodes[0].architecture.data());
+  // Small calls across nodes are tuned for their map.
+  const bool across = !arrangement_.nodes.empty();
+  const auto small =
+      across ? process_.topologies.planner_for(arrangement_.nodes, communicator_.rank) : result_;
   process_.report.note_plan("machine " + result_->machine + " rings " +
                             std::to_string(result_->plan.rings.size()) + " ll128 " +
                             (result_->plan.abilities.whole_lines ? "1" : "0") + " nodes " +
-                            std::to_string(result_->placement.nodes()));
+                            std::to_string(result_->placement.nodes()) + " map " + small->machine);
 }
 
 } // namespace gpuccl

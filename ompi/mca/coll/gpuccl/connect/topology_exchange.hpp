@@ -22,7 +22,7 @@ public:
   Messages &messages() { return round_->messages(); }
   /// Null if some rank could not make out its machine.
   [[nodiscard]] const std::shared_ptr<Planner> &result() const { return result_; }
-  /// What every rank has for a new inbox.
+  /// What every rank has for a new inbox. SIZE_MAX if each is alone on its node.
   [[nodiscard]] size_t room() const { return room_; }
 
 private:

@@ -95,7 +95,10 @@ bool Communicator::find_topology(Device &device) {
   if (!topology_->advance()) {
     return false;
   }
-  cluster_->room = std::min<size_t>(topology_->room(), SlotOptions().room);
+  // Where no node has two ranks, nothing passes through an inbox.
+  cluster_->room = topology_->room() == SIZE_MAX
+                       ? UINT32_MAX
+                       : std::min<size_t>(topology_->room(), most_network_room);
   if (topology_->result() != nullptr) {
     cluster_->gpu_planning = topology_->result();
     group_by_gpu(topology_->result()->placement);

@@ -4,17 +4,8 @@
 
 namespace gpuccl {
 
-SlotOptions network_slots(size_t element_bytes) {
-  // A message takes its host microseconds, so it is longer than within a node.
-  return {.slice_bytes = 512 << 10,
-          .inbox_bytes = 2 << 20,
-
-          .element_bytes = static_cast<uint32_t>(element_bytes)};
-}
-
 SlotOptions network_slots(const Connections &connections, const Cluster &cluster) {
-  SlotOptions slot_options = network_slots(1);
-  slot_options.room = cluster.room;
+  SlotOptions slot_options = network_slots(cluster.room);
   slot_options.medium = connections.has(Medium::device) ? Medium::device : Medium::host;
   return slot_options;
 }
@@ -28,10 +19,11 @@ unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &prog
 
 HostRun::HostRun(MessageContext &context, const ScheduleProgram &program, const ScheduleCall &call)
     : execution_(
-          plan_execution(program, network_slots(facts_of(call.reduction).element_bytes), call)) {
+          plan_execution(program, proxied_slots(facts_of(call.reduction).element_bytes), call)) {
   context.next_phase();
   Pool &pool = context.cluster().process.host_pool;
-  const size_t box_bytes = size_t{execution_.lanes} * execution_.slots * execution_.slot_bytes;
+  const size_t box_bytes =
+      size_t{execution_.lanes} * execution_.slots * execution_.proxy_slot_bytes;
   const size_t scratch_bytes =
       size_t{scratch_sets} * execution_.scratch_chunks * execution_.slice_bytes;
   state_ = pool.take(sizeof(ExecutorState) + sizeof(ProxySignals));

@@ -8,9 +8,7 @@
 
 namespace gpuccl {
 
-/// How messages are cut between nodes, whichever executor runs.
-SlotOptions network_slots(size_t element_bytes);
-/// For the GPU's.
+/// For the GPU's executor.
 SlotOptions network_slots(const Connections &connections, const Cluster &cluster);
 /// Those that such a launch uses, but for the network's.
 unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,

@@ -3,6 +3,8 @@
 #include "kernels/arithmetic/combine.hpp"
 #include "kernels/program/program.hpp"
 
+#include <cstring>
+
 namespace gpuccl {
 namespace {
 
@@ -32,12 +34,11 @@ void hand_lanes_to(net::LaneProxy &proxy, const ScheduleProgram &program,
   for (unsigned lane = 0; lane < program.lanes.size(); ++lane) {
     const ScheduleProgram::LaneTraffic &traffic = program.lanes[lane];
     if (is_proxied(execution, traffic.from_end)) {
-      proxy.add({lane, false, traffic.from.rank, lane, traffic.received_chunks,
-                 slots_of(execution, execution.proxy_inboxes, lane)});
+      proxy.add({lane, false, traffic.from.rank, lane, traffic.received_chunks, traffic.listed});
     }
     if (is_proxied(execution, traffic.to_end)) {
       proxy.add({lane, true, traffic.to.rank, static_cast<unsigned>(traffic.to.lane),
-                 traffic.message_chunks, slots_of(execution, execution.outboxes, lane)});
+                 traffic.message_chunks, traffic.listed});
     }
   }
 }
@@ -64,6 +65,7 @@ Execution plan_execution(const ScheduleProgram &program, const SlotOptions &slot
   execution.slice_bytes = layout.slice_bytes;
   execution.scratch_chunks = program.shape.most_scratch_chunks;
   execution.slot_bytes = layout.slot_bytes;
+  execution.proxy_slot_bytes = layout.proxy_slot_bytes;
   execution.slots = layout.slots;
 
   execution.spin_limit = call.spin_limit;
@@ -90,10 +92,10 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   if (ends.state == nullptr) {
     throw DeviceError("the connections have no device memory");
   }
-  table = gpu.table(program.id, program.table.data(), program.table.size() * sizeof(Instruction));
+  place_table(gpu, program);
   const std::vector<char *> &inboxes = ends.inboxes.at(static_cast<size_t>(slot_options.medium));
   std::ranges::copy(inboxes, execution.inboxes);
-  execution.table = reinterpret_cast<const Instruction *>(table->data());
+
   execution.state = ends.state;
   execution.slots_offset = ends.slots_offset;
   execution.signals_offset = ends.signals_offset;
@@ -104,6 +106,17 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   take_scratch(gpu, ends);
   take_boxes(gpu, ends, program, direct);
   size_blocks(gpu.device().facts(), ends);
+}
+
+void ScheduleLaunch::place_table(Gpu &gpu, const ScheduleProgram &program) {
+  const size_t bytes = program.table.size() * sizeof(Instruction);
+  if (program.id != 0) {
+    table = gpu.table(program.id, program.table.data(), bytes);
+  } else {
+    table = gpu.slot_pool(false).take(bytes);
+    std::memcpy(table->data(), program.table.data(), bytes);
+  }
+  execution.table = reinterpret_cast<const Instruction *>(table->data());
 }
 
 void ScheduleLaunch::take_scratch(Gpu &gpu, ExecutorEnds &ends) {
@@ -119,30 +132,38 @@ void ScheduleLaunch::take_scratch(Gpu &gpu, ExecutorEnds &ends) {
 
 void ScheduleLaunch::take_boxes(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
                                 const DirectMemory &direct) {
-  size_t lanes = execution.by_copy_engine ? execution.lanes : 0;
+  size_t outboxes = execution.by_copy_engine ? execution.lanes : 0;
+  size_t first_inbox = execution.lanes;
+  size_t inboxes_end = 0;
   for (size_t lane = 0; lane < program.lanes.size(); ++lane) {
-    for (const Connection &end : {program.lanes[lane].from_end, program.lanes[lane].to_end}) {
-      if (is_proxied(execution, end)) {
-        lanes = std::max(lanes, lane + 1);
-        proxies_mates |= end.link != Connection::to_proxy;
-      }
+    if (const Connection &to = program.lanes[lane].to_end; is_proxied(execution, to)) {
+      outboxes = std::max(outboxes, lane + 1);
+      proxies_mates |= to.link != Connection::to_proxy;
+    }
+    if (const Connection &from = program.lanes[lane].from_end; is_proxied(execution, from)) {
+      first_inbox = std::min(first_inbox, lane);
+      inboxes_end = lane + 1;
+      proxies_mates |= from.link != Connection::to_proxy;
     }
   }
-  if (lanes == 0) {
+  // The inboxes of the first lanes, if those have none, lie over the outboxes.
+  const size_t lane_bytes = size_t{execution.slots} * execution.proxy_slot_bytes;
+  const size_t inboxes_at = outboxes - std::min(first_inbox, outboxes);
+  const size_t bytes = std::max(outboxes, inboxes_at + inboxes_end) * lane_bytes;
+  if (bytes == 0) {
     return;
   }
-  const size_t each_way = lanes * execution.slots * execution.slot_bytes;
-  const size_t bytes = execution.by_copy_engine ? each_way : 2 * each_way;
   // What goes to a rank of this node needs host memory.
   const bool tries_device = execution.by_copy_engine || (direct && !proxies_mates);
   std::weak_ptr<const net::Span> &shared = ends.boxes.at(tries_device ? 1 : 0);
   boxes = shared.lock();
   if (boxes == nullptr || boxes->bytes < bytes) {
-    std::shared_ptr<PoolBlock> block = execution.by_copy_engine ? gpu.slot_pool(true).take(bytes)
-                                       : tries_device           ? direct(bytes)
-                                                                : nullptr;
-    block = block != nullptr ? block : gpu.slot_pool(false).take(bytes);
-    shared = boxes = std::make_shared<net::Span>(net::Span{block->data(), block->bytes(), block});
+    net::Span span = tries_device && !execution.by_copy_engine ? direct(bytes) : net::Span{};
+    if (span.block == nullptr) {
+      span.block = gpu.slot_pool(execution.by_copy_engine).take(bytes);
+      span = {span.block->data(), span.block->bytes(), span.block};
+    }
+    shared = boxes = std::make_shared<net::Span>(std::move(span));
   }
   if (ends.proxy_signals == nullptr) {
     ends.proxy_signals = gpu.slot_pool(false).take(sizeof(ProxySignals));
@@ -150,7 +171,7 @@ void ScheduleLaunch::take_boxes(Gpu &gpu, ExecutorEnds &ends, const ScheduleProg
   }
   execution.proxy_signals = reinterpret_cast<ProxySignals *>(ends.proxy_signals->data());
   execution.outboxes = boxes->data;
-  execution.proxy_inboxes = boxes->data + each_way;
+  execution.proxy_inboxes = boxes->data + inboxes_at * lane_bytes;
 }
 
 // Narrow blocks finish a small hop sooner, and more of them run at once.

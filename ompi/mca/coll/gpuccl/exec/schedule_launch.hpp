@@ -1,9 +1,9 @@
 // One call of a schedule as the executor's argument, in any form, and the memory that it borrows.
 #pragma once
 
-#include "exec/schedule_layout.hpp"
 #include "exec/schedule_program.hpp"
 #include "plan/algorithms/patterns.hpp"
+#include "plan/schedule/schedule_layout.hpp"
 #include "transport/gpu.hpp"
 #include "transport/net/lane_proxy.hpp"
 
@@ -64,8 +64,8 @@ void hand_lanes_to(net::LaneProxy &proxy, const ScheduleProgram &program,
 
 class ScheduleLaunch {
 public:
-  /// Gives device memory that the network can use, or null.
-  using DirectMemory = std::function<std::shared_ptr<PoolBlock>(size_t bytes)>;
+  /// Gives device memory that the network can use, or an empty span.
+  using DirectMemory = std::function<net::Span(size_t bytes)>;
 
   static bool supports(Reduction reduction);
 
@@ -84,6 +84,7 @@ public:
   bool proxies_mates = false;
 
 private:
+  void place_table(Gpu &gpu, const ScheduleProgram &program);
   void take_scratch(Gpu &gpu, ExecutorEnds &ends);
   void take_boxes(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
                   const DirectMemory &direct);

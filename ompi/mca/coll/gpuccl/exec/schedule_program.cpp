@@ -36,7 +36,7 @@ private:
   void await_last_scratch_users(const Step &step) {
     std::map<uint32_t, uint32_t> last_steps;
     users_.for_each_rival(lane_, step, [&](ChunkIndex chunk, bool writes, ChunkUsers::User user) {
-      if (writes && chunk.area == Area::scratch) {
+      if (writes && chunk.area == Area::scratch && !follows_last(user)) {
         last_steps[user.lane] = std::max(last_steps[user.lane], user.last_step);
       }
     });
@@ -45,7 +45,13 @@ private:
       wait.flags = I::follows | I::follows_last_user;
       wait.after_lane = lane;
       wait.after_instruction = last_step;
+      followed_[lane] = last_step;
     }
+  }
+
+  [[nodiscard]] bool follows_last(ChunkUsers::User user) const {
+    const auto known = followed_.find(user.lane);
+    return known != followed_.end() && known->second >= user.last_step;
   }
 
   /// Between a message and a use of what another lane writes, and between a write of what another
@@ -104,6 +110,8 @@ private:
   uint32_t lane_;
   Connection from_;
   Connection to_;
+  /// By lane: the step of an earlier slice that this lane has waited for.
+  std::map<uint32_t, uint32_t> followed_;
   bool received_unfenced_ = false;
   bool wrote_unfenced_ = false;
 };

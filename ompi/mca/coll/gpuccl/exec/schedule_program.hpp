@@ -4,6 +4,7 @@
 
 #include "kernels/executor/execution.hpp"
 #include "plan/schedule/schedule.hpp"
+#include "transport/net/lane_proxy.hpp"
 
 #include <optional>
 #include <span>
@@ -20,6 +21,8 @@ struct ScheduleProgram {
     std::vector<uint32_t> received_chunks{};
     Connection to_end{};
     Connection from_end{};
+    /// In place of the chunks, for a lane that goes one way to changing peers.
+    std::vector<net::LaneProxy::Message> listed{};
   };
 
   /// The schedule must be one that the verifier accepts. If `linkable` is given, a link is a
@@ -28,14 +31,17 @@ struct ScheduleProgram {
                            std::optional<std::span<const int>> linkable = {});
 
   ScheduleShape shape;
-  /// Names the table among all that a Gpu keeps.
-  uint64_t id;
+  /// Names the table among all that a Gpu keeps. Zero if it serves only one call.
+  uint64_t id = 0;
   /// Those that are linked.
   std::vector<int> peers;
   std::vector<LaneTraffic> lanes;
   /// Lane after lane. Shorter ones are padded.
   std::vector<Instruction> table;
   uint32_t lane_instructions = 0;
+
+protected:
+  ScheduleProgram() = default;
 };
 
 } // namespace gpuccl

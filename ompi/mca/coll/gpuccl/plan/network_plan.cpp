@@ -23,17 +23,20 @@ void pad(NetworkPlan &plan, const Description &description) {
 std::optional<Scheduled> NetworkPlan::on_device(const Communicator &communicator,
                                                 bool in_place) const {
   const Cluster &cluster = *communicator.cluster();
-  return schedule(communicator, large ? *cluster.gpu_planning : *cluster.planning, cluster.room,
-                  in_place);
+  return schedule(communicator, large ? *cluster.gpu_planning : *cluster.planning,
+                  network_slots(cluster.room), in_place, 0);
 }
 
+/// `channels` is zero, or is taken unless the user has said how many.
 std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator, Planner &planning,
-                                               size_t room, bool in_place) const {
+                                               const SlotOptions &slot_options, bool in_place,
+                                               int channels) const {
   const Node &node = communicator.node;
   const Planner::Request request{kind, signature.reduction(), signature.block_bytes, root,
                                  in_place};
   Settings settings = node.settings;
   settings.protocol.reset();
+  settings.channels = settings.channels > 0 ? settings.channels : channels;
   settings.reproducible = false; // Only exact reductions come here with that.
   Algorithm &forced = settings.algorithms[kind];
   forced = node.settings.algorithms[signature.kind];
@@ -43,8 +46,7 @@ std::optional<Scheduled> NetworkPlan::schedule(const Communicator &communicator,
     forced = Algorithm::automatic;
     found = planning.choose(request, settings);
   }
-  SlotOptions slot_options = network_slots(facts_of(request.reduction).element_bytes);
-  slot_options.room = room;
+
   return found && ScheduleLayout::fits(found->program->shape, slot_options) ? found : std::nullopt;
 }
 
@@ -57,21 +59,24 @@ NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &
   }
   if (planner::has_schedules(plan.kind)) {
     const size_t blocks = planner::has_block_for_each_rank(plan.kind) ? communicator.mpi.size : 1;
-    plan.large = cost::vote_pays(plan.kind, plan.signature.block_bytes, blocks);
+    plan.large = cost::vote_pays(plan.signature.block_bytes * blocks);
     const bool needs_order =
         (communicator.node.settings.reproducible && collective.depends_on_order()) ||
         (!collective.facts.pairwise && !ScheduleLaunch::supports(description.reduction));
     if (needs_order) {
       communicator.node.warn_of_unused(given, communicator.mpi.rank);
     } else {
+      // One thread runs all the host's lanes, so two are enough to overlap its work with a link's.
       plan.on_host = plan.schedule(communicator, *communicator.cluster()->planning,
-                                   SlotOptions().room, PackedRun::works_in_place(collective));
+                                   proxied_slots(collective.facts.element_bytes),
+                                   PackedRun::works_in_place(collective), plan.large ? 2 : 0);
     }
   }
   plan.stock = !plan.on_host && (reduces(given) || given == gpuccl_bcast);
   plan.scheduled = plan.on_host.has_value();
   plan.large &= plan.scheduled;
-  if (plan.on_host && plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
+  // An exchange needs no copy of a whole buffer.
+  if (plan.large && plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
     plan.on_host.reset();
   }
   return plan;

@@ -33,7 +33,8 @@ struct NetworkPlan {
 
 private:
   std::optional<Scheduled> schedule(const Communicator &communicator, Planner &planning,
-                                    size_t room, bool in_place) const;
+                                    const SlotOptions &slot_options, bool in_place,
+                                    int channels) const;
 };
 
 } // namespace gpuccl

@@ -124,7 +124,7 @@ std::optional<Scheduled> Planner::choose(const Request &request, const Settings 
   const bool keeps_order = settings.reproducible && planner::combines(request.kind);
   const bool averages = request.reduction.op == GPUCCL_OPERATOR_AVERAGE;
   // A scan's partial results are results too.
-  if (averages && (request.kind == gpuccl_scan || request.kind == gpuccl_exscan)) {
+  if (averages && planner::is_prefix(request.kind)) {
     return {};
   }
   const msccl::Program *loaded = forced || keeps_order || averages
@@ -145,14 +145,10 @@ std::optional<Scheduled> Planner::choose(const Request &request, const Settings 
   }
   const planner::Method &method = *choice->method;
   planner::Task task{plan, placement, request.kind, request.root, request.in_place};
-  int channels = settings.channels > 0 ? settings.channels : choice->channels;
-  if (placement.nodes() > 1 && settings.channels == 0 && !choice->measured) {
-    const planner::Effort single = method.effort(task);
-    const int busy = cost::network_channels(single.step_blocks * request.block_bytes);
-    channels = std::max(channels, std::min<int>(busy, max_lanes / single.lanes));
-  }
-  task.channels = channels;
-  if (!planner::suits(method, task)) {
+  const int channels = task.channels = settings.channels > 0 ? settings.channels : choice->channels;
+  const bool is_asked_for =
+      (forced || choice->measured) && method.effort(task).lanes <= static_cast<int>(max_lanes);
+  if (!planner::suits(method, task) || (planner::runs_as_exchange(method, task) && !is_asked_for)) {
     return {};
   }
   const auto part_of = [&](int owner) { return planner::generate(method, task, owner).value(); };

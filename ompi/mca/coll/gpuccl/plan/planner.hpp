@@ -60,7 +60,7 @@ public:
   Planner(topo::Plan plan, Arrangement arrangement, int rank, std::string_view gpu_model,
           const msccl::Scheduler *scheduler, std::span<const planner::Tuned> tuned);
 
-  /// Nothing if the hand-fused kernels are to do it.
+  /// Nothing if the hand-fused kernels are to do it, or across nodes, an exchange.
   std::optional<Scheduled> choose(const Request &request, const Settings &settings);
 
   /// Across nodes: an Allreduce of one word, in place.

@@ -7,7 +7,6 @@
 #include "topo/planner.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 namespace gpuccl {
 namespace {
@@ -24,21 +23,6 @@ void read_if_given(const char *parameter, const std::string &path, Read read) {
     throw Error(gpuccl_bad_parameter,
                 std::string("coll_gpuccl_") + parameter + ": " + error.what());
   }
-}
-
-/// Where there is no machine to find: GPUs that a switch joins, as in an 8 x H100 node. Among
-/// several nodes, each has a NIC of 100 Gb/s.
-topo::LocalMachine switched_machine(int gpus, bool several_nodes) {
-  constexpr double port_rate = 12.5;
-  topo::LocalMachine local =
-      topo::complete_machine({}, {std::vector<topo::GpuFacts>(gpus, {"", "sm_90", 18})});
-  topo::Machine &machine = local.machine;
-  for (int gpu = 0; several_nodes && gpu < gpus; ++gpu) {
-    const int parent = machine.devices[machine.gpus[gpu].device].parent;
-    machine.nics.resize(gpu);
-    machine.nics.push_back({machine.add({topo::DeviceKind::adapter, "", parent}), "", port_rate});
-  }
-  return local;
 }
 
 /// Puts the entry that `matches` first, or else a new one.
@@ -107,7 +91,8 @@ topo::LocalMachine TopologyCache::machine_for(const Arrangement &arrangement,
       throw std::invalid_argument(topology_ + " has fewer GPUs than coll_gpuccl_layout");
     }
   } else if (arrangement.pretended || backend == Backend::cpu) {
-    local = switched_machine(placement.gpus(), several_nodes);
+    constexpr double nic_rate = 50;
+    local = topo::switched_machine(placement.gpus(), several_nodes ? nic_rate : 0);
   } else {
     found_ = found_ ? std::move(found_) : topo::find_machine(topology_);
     local = topo::complete_machine(*found_, facts_of(of_gpus, backend));
@@ -151,23 +136,22 @@ std::shared_ptr<Planner> TopologyCache::planner_for(const topo::Plan &plan,
     return known->rank == rank && known->arrangement == arrangement &&
            known->gpu_model == gpu_model && known->plan == plan;
   };
-  // The user's files are for GPUs.
-  const bool has_gpus = !arrangement.gpus.empty();
+
   return recall(planners_, matches, [&] {
     return std::make_shared<Planner>(plan, arrangement, rank, gpu_model,
-                                     scheduler_ && has_gpus ? &*scheduler_ : nullptr,
-                                     std::span(tuned_).first(has_gpus ? tuned_.size() : 0));
+                                     scheduler_ ? &*scheduler_ : nullptr, tuned_);
   });
 }
 
-// Their time is their hops, so the links within a node count as all alike.
 std::shared_ptr<Planner> TopologyCache::planner_for(std::vector<int> nodes, int rank) {
   const Arrangement map{.gpus = {}, .unreached = {}, .nodes = std::move(nodes)};
-  const auto seats = static_cast<size_t>(map.placement().gpus());
-  Arrangement fullest{std::vector<uint64_t>(seats), std::vector<uint64_t>(seats)};
-  std::iota(fullest.gpus.begin(), fullest.gpus.end(), 0);
-  return planner_for(plan_node(fullest, std::vector<Wiring>(seats), Backend::cpu, true), map, rank,
-                     "");
+  const int seats = map.placement().gpus();
+  std::unique_lock lock(mutex_);
+  const auto known = map_plans_.find(seats);
+  const topo::Plan &plan =
+      known != map_plans_.end() ? known->second : map_plans_[seats] = topo::plan_by_map(seats);
+  lock.unlock();
+  return planner_for(plan, map, rank, "");
 }
 
 topo::NearNics TopologyCache::near_nics(Device *device, int local_rank) {

@@ -55,6 +55,8 @@ private:
   std::mutex mutex_;
   std::optional<topo::Machine> found_;
   std::map<uint64_t, Wiring> wirings_;
+  /// By the ranks of the fullest node.
+  std::map<int, topo::Plan> map_plans_;
   /// The newest are first.
   std::list<Searched> plans_;
   std::list<std::shared_ptr<Planner>> planners_;

@@ -19,12 +19,12 @@ void CopyProxy::copy_new_messages(Served &served) {
   if (filled <= epoch_ + served.copied) {
     return;
   }
-  const char *outbox = slots_of(execution_, execution_.outboxes, served.lane);
-  char *inbox = inbox_of(execution_, served.to.link, served.to.lane);
+
   const size_t messages = served.message_chunks.size();
   for (; epoch_ + served.copied < filled; ++served.copied) {
-    const unsigned slot = slot_offset(execution_, served.copied);
-    engine_.copy({outbox + slot, inbox + slot,
+
+    engine_.copy({proxy_slot(execution_, execution_.outboxes, served.lane, served.copied),
+                  inbox_slot(execution_, served.to.link, served.to.lane, served.copied),
                   size_t{served.message_chunks[served.copied % messages]} *
                       slice_length(execution_, served.copied / messages)});
   }

@@ -1,8 +1,10 @@
 #include "plan/algorithms/chooser.hpp"
 
 #include "plan/schedule/buffers.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 namespace gpuccl::planner {
@@ -58,10 +60,26 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
     method.add_traffic(task, traffic);
     load.include(task.plan, traffic);
   }
-  const Effort effort = method.effort(task);
+  Effort effort = method.effort(task);
   if (method.write == nullptr) {
     return {{Protocol::simple, 1, 0, true, price_of_servers(effort, load, task.placement, true),
              price_of_servers(effort, load, task.placement, false)}};
+  }
+  double least_bytes = 0;
+  if (task.placement.nodes() > 1) {
+    if (runs_as_exchange(method, task)) {
+      effort.lanes = 2 * cost::exchange_lanes;
+      effort.waits = 0;
+    }
+    const size_t longest = longest_message(effort, task.placement);
+    if (longest == 0) {
+      return {};
+    }
+    if (task.channels > 1) {
+      least_bytes = longest < cost::least_network_message_bytes
+                        ? std::numeric_limits<double>::infinity()
+                        : cost::least_network_message_bytes / effort.step_blocks;
+    }
   }
   Task in_place = task;
   in_place.in_place = true;
@@ -72,8 +90,9 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
         (task.placement.nodes() == 1 &&
          (protocol == Protocol::ll || task.plan.abilities.whole_lines))) {
       const Price price = price_of_schedule(effort, load, task.placement, protocol);
-      options.push_back(
-          {protocol, task.channels, effort.lanes, suits(method, in_place), price, price});
+      options.push_back({protocol, task.channels, effort.lanes,
+                         suits(method, in_place) || runs_as_exchange(method, in_place), price,
+                         price, least_bytes});
     }
   }
   return options;
@@ -120,7 +139,7 @@ void Chooser::weigh(gpuccl_kind kind, size_t block_bytes, const Allowed &allowed
       continue;
     }
     for (const Option &option : family.options) {
-      if (option.is(allowed)) {
+      if (option.is(allowed) && static_cast<double>(block_bytes) >= option.least_bytes) {
         const Price &price = allowed.mapped ? option.mapped : option.unmapped;
         visit(Choice{family.method, option.protocol, option.channels,
                      price.microseconds(static_cast<double>(block_bytes))});

@@ -43,6 +43,8 @@ private:
     bool in_place_too;
     Price mapped;
     Price unmapped;
+    /// For a shorter block, the model takes fewer channels.
+    double least_bytes = 0;
 
     [[nodiscard]] bool is(const Allowed &allowed) const;
   };

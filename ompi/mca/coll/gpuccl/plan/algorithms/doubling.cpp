@@ -1,7 +1,8 @@
 // Small calls across nodes, in logarithmic steps. In an Allreduce each node's first rank collects
 // its node's sum, and those ranks swap sums at doubling distances. Allgather passes on all that it
 // has at doubling distances, and Reduce_scatter does that backwards. Bcast and Reduce go along
-// a binomial tree of the nodes.
+// a binomial tree of the nodes. A scan passes its partial results on at doubling distances.
+#include "kernels/portability.hpp"
 #include "plan/algorithms/method.hpp"
 #include "plan/schedule/lane_writer.hpp"
 
@@ -40,7 +41,7 @@ void write_allreduce(const Task &task, Schedule &part) {
   const int place = placement.local_index(part.rank);
   const std::span<const int> mates = placement.on_node(node);
   const int before_mates = rounds_for(swapping_nodes(task));
-  part.shape.most_lanes = before_mates + placement.most_on_a_node();
+
   part.lanes.resize(place > 0 ? 1 : before_mates + mates.size());
   LaneWriter writer(part);
   const ChunkIndex result{Area::output, 0};
@@ -79,51 +80,99 @@ void write_allreduce(const Task &task, Schedule &part) {
   }
 }
 
+/// A round with more blocks has several lanes, so that slots stay short and no lane grows long.
+constexpr uint32_t most_in_message = 1024;
+
 uint32_t blocks_in_round(int ranks, int round) {
   return std::min(1 << round, ranks - (1 << round));
 }
 
-// Scratch chunk i belongs to the rank i after this one.
+int rotated_lanes(int ranks) {
+  uint32_t lanes = 0;
+  for (int round = 0; round < rounds_for(ranks); ++round) {
+    lanes += divide_up(blocks_in_round(ranks, round), most_in_message);
+  }
+  return static_cast<int>(lanes);
+}
+
+// Scratch chunk i belongs to the rank i after this one. Lanes are numbered in the order of use.
 void write_rotated(const Task &task, Schedule &part) {
   const int ranks = part.shape.ranks;
-  const auto me = static_cast<uint32_t>(part.rank);
   const int rounds = rounds_for(ranks);
-  part.shape.most_lanes = rounds;
-  part.shape.most_scratch_chunks = part.shape.most_count = ranks;
-  part.lanes.resize(rounds);
+  const int lanes = rotated_lanes(ranks);
+  part.lanes.resize(lanes);
   LaneWriter writer(part);
   const auto scratch = [](uint32_t index) { return ChunkIndex{Area::scratch, index}; };
   const bool gathers = task.kind == gpuccl_allgather;
-  const auto rotate = [&](int lane, uint32_t count, uint32_t block, uint32_t index) {
-    if (count > 0) {
-      writer.add(lane, gathers ? Action(count).read(scratch(index)).write({Area::output, block})
-                               : Action(count).read({Area::input, block}).write(scratch(index)));
+  const auto rotate = [&] {
+    for (uint32_t index = 0, run = 0, count = 0; index < static_cast<uint32_t>(ranks);
+         index += count, ++run) {
+      const uint32_t block = (part.rank + index) % ranks;
+      count = std::min(most_in_message, ranks - std::max(block, index));
+      const auto lane = static_cast<int>(run % lanes);
+      gathers ? writer.add(lanes - 1 - lane,
+                           Action(count).read(scratch(index)).write({Area::output, block}))
+              : writer.add(lane, Action(count).read({Area::input, block}).write(scratch(index)));
     }
   };
-  if (gathers) {
-    writer.add(0, Action().read({Area::input, 0}).write(scratch(0)));
-  } else {
-    rotate(rounds - 1, ranks - me, me, 0);
-    rotate(rounds - 1, me, 0, ranks - me);
-  }
-  for (int turn = 0; turn < rounds; ++turn) {
+  gathers ? writer.add(0, Action().read({Area::input, 0}).write(scratch(0))) : rotate();
+  for (int turn = 0, lane = 0; turn < rounds; ++turn) {
     const int round = gathers ? turn : rounds - 1 - turn;
     const int ahead = (part.rank + (1 << round)) % ranks;
     const int behind = (part.rank + ranks - (1 << round)) % ranks;
-    const uint32_t count = blocks_in_round(ranks, round);
-    part.lanes[round].to = {gathers ? behind : ahead, round};
-    part.lanes[round].from = {gathers ? ahead : behind, round};
-    writer.add(round, Action(count).read(scratch(gathers ? 0 : 1 << round)).send());
-    writer.add(round, Action(count)
-                          .receive()
-                          .read(scratch(0), !gathers)
-                          .write(scratch(gathers ? 1 << round : 0)));
+    const uint32_t blocks = blocks_in_round(ranks, round);
+    for (uint32_t near = 0; near < blocks; near += most_in_message, ++lane) {
+      const uint32_t count = std::min(most_in_message, blocks - near);
+      const uint32_t far = near + (1 << round);
+      part.lanes[lane].to = {gathers ? behind : ahead, lane};
+      part.lanes[lane].from = {gathers ? ahead : behind, lane};
+      writer.add(lane, Action(count).read(scratch(gathers ? near : far)).send());
+      writer.add(lane, Action(count)
+                           .receive()
+                           .read(scratch(near), !gathers)
+                           .write(scratch(gathers ? far : near)));
+    }
   }
-  if (gathers) {
-    rotate(rounds - 1, ranks - me, me, 0);
-    rotate(rounds - 1, me, 0, ranks - me);
-  } else {
-    writer.add(0, Action().read(scratch(0)).write({Area::output, 0}));
+  gathers ? rotate() : writer.add(lanes - 1, Action().read(scratch(0)).write({Area::output, 0}));
+}
+
+struct ScanRound {
+  int distance;
+  /// The lowest rank that sends.
+  int first;
+};
+
+/// An Exscan hands each operand to the next rank, and then scans those.
+std::vector<ScanRound> scan_rounds(const Task &task) {
+  const int first = task.kind == gpuccl_exscan ? 1 : 0;
+  std::vector<ScanRound> rounds(first, {1, 0});
+  for (int distance = 1; first + distance < task.placement.ranks(); distance *= 2) {
+    rounds.push_back({distance, first});
+  }
+  return rounds;
+}
+
+void write_scan(const Task &task, Schedule &part) {
+  const std::vector<ScanRound> rounds = scan_rounds(task);
+  part.lanes.resize(rounds.size());
+  LaneWriter writer(part);
+  const ChunkIndex result{Area::output, 0};
+  ChunkIndex held{Area::input, 0};
+  for (int lane = 0; lane < std::ssize(rounds); ++lane) {
+    const auto [distance, first] = rounds[lane];
+    if (part.rank >= first && part.rank + distance < part.shape.ranks) {
+      part.lanes[lane].to = {part.rank + distance, lane};
+      writer.add(lane, Action().read(held).send());
+    }
+    if (part.rank - distance >= first) {
+      part.lanes[lane].from = {part.rank - distance, lane};
+      writer.add(lane,
+                 Action().receive().read(held, task.kind == gpuccl_scan || lane > 0).write(result));
+      held = result;
+    }
+  }
+  if (part.rank == 0 && task.kind == gpuccl_scan) {
+    writer.add(0, Action().read(held).write(result));
   }
 }
 
@@ -193,8 +242,7 @@ void write_rooted(const Task &task, Schedule &part) {
   const bool is_root = part.rank == task.root;
   const bool spreads = task.kind == gpuccl_bcast;
   std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
-  part.shape.most_lanes = tree.lanes();
-  part.shape.most_scratch_chunks = spreads ? 0 : 1;
+
   part.lanes.resize(children.empty() ? 1 : children.back().lane + 1);
   LaneWriter writer(part);
   const ChunkIndex result{spreads || is_root ? Area::output : Area::scratch, 0};
@@ -224,6 +272,7 @@ void write_rooted(const Task &task, Schedule &part) {
 
 void write(const Task &task, Schedule &part) {
   (task.kind == gpuccl_allreduce ? write_allreduce
+   : is_prefix(task.kind)        ? write_scan
    : has_root(task.kind)         ? write_rooted
                                  : write_rotated)(task, part);
 }
@@ -236,31 +285,35 @@ Effort effort(const Task &task) {
     effort.network_hops = rounds_for(swapping_nodes(task));
     effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 1 : 0);
     effort.steps = 1;
-    effort.step_blocks = 1;
+    effort.scratch_chunks = task.kind == gpuccl_reduce ? 1 : 0;
+  } else if (is_prefix(task.kind)) {
+    effort.lanes = effort.hops = effort.network_hops = static_cast<int>(scan_rounds(task).size());
+    effort.steps = 2;
   } else if (task.kind != gpuccl_allreduce) {
-    effort.lanes = effort.hops = effort.network_hops = rounds_for(placement.ranks());
+    effort.lanes = rotated_lanes(placement.ranks());
+    effort.hops = effort.network_hops = rounds_for(placement.ranks());
     effort.steps = effort.lanes > 1 ? 4 : 5;
-    effort.step_blocks = placement.ranks();
+    effort.count = std::min<uint32_t>(placement.ranks(), most_in_message);
+    effort.scratch_chunks = placement.ranks();
   } else {
     const int swaps = rounds_for(swapping_nodes(task));
     effort.lanes = swaps + placement.most_on_a_node();
     effort.network_hops = swaps + (swapping_nodes(task) < placement.nodes() ? 2 : 0);
     effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 2 : 0);
     effort.steps = 2;
-    effort.step_blocks = 1;
   }
-  effort.network_messages = effort.network_hops;
+  effort.step_blocks = effort.count;
+  effort.network_messages = has_block_for_each_rank(task.kind) ? effort.lanes : effort.network_hops;
+  effort.waits = has_root(task.kind) ? 0 : effort.network_hops;
   return effort;
 }
 
 bool can_do(const Task &task) {
   // Scratch has to hold 32 bytes of every block.
-  constexpr int most_rotated_ranks = 4096;
+  constexpr int most_rotated_ranks = 1 << 17;
   const bool rotates = task.kind == gpuccl_allgather || task.kind == gpuccl_reduce_scatter_block;
-  return task.placement.nodes() > 1 &&
-         (rotates ? task.placement.ranks() <= most_rotated_ranks
-                  : task.kind == gpuccl_allreduce || task.kind == gpuccl_bcast ||
-                        task.kind == gpuccl_reduce);
+  return task.placement.nodes() > 1 && (rotates ? task.placement.ranks() <= most_rotated_ranks
+                                                : combines(task.kind) || task.kind == gpuccl_bcast);
 }
 
 void add_traffic(const Task &task, Traffic &traffic) {
@@ -293,6 +346,19 @@ void add_traffic(const Task &task, Traffic &traffic) {
     return;
   }
   const int ranks = placement.ranks();
+  if (is_prefix(task.kind)) {
+    for (const auto [distance, first] : scan_rounds(task)) {
+      for (const int rank : mates) {
+        if (rank >= first && rank + distance < ranks) {
+          traffic.add(rank, rank + distance, 1);
+        }
+        if (rank - distance >= first && placement.seat(rank - distance).node != traffic.node()) {
+          traffic.add(rank - distance, rank, 1);
+        }
+      }
+    }
+    return;
+  }
   for (const int rank : mates) {
     for (int round = 0; round < rounds_for(ranks); ++round) {
       const int distance = task.kind == gpuccl_allgather ? ranks - (1 << round) : 1 << round;

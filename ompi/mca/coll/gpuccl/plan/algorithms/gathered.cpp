@@ -156,31 +156,21 @@ Effort effort(const Task &task) {
   effort.hops = most > 1 ? 3 : 1;
   effort.network_messages = most_turns(placement);
   effort.steps = most_turns(placement) * 2 * (most + 1);
-  effort.step_blocks = most * most;
+  effort.step_blocks = effort.count = most * most;
+  // Two chunks for each block of its own, and for each distance that it carries, three bundles.
+  effort.scratch_chunks = 2 * placement.ranks() + 3 * most * (placement.nodes() + most);
+  effort.waits = 1;
   return effort;
 }
 
-/// Two chunks for each block of its own, and for each distance that it carries, three bundles.
-size_t scratch_chunks(const Placement &placement) {
-  const size_t most = placement.most_on_a_node();
-  return 2 * size_t{1} * placement.ranks() + 3 * most * (placement.nodes() + most);
-}
-
-void write(const Task &task, Schedule &part) {
-  const Effort bounds = effort(task);
-  part.shape.most_lanes = bounds.lanes;
-  part.shape.most_count = static_cast<uint32_t>(bounds.step_blocks);
-  part.shape.most_scratch_chunks = scratch_chunks(task.placement);
-  Gathering(task, part).write();
-}
+void write(const Task &task, Schedule &part) { Gathering(task, part).write(); }
 
 bool can_do(const Task &task) {
   // The executor has to hold 32 bytes of each chunk of scratch, and of two bundles for each lane.
   constexpr size_t most_chunks = size_t{1} << 17;
   const Effort bounds = effort(task);
   return task.kind == gpuccl_alltoall && task.placement.nodes() > 1 &&
-         scratch_chunks(task.placement) <= most_chunks &&
-         bounds.lanes * bounds.step_blocks <= most_chunks &&
+         bounds.scratch_chunks <= most_chunks && bounds.lanes * bounds.step_blocks <= most_chunks &&
          static_cast<size_t>(bounds.lanes) <= LaneWriter::most_awaited_lanes;
 }
 

@@ -1,6 +1,9 @@
 #include "plan/algorithms/method.hpp"
 
+#include "kernels/executor/execution.hpp"
 #include "plan/schedule/buffers.hpp"
+#include "plan/schedule/cost_model.hpp"
+#include "plan/schedule/schedule_layout.hpp"
 
 #include <array>
 #include <stdexcept>
@@ -28,12 +31,24 @@ bool suits(const Method &method, const Task &task) {
   return has_schedules(task.kind) && method.can_do(task);
 }
 
+bool runs_as_exchange(const Method &method, const Task &task) {
+  const Placement &placement = task.placement;
+  const size_t lanes = size_t{1} * placement.nodes() * placement.most_on_a_node();
+  // In place, an exchange needs a copy of the whole buffer.
+  const size_t most_lanes =
+      task.in_place && task.kind == gpuccl_alltoall
+          ? max_lanes
+          : most_network_room / messages_in_flight / cost::least_network_message_bytes;
+  return &method == &pairwise_method && placement.nodes() > 1 && lanes > most_lanes;
+}
+
 std::optional<Schedule> generate(const Method &method, const Task &task, int rank) {
   if (method.write == nullptr || !suits(method, task)) {
     return std::nullopt;
   }
   Schedule part;
   part.rank = rank;
+  part.shape = method.effort(task).bounds();
   part.shape.kind = task.kind;
   part.shape.ranks = task.placement.ranks();
   part.shape.root = has_root(task.kind) ? task.root : 0;

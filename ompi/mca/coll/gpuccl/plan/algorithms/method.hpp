@@ -43,6 +43,10 @@ std::span<const Method *const> methods();
 
 /// Whether the method can do the task. Throws std::invalid_argument if the task contradicts itself.
 bool suits(const Method &method, const Task &task);
+/// Whether `pairwise` would have so many peers across nodes that its messages were short. They then
+/// go through a window of a few lanes instead, as an `exchange`.
+bool runs_as_exchange(const Method &method, const Task &task);
+
 /// One rank's part, or nothing, on all ranks alike, if the method has no schedule for the task.
 std::optional<Schedule> generate(const Method &method, const Task &task, int rank);
 

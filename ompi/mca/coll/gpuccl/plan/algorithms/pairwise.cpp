@@ -80,7 +80,7 @@ private:
 
 void write(const Task &task, Schedule &part) {
   part.shape.block_chunks = parts_of(task);
-  part.shape.most_lanes = rounds_of(task) * parts_of(task);
+
   Exchange exchange(task, part);
   // In place, a block has left before another takes its room, so there is no need for scratch.
   for (const bool sending : {true, false}) {
@@ -95,6 +95,7 @@ Effort effort(const Task &task) {
   Effort effort{rounds_of(task) * parts_of(task), int{placement.ranks() > 1},
                 int{placement.nodes() > 1}, has_root(task.kind) ? 1 : 2, 1.0 / parts_of(task)};
   effort.network_messages = (placement.ranks() - placement.fewest_on_a_node()) * parts_of(task);
+  effort.waits = has_root(task.kind) ? 0 : effort.network_hops;
   return effort;
 }
 

@@ -82,8 +82,7 @@ void write_pair(Schedule &part, const std::vector<int> &order, int first) {
 void write(const Task &task, Schedule &part) {
   const int lanes = 2 * pairs_of(task);
   part.shape.block_chunks = lanes;
-  part.shape.most_lanes = lanes;
-  part.shape.most_count = part.shape.ranks > 2 ? 2 : 1;
+
   part.lanes.resize(lanes);
   const std::vector<const topo::Channel *> rings = rings_of(task.plan);
   for (int pair = 0; pair < pairs_of(task); ++pair) {
@@ -94,7 +93,9 @@ void write(const Task &task, Schedule &part) {
 Effort effort(const Task &task) {
   const int farthest = task.placement.ranks() / 2;
   const int hops = farthest * (farthest + 1) / 2;
-  return {2 * pairs_of(task), hops, 0, hops + farthest + 1, 1.0 / pairs_of(task)};
+  Effort effort{2 * pairs_of(task), hops, 0, hops + farthest + 1, 1.0 / pairs_of(task)};
+  effort.count = task.placement.ranks() > 2 ? 2 : 1;
+  return effort;
 }
 
 bool can_do(const Task &task) {

@@ -1,99 +1,209 @@
-// A large Allreduce across nodes. The first ranks of each node own one rail each: they reduce their
-// node's share of it, take that round a ring of all nodes, and hand the result to their node. The
-// three stages have lanes of their own, so each works on another slice.
+// A large Allreduce, Allgather or Reduce_scatter across nodes. The first ranks of each node own one
+// rail each, which is a ring through the same place of all nodes. Only that crosses the network.
+//
+//     Allreduce        reduce to the owners -> twice round the ring -> hand out in the node
+//     Reduce_scatter   reduce to the owners -> once round the ring
+//     Allgather                                once round the ring  -> hand out in the node
+//
+// The stages have lanes of their own, so each works on another slice. An Allreduce cuts its buffer
+// into a stretch for each rail and node. The others put each rank's block on the rail of its place.
+// On a node with more ranks than there are rails, those beyond them form further layers.
+#include "kernels/portability.hpp"
 #include "plan/algorithms/method.hpp"
 #include "plan/schedule/lane_writer.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <functional>
 
 namespace gpuccl::planner {
 namespace {
 
-int lanes_of_channel(int places) { return 2 * (places - 1) + 1; }
+using topo::none;
+
+int lanes_of_channel(gpuccl_kind kind, int places) {
+  return (kind == gpuccl_allreduce ? 2 : 1) * (places - 1) + 1;
+}
+
+/// The messages within a node that make up one of the ring's. Lanes share their inbox, so with many
+/// of them their slots are short, and the network's must not be.
+int pieces_of(const Task &task) {
+  constexpr unsigned lanes_with_long_slots = 16;
+  constexpr unsigned most_pieces = 16;
+  const int places = task.placement.most_on_a_node();
+  const unsigned lanes = places > 1 ? task.channels * lanes_of_channel(task.kind, places) : 1;
+  return static_cast<int>(
+      std::min(std::bit_ceil(divide_up(lanes, lanes_with_long_slots)), most_pieces));
+}
+
+int layers_of(const Placement &placement) {
+  return divide_up(placement.most_on_a_node(), placement.fewest_on_a_node());
+}
 
 /// One rank's lanes of one channel. Within the node, a lane of distance d sends to the rank d
 /// places on, and hears from the one d places back.
 class Rails {
 public:
   Rails(const Task &task, Schedule &part, LaneWriter &writer, int channel)
-      : placement_(task.placement), part_(part), writer_(writer), channel_(channel),
-        node_(placement_.seat(part.rank).node), nodes_(placement_.nodes()),
-        mates_(placement_.on_node(node_)), places_(static_cast<int>(mates_.size())),
-        place_(placement_.local_index(part.rank)), rails_(placement_.fewest_on_a_node()) {}
+      : placement_(task.placement), part_(part), writer_(writer), channels_(task.channels),
+        channel_(channel), pieces_(pieces_of(task)) {}
 
-  void write() {
+  void write_allreduce() {
     // Stretches go in the order in which the ring first needs them, and then gives them back.
+    const auto stretch = [&](int step) {
+      return [this, step](int rail) {
+        return rail < rails_ ? ((channel_ * rails_ + rail) * nodes_ + behind(step)) * pieces_
+                             : none;
+      };
+    };
+    const auto own = [&](Area area, int step) { return chunk(area, stretch(step)(place_)); };
     for (int step = 0; step < nodes_; ++step) {
-      scatter(stretch(step));
+      reduce_in_node(stretch(step), own(Area::output, step), none);
     }
-    if (place_ < rails_) {
-      go_round();
+    for (int step = 0; place_ < rails_ && step < 2 * nodes_ - 1; ++step) {
+      add_to_ring(Action(pieces_)
+                      .receive(step > 0)
+                      .read(own(places_ > 1 ? Area::output : Area::input, step), step < nodes_)
+                      .write(own(Area::output, step), step >= nodes_ - 1)
+                      .send(step < 2 * nodes_ - 2));
     }
     for (int step = nodes_ - 1; step < 2 * nodes_ - 1; ++step) {
-      gather(stretch(step));
+      hand_out(places_ - 1, own(Area::output, step), stretch(step));
+    }
+  }
+
+  void write_allgather() {
+    const ChunkIndex input = chunk(Area::input, first_of(0));
+    hand_out(0, input, [&](int place) { return first_of(mates_[place]); });
+    add_to_ring(Action(pieces_)
+                    .read(input)
+                    .write(chunk(Area::output, first_of(part_.rank)))
+                    .send(place_ < rails_));
+    for (int layer = 0; layer < layers_; ++layer) {
+      for (int step = layer == 0 ? 1 : 0; step < nodes_; ++step) {
+        const auto carried = blocks_of(behind(step), layer);
+        const ChunkIndex block = chunk(Area::output, carried(place_));
+        if (carried(place_) != none) {
+          add_to_ring(Action(pieces_)
+                          .receive(step > 0)
+                          .read(block, step == 0)
+                          .write(block, step > 0)
+                          .send(step < nodes_ - 1));
+        }
+        if (step > 0) {
+          hand_out(0, block, carried);
+        }
+      }
+    }
+  }
+
+  // In place the result overwrites an operand, so it comes last. A rank without a rail adds its own
+  // operand at the end, since an average is divided by the rank that keeps it.
+  void write_reduce_scatter() {
+    const ChunkIndex result = chunk(Area::output, first_of(0));
+    const auto sum_of = [&](int layer) { return chunk(Area::scratch, first_of(layer)); };
+    for (int layer = layers_; layer-- > 0;) {
+      for (int step = 1; step <= nodes_; ++step) {
+        const bool is_last = step == nodes_;
+        const auto carried = blocks_of(behind(step), layer);
+        const ChunkIndex held =
+            reduce_in_node(carried, sum_of(layer), is_last ? layer * rails_ : none);
+        if (carried(place_) != none) {
+          add_to_ring(Action(pieces_)
+                          .receive(step > 1)
+                          .read(held)
+                          .write(layer > 0 ? sum_of(layer) : result, is_last)
+                          .send(!is_last));
+        }
+      }
+    }
+    for (int piece = 0; piece < pieces_; ++piece) {
+      for (int layer = 1; layer < layers_; ++layer) {
+        if (blocks_of(node_, layer)(place_) != none) {
+          add_in_node(0, layer * rails_, Action().read(after(sum_of(layer), piece)).send());
+        }
+      }
+      if (place_ >= rails_) {
+        add_in_node(0, place_ - place_ % rails_,
+                    Action()
+                        .receive()
+                        .read(chunk(Area::input, first_of(part_.rank) + piece))
+                        .write(after(result, piece)));
+      }
     }
   }
 
 private:
-  [[nodiscard]] int stretch(int step) const { return (node_ + 2 * nodes_ - step) % nodes_; }
-  [[nodiscard]] ChunkIndex chunk(Area area, int rail, int stretch) const {
-    return chunk_of(part_.shape, area, 0, (channel_ * rails_ + rail) * nodes_ + stretch);
-  }
-  /// The ring's lane comes first, and has one number on all nodes.
-  [[nodiscard]] int lane(int index) const { return index * channels() + channel_; }
-  [[nodiscard]] int channels() const { return part_.shape.block_chunks / rails_ / nodes_; }
+  /// Gives the first chunk of what the rank at that place has to carry, or none.
+  using Share = std::function<int(int place)>;
+
+  static ChunkIndex chunk(Area area, int index) { return {area, static_cast<uint32_t>(index)}; }
+  static ChunkIndex after(ChunkIndex first, int piece) { return {first.area, first.index + piece}; }
+  [[nodiscard]] int first_of(int block) const { return (block * channels_ + channel_) * pieces_; }
+  [[nodiscard]] int behind(int steps) const { return (node_ + 2 * nodes_ - steps) % nodes_; }
   [[nodiscard]] int away(int distance) const { return (place_ + places_ + distance) % places_; }
 
+  [[nodiscard]] Share blocks_of(int node, int layer) const {
+    return [this, ranks = placement_.on_node(node), first = layer * rails_](int rail) {
+      return rail < rails_ && first + rail < std::ssize(ranks) ? first_of(ranks[first + rail])
+                                                               : none;
+    };
+  }
+
+  /// The ring's lanes come first, and have the same numbers on all nodes.
   void add(int index, int to, int from, const Step &step) {
-    Lane &ends = part_.lanes[lane(index)];
+    const int lane = index * channels_ + channel_;
+    Lane &ends = part_.lanes[lane];
     ends.channel = channel_;
-    ends.to = step.sends ? LaneAddress{to, lane(index)} : ends.to;
-    ends.from = step.receives ? LaneAddress{from, lane(index)} : ends.from;
-    writer_.add(lane(index), step);
-  }
-  void add_local(int index, int distance, const Step &step) {
-    add(index, mates_[away(distance)], mates_[away(-distance)], step);
+    ends.to = step.sends ? LaneAddress{to, lane} : ends.to;
+    ends.from = step.receives ? LaneAddress{from, lane} : ends.from;
+    writer_.add(lane, step);
   }
 
-  void scatter(int stretch) {
+  void add_to_ring(const Step &step) {
+    const int rail = place_ % rails_;
+    add(0, placement_.on_node(behind(-1))[rail], placement_.on_node(behind(1))[rail], step);
+  }
+
+  /// The stage's lanes follow that many others within the node.
+  void add_in_node(int earlier_lanes, int distance, const Step &step) {
+    add(earlier_lanes + distance, mates_[away(distance)], mates_[away(-distance)], step);
+  }
+
+  /// Leaves out the operand of the rank that is `spared` places beyond each owner. Returns where
+  /// this rank then has its own rail's sum.
+  ChunkIndex reduce_in_node(const Share &share, ChunkIndex sum, int spared) {
+    const int own = share(place_);
+    ChunkIndex held = chunk(Area::input, own);
     for (int distance = 1; distance < places_; ++distance) {
-      if (away(distance) < rails_) {
-        add_local(distance, distance,
-                  Action().read(chunk(Area::input, away(distance), stretch)).send());
+      const int theirs = places_ - distance != spared ? share(away(distance)) : none;
+      const bool adds = own != none && places_ - distance != spared;
+      for (int piece = 0; piece < pieces_; ++piece) {
+        if (theirs != none) {
+          add_in_node(0, distance, Action().read(chunk(Area::input, theirs + piece)).send());
+        }
+        if (adds) {
+          add_in_node(0, distance,
+                      Action().receive().read(after(held, piece)).write(after(sum, piece)));
+        }
       }
-      if (place_ < rails_) {
-        add_local(distance, distance,
-                  Action()
-                      .receive()
-                      .read(chunk(distance == 1 ? Area::input : Area::output, place_, stretch))
-                      .write(chunk(Area::output, place_, stretch)));
-      }
+      held = adds ? sum : held;
     }
+    return held;
   }
 
-  void go_round() {
-    const int next = placement_.on_node((node_ + 1) % nodes_)[place_];
-    const int previous = placement_.on_node((node_ + nodes_ - 1) % nodes_)[place_];
-    const Area own = places_ > 1 ? Area::output : Area::input;
-    for (int step = 0; step < 2 * nodes_ - 1; ++step) {
-      add(0, next, previous,
-          Action()
-              .receive(step > 0)
-              .read(chunk(own, place_, stretch(step)), step < nodes_)
-              .write(chunk(Area::output, place_, stretch(step)), step >= nodes_ - 1)
-              .send(step < 2 * nodes_ - 2));
-    }
-  }
-
-  void gather(int stretch) {
+  /// Sends this rank's share from `own` to its node, and takes the others' into the output.
+  void hand_out(int earlier_lanes, ChunkIndex own, const Share &share) {
     for (int distance = 1; distance < places_; ++distance) {
-      const int index = places_ - 1 + distance;
-      if (place_ < rails_) {
-        add_local(index, distance, Action().read(chunk(Area::output, place_, stretch)).send());
-      }
-      if (away(-distance) < rails_) {
-        add_local(index, distance,
-                  Action().receive().write(chunk(Area::output, away(-distance), stretch)));
+      const int theirs = share(away(-distance));
+      for (int piece = 0; piece < pieces_; ++piece) {
+        if (share(place_) != none) {
+          add_in_node(earlier_lanes, distance, Action().read(after(own, piece)).send());
+        }
+        if (theirs != none) {
+          add_in_node(earlier_lanes, distance,
+                      Action().receive().write(chunk(Area::output, theirs + piece)));
+        }
       }
     }
   }
@@ -101,52 +211,74 @@ private:
   const Placement &placement_;
   Schedule &part_;
   LaneWriter &writer_;
+  int channels_;
   int channel_;
-  int node_;
-  int nodes_;
-  std::span<const int> mates_;
-  int places_;
-  int place_;
-  int rails_;
+  int pieces_;
+  int node_ = placement_.seat(part_.rank).node;
+  int nodes_ = placement_.nodes();
+  std::span<const int> mates_ = placement_.on_node(node_);
+  int places_ = static_cast<int>(mates_.size());
+  int place_ = placement_.local_index(part_.rank);
+  int rails_ = placement_.fewest_on_a_node();
+  int layers_ = layers_of(placement_);
 };
+
+/// Of one block.
+int stretches_of(const Task &task) {
+  return task.kind == gpuccl_allreduce ? task.placement.fewest_on_a_node() * task.placement.nodes()
+                                       : 1;
+}
 
 void write(const Task &task, Schedule &part) {
   const Placement &placement = task.placement;
-  const size_t places = placement.on_node(placement.seat(part.rank).node).size();
-  part.shape.block_chunks = task.channels * placement.fewest_on_a_node() * placement.nodes();
-  part.shape.most_lanes = task.channels * lanes_of_channel(placement.most_on_a_node());
-  part.lanes.resize(task.channels * lanes_of_channel(static_cast<int>(places)));
+  const auto places = static_cast<int>(placement.on_node(placement.seat(part.rank).node).size());
+  part.shape.block_chunks = task.channels * stretches_of(task) * pieces_of(task);
+  part.lanes.resize(size_t{1} * task.channels * lanes_of_channel(task.kind, places));
   LaneWriter writer(part);
   for (int channel = 0; channel < task.channels; ++channel) {
-    Rails(task, part, writer, channel).write();
+    Rails rails(task, part, writer, channel);
+    task.kind == gpuccl_allreduce   ? rails.write_allreduce()
+    : task.kind == gpuccl_allgather ? rails.write_allgather()
+                                    : rails.write_reduce_scatter();
   }
 }
 
 Effort effort(const Task &task) {
   const Placement &placement = task.placement;
   const int nodes = placement.nodes();
+  const int pieces = pieces_of(task);
   const bool alone = placement.most_on_a_node() == 1;
+  const bool is_allreduce = task.kind == gpuccl_allreduce;
+  const int laps = is_allreduce ? 2 : layers_of(placement);
+  const int hand_overs = !is_allreduce && laps > 1 ? 1 : 0;
   Effort effort;
-  effort.lanes = task.channels * lanes_of_channel(placement.most_on_a_node());
-  effort.network_hops = 2 * (nodes - 1);
-  effort.hops = effort.network_hops + (alone ? 0 : 2);
-  effort.steps = 2 * nodes - int{alone};
-  effort.step_blocks = 1.0 / task.channels / placement.fewest_on_a_node() / nodes;
+  effort.lanes = task.channels * lanes_of_channel(task.kind, placement.most_on_a_node());
+  effort.network_hops = effort.waits = laps * (nodes - 1);
+  effort.hops = alone ? effort.network_hops : pieces * (laps * nodes + hand_overs);
+  effort.steps = is_allreduce ? 2 * nodes - int{alone} : (alone ? 1 : 2) * laps * nodes;
+  effort.step_blocks = 1.0 / task.channels / stretches_of(task);
   effort.network_messages = task.channels * effort.network_hops;
+  effort.count = pieces;
+  effort.linked_count = 1;
+  effort.network_lanes = task.channels;
+  effort.scratch_chunks =
+      task.kind == gpuccl_reduce_scatter_block && !alone ? laps * task.channels * pieces : 0;
   return effort;
 }
 
 bool can_do(const Task &task) {
   const Effort bounds = effort(task);
-  return task.kind == gpuccl_allreduce && task.placement.nodes() > 1 &&
-         static_cast<size_t>(bounds.steps) * bounds.lanes <= most_steps &&
+  return (task.kind == gpuccl_allreduce || task.kind == gpuccl_allgather ||
+          task.kind == gpuccl_reduce_scatter_block) &&
+         task.placement.nodes() > 1 &&
+         size_t{bounds.count} * bounds.steps * bounds.lanes <= most_steps &&
          static_cast<size_t>(bounds.lanes) <= LaneWriter::most_awaited_lanes;
 }
 
-void add_traffic(const Task &task, Traffic &traffic) {
-  const std::span<const int> mates = task.placement.on_node(traffic.node());
-  const int rails = task.placement.fewest_on_a_node();
-  const double round_trip = 2.0 * (task.placement.nodes() - 1) / task.placement.nodes() / rails;
+void add_allreduce_traffic(const Placement &placement, Traffic &traffic) {
+  const std::span<const int> mates = placement.on_node(traffic.node());
+  const int rails = placement.fewest_on_a_node();
+  const double round_trip = 2.0 * (placement.nodes() - 1) / placement.nodes() / rails;
   for (const int owner : mates.first(rails)) {
     for (const int mate : mates) {
       traffic.add(mate, owner, 1.0 / rails);
@@ -154,6 +286,40 @@ void add_traffic(const Task &task, Traffic &traffic) {
     }
     traffic.add(owner, Traffic::elsewhere, round_trip);
     traffic.add(Traffic::elsewhere, owner, round_trip);
+  }
+}
+
+void add_traffic(const Task &task, Traffic &traffic) {
+  const Placement &placement = task.placement;
+  if (task.kind == gpuccl_allreduce) {
+    return add_allreduce_traffic(placement, traffic);
+  }
+  const int here = traffic.node();
+  const int nodes = placement.nodes();
+  const int rails = placement.fewest_on_a_node();
+  const bool gathers = task.kind == gpuccl_allgather;
+  const std::span<const int> mates = placement.on_node(here);
+  for (int rail = 0; rail < rails; ++rail) {
+    const auto blocks_of = [&](int node) {
+      return divide_up(static_cast<int>(placement.on_node(node % nodes).size()) - rail, rails);
+    };
+    int all = blocks_of(0) * nodes;
+    for (int node = 1; rails < placement.most_on_a_node() && node < nodes; ++node) {
+      all += blocks_of(node) - blocks_of(0);
+    }
+    const int owner = mates[rail];
+    traffic.add(owner, Traffic::elsewhere, all - blocks_of(gathers ? here + 1 : here));
+    traffic.add(Traffic::elsewhere, owner, all - blocks_of(gathers ? here : here + nodes - 1));
+    for (int place = 0; place < std::ssize(mates); ++place) {
+      const int is_served = place % rails == rail ? 1 : 0;
+      traffic.add(owner, mates[place], gathers ? all - blocks_of(here) : is_served);
+      traffic.add(mates[place], owner, gathers ? 0 : all - is_served);
+    }
+  }
+  for (const int from : gathers ? mates : std::span<const int>()) {
+    for (const int to : mates) {
+      traffic.add(from, to, 1);
+    }
   }
 }
 

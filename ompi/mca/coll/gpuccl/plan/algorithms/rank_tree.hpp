@@ -18,7 +18,6 @@ public:
 
   RankTree(const Task &task, int channel);
 
-  [[nodiscard]] const topo::Channel &chain() const { return chain_; }
   /// Every rank's, with topo::none at the top.
   [[nodiscard]] std::vector<int> parents() const;
   /// Those with an end on the node, without a look at the other nodes' ranks.

@@ -9,10 +9,15 @@
 namespace gpuccl::planner {
 namespace {
 
-bool is_prefix(gpuccl_kind kind) { return kind == gpuccl_scan || kind == gpuccl_exscan; }
-
-const topo::Channel &ring_of(const Task &task, int channel) {
-  return task.plan.rings[channel % task.plan.rings.size()];
+/// Every other node is passed backwards. A ring then leaves and enters by the same GPU, and so
+/// stays on its rail.
+std::vector<int> order_on(const Task &task, int channel, int node) {
+  const topo::Channel &ring = task.plan.rings[channel % task.plan.rings.size()];
+  std::vector<int> order = task.placement.along(ring.gpus, node);
+  if (node % 2 == 1) {
+    std::ranges::reverse(order);
+  }
+  return order;
 }
 
 /// Whether data goes from a rank to its successor.
@@ -29,7 +34,10 @@ public:
     if (is_prefix(task.kind)) {
       std::iota(order_.begin(), order_.end(), 0);
     } else {
-      order_ = task.placement.along(ring_of(task, channel).gpus, 0, task.placement.nodes());
+      for (int node = 0; node < task.placement.nodes(); ++node) {
+        std::ranges::copy(order_on(task, channel, node),
+                          &order_[task.placement.ranks_before(node)]);
+      }
     }
     position_ = static_cast<int>(std::ranges::find(order_, part.rank) - order_.begin());
     lane_.channel = channel;
@@ -134,8 +142,7 @@ private:
 
 void write(const Task &task, Schedule &part) {
   part.shape.block_chunks = task.channels * (task.kind == gpuccl_allreduce ? part.shape.ranks : 1);
-  part.shape.most_lanes = task.channels;
-  part.shape.most_scratch_chunks = task.kind == gpuccl_exscan && task.in_place ? task.channels : 0;
+
   part.lanes.resize(task.channels);
   for (int channel = 0; channel < task.channels; ++channel) {
     RingLane(task, part, channel).write();
@@ -155,6 +162,8 @@ Effort effort(const Task &task) {
                                                                    : 1;
   effort.step_blocks = 1.0 / task.channels / (rounds == 2 ? ranks : 1);
   effort.network_messages = nodes > 1 ? task.channels * std::max(effort.steps - 1, 1) : 0;
+  effort.waits = rounds == 2 || has_block_for_each_rank(task.kind) ? effort.network_hops : 0;
+  effort.scratch_chunks = task.kind == gpuccl_exscan && task.in_place ? task.channels : 0;
   return effort;
 }
 
@@ -181,15 +190,14 @@ void add_traffic(const Task &task, Traffic &traffic) {
   const Effort lane = effort(task);
   const double blocks = lane.step_blocks * (has_root(task.kind) ? 1 : lane.hops);
   for (int channel = 0; channel < task.channels; ++channel) {
-    const topo::Channel &ring = ring_of(task, channel);
-    std::vector<int> order = placement.along(ring.gpus, node);
-    order.push_back(placement.along(ring.gpus, (node + 1) % nodes).front());
+    std::vector<int> order = order_on(task, channel, node);
+    order.push_back(order_on(task, channel, (node + 1) % nodes).front());
     if (nodes > 1) {
-      order.insert(order.begin(), placement.along(ring.gpus, (node + nodes - 1) % nodes).back());
+      order.insert(order.begin(), order_on(task, channel, (node + nodes - 1) % nodes).back());
     }
     for (size_t index = 1; index < order.size(); ++index) {
       if (carries(task, order[index - 1], order[index])) {
-        traffic.add(order[index - 1], order[index], blocks, &ring);
+        traffic.add(order[index - 1], order[index], blocks);
       }
     }
   }

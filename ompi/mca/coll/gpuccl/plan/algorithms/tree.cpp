@@ -174,10 +174,7 @@ private:
 void write(const Task &task, Schedule &part) {
   ScheduleShape &shape = part.shape;
   shape.block_chunks = task.channels;
-  // Where branches meet, a rank that keeps no result has nowhere else for the partial one.
-  if (combines(task.kind) && task.kind != gpuccl_allreduce && task.placement.nodes() > 1) {
-    shape.most_scratch_chunks = task.channels * (has_root(task.kind) ? 1 : shape.ranks);
-  }
+
   std::vector<int> first_lanes(shape.ranks);
   for (int channel = 0; channel < task.channels; ++channel) {
     const TreeLanes tree(task, channel, first_lanes);
@@ -203,6 +200,10 @@ Effort effort(const Task &task) {
   effort.steps = has_block_for_each_rank(task.kind) ? placement.ranks() : 1;
   effort.step_blocks = 1.0 / task.channels;
   effort.network_messages = task.channels * effort.steps * std::min(placement.nodes() - 1, 3);
+  // Where branches meet, a rank that keeps no result has nowhere else for the partial one.
+  if (combines(task.kind) && task.kind != gpuccl_allreduce && placement.nodes() > 1) {
+    effort.scratch_chunks = task.channels * effort.steps;
+  }
   return effort;
 }
 
@@ -225,8 +226,8 @@ void add_traffic(const Task &task, Traffic &traffic) {
                             : combines(task.kind) ? blocks - owned_below
                                                   : owned_below;
       const double falling = both_ways ? 1 : blocks - rising;
-      traffic.add(edge.child, edge.parent, rising / task.channels, &tree.chain());
-      traffic.add(edge.parent, edge.child, falling / task.channels, &tree.chain());
+      traffic.add(edge.child, edge.parent, rising / task.channels);
+      traffic.add(edge.parent, edge.child, falling / task.channels);
     }
   }
 }

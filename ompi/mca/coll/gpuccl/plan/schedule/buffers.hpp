@@ -18,6 +18,7 @@ std::string name_of(ChunkIndex chunk);
 bool has_schedules(gpuccl_kind kind);
 bool has_root(gpuccl_kind kind);
 bool combines(gpuccl_kind kind);
+inline bool is_prefix(gpuccl_kind kind) { return kind == gpuccl_scan || kind == gpuccl_exscan; }
 /// Whether the larger buffer has a block for each rank.
 bool has_block_for_each_rank(gpuccl_kind kind);
 

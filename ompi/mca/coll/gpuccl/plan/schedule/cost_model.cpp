@@ -53,15 +53,9 @@ bool host_pays(size_t buffer_bytes, unsigned sharers) {
   return buffer_bytes <= std::min<size_t>(sharers, 4) * 256 * kib;
 }
 
-bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks) {
-  // Those that only exchange blocks gain little but the links within the node.
-  const bool exchanges = kind == gpuccl_alltoall || kind == gpuccl_gather || kind == gpuccl_scatter;
-  return exchanges ? block_bytes >= 1024 * kib : block_bytes * blocks >= 512 * kib;
-}
-
 // It saves a launch and two copies, but a hop within the node goes through the proxy too.
 bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates) {
-  return bytes >= (!has_mates ? 2 : is_dear ? 8 : 256) * kib;
+  return bytes > (!has_mates || is_dear ? 8 : 255) * kib;
 }
 
 bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
@@ -77,13 +71,6 @@ std::chrono::nanoseconds wait_for_launch(size_t bytes) {
 }
 
 bool waking_pays(size_t bytes) { return bytes >= 1024 * kib; }
-
-int network_channels(double message_bytes) {
-  constexpr double least_message_bytes = 256 * kib;
-  return message_bytes >= 4 * least_message_bytes   ? 4
-         : message_bytes >= 2 * least_message_bytes ? 2
-                                                    : 1;
-}
 
 unsigned most_team_lanes(unsigned multiprocessors, int wanted, bool spins) {
   constexpr unsigned kernels_at_once = 4;

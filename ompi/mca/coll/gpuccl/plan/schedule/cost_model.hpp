@@ -38,7 +38,7 @@ bool host_pays(size_t buffer_bytes, unsigned sharers);
 
 /// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
 /// component if all buffers are on the host.
-bool vote_pays(gpuccl_kind kind, size_t block_bytes, size_t blocks);
+constexpr bool vote_pays(size_t buffer_bytes) { return buffer_bytes >= size_t{512} << 10; }
 
 /// For a call that is worth no vote: whether this rank's GPU should run its part of the schedule.
 /// `is_dear` says that the CPU takes longer over its arithmetic than over a float sum.
@@ -46,6 +46,10 @@ bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates);
 
 /// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
 bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
+
+/// An exchange cuts long blocks into such pieces. On a stream it has that many lanes each way.
+constexpr size_t exchange_piece_bytes = size_t{512} << 10;
+constexpr int exchange_lanes = 8;
 
 /// Whether a device buffer is packed by one launch, and not piece by piece as it is sent.
 bool packs_at_once(size_t bytes);
@@ -56,8 +60,8 @@ std::chrono::nanoseconds wait_for_launch(size_t bytes);
 /// Whether a call is long enough to repay a system call that starts the progress thread on it.
 bool waking_pays(size_t bytes);
 
-/// The channels that keep a link busy while lanes work, where one channel's message is that long.
-int network_channels(double message_bytes);
+/// A shorter message between nodes cannot fill a fast NIC, so more channels never cut one to less.
+constexpr size_t least_network_message_bytes = size_t{256} << 10;
 
 /// The blocks that one communicator's all-pairs kernel may have, on its share of a GPU. If they
 /// spin, this leaves room for others, unless the user has said how many.

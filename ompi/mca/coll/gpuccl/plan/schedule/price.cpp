@@ -1,9 +1,10 @@
 #include "plan/schedule/price.hpp"
 
-#include "plan/schedule/schedule.hpp"
+#include "plan/schedule/schedule_layout.hpp"
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 namespace gpuccl::planner {
 namespace {
@@ -30,6 +31,8 @@ constexpr double us_per_lane = 0.02;
 constexpr double us_per_step = 0.3;
 /// To send one and to receive one. Between what an RDMA NIC and what TCP takes.
 constexpr double us_per_network_message = 3;
+/// From a kernel to its proxy, and from the far proxy to its kernel.
+constexpr double proxy_hop_us = 10;
 constexpr double slice_bytes = 128 * 1024;
 
 struct ProtocolTraits {
@@ -64,9 +67,7 @@ void Load::include(const topo::Plan &plan, const Traffic &traffic) {
     }
     const bool leaves = flow.to == Flow::network;
     const int gpu = leaves ? flow.from : flow.to;
-    const std::span<const int> nics = flow.nic == topo::none
-                                          ? std::span<const int>(plan.nics_of_gpu[gpu])
-                                          : std::span(&flow.nic, 1);
+    const std::span<const int> nics = plan.nics_of_gpu[gpu];
     for (const int nic : nics) {
       cross((leaves ? plan.to_nic : plan.from_nic)[gpu][nic], flow.blocks / nics.size(),
             network_latency_us);
@@ -78,21 +79,38 @@ void Load::include(const topo::Plan &plan, const Traffic &traffic) {
   }
 }
 
+size_t longest_message(const Effort &effort, const Placement &placement) {
+  const uint32_t room = placement.most_on_a_node() > 1 ? most_network_room : UINT32_MAX;
+  return effort.count * ScheduleLayout::longest_slice(effort.bounds(), network_slots(room));
+}
+
 Price price_of_schedule(const Effort &effort, const Load &load, const Placement &placement,
                         Protocol protocol) {
   const ProtocolTraits traits = traits_of(protocol);
   const int sharers = placement.most_on_a_gpu();
   const double turns = std::max(1.0, 1.0 * effort.lanes * sharers / resident_lanes);
   const double lane_blocks = effort.steps * effort.step_blocks;
+  const double network_hop_us = load.network_latency_us + proxy_hop_us;
+  const double message_bytes =
+      placement.nodes() > 1 ? static_cast<double>(longest_message(effort, placement)) : slice_bytes;
   Price price;
-  price.start_us = executor_start_us + us_per_local_rank * placement.most_on_a_node() +
-                   us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
-                   traits.hop_us * effort.hops +
-                   load.local_latency_us * (effort.hops - effort.network_hops) +
-                   load.network_latency_us * effort.network_hops +
-                   us_per_network_message * effort.network_messages;
-  price.us_per_byte = std::max(load.us_per_byte / traits.payload,
-                               turns * lane_blocks / traits.lane_gbps / bytes_per_us_in_gbps);
+  price.start_us =
+      executor_start_us + us_per_local_rank * placement.most_on_a_node() +
+      us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
+      traits.hop_us * effort.hops + load.local_latency_us * (effort.hops - effort.network_hops) +
+      network_hop_us * effort.network_hops + us_per_network_message * effort.network_messages;
+  const double lane_us_per_byte = turns * lane_blocks / traits.lane_gbps / bytes_per_us_in_gbps;
+  price.us_per_byte = std::max(load.us_per_byte / traits.payload, lane_us_per_byte);
+  if (placement.nodes() > 1) {
+    const double slices_per_byte = effort.step_blocks / message_bytes;
+    const double host_us_per_byte =
+        us_per_network_message * effort.network_messages * slices_per_byte;
+    const double wait_us_per_byte =
+        load.us_per_byte / std::max(effort.network_messages, 1) + network_hop_us * slices_per_byte;
+    // Lanes that are only just quick enough leave the link idle now and then.
+    price.us_per_byte = std::hypot(std::max(load.us_per_byte, host_us_per_byte),
+                                   lane_us_per_byte + effort.waits * wait_us_per_byte);
+  }
   if (sharers > 1) {
     // A kernel gives up the GPU at each hop, and whenever its slots are full.
     price.start_us += context_switch_us * (sharers - 1 + effort.hops);
@@ -102,7 +120,7 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
   // Hops beyond a lane's own steps are spent waiting for the first slice.
   price.fill_us_per_byte =
       std::max(0, effort.hops + 1 - effort.steps) * price.us_per_byte / effort.steps;
-  price.fill_bytes = slice_bytes / effort.step_blocks;
+  price.fill_bytes = message_bytes / effort.step_blocks;
   return price;
 }
 

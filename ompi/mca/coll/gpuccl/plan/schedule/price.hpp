@@ -42,6 +42,9 @@ struct Price {
   bool operator==(const Price &) const = default;
 };
 
+/// The longest message of a schedule across nodes. Zero if the executor has no room for it.
+size_t longest_message(const Effort &effort, const Placement &placement);
+
 Price price_of_schedule(const Effort &effort, const Load &load, const Placement &placement,
                         Protocol protocol);
 /// For a hand-fused kernel, on `mapped` buffers or through the arena.

@@ -70,6 +70,10 @@ struct ScheduleShape {
   uint32_t most_lanes = 1;
   uint32_t most_scratch_chunks = 0;
   uint32_t most_count = 1;
+  /// Tighter bounds, where they are not zero: on the count of a message within a node, and on the
+  /// first lanes, which alone have peers on other nodes.
+  uint32_t most_linked_count = 0;
+  uint32_t most_network_lanes = 0;
 
   bool operator==(const ScheduleShape &) const = default;
 };

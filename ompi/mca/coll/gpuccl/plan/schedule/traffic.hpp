@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/schedule/placement.hpp"
+#include "plan/schedule/schedule.hpp"
 #include "topo/plan.hpp"
 
 namespace gpuccl::planner {
@@ -12,13 +13,28 @@ struct Effort {
   /// Messages that must follow one another, and how many of those go between nodes.
   int hops = 0;
   int network_hops = 0;
-  /// Steps of a lane that move data, and the size of one.
+  /// What a lane moves in a slice, in messages of the longest kind, and the size of such.
   int steps = 0;
   double step_blocks = 0;
   /// Only for hand-fused kernels: what one of them reads and writes.
   double served_blocks = 0;
   /// That one rank sends to other nodes in a slice. Each costs its host some time.
   int network_messages = 0;
+  /// Network hops that a lane must sit out before it can begin the next slice.
+  int waits = 0;
+  /// As in a ScheduleShape.
+  uint32_t count = 1;
+  uint32_t linked_count = 0;
+  uint32_t network_lanes = 0;
+  uint32_t scratch_chunks = 0;
+
+  [[nodiscard]] ScheduleShape bounds() const {
+    return {.most_lanes = static_cast<uint32_t>(lanes),
+            .most_scratch_chunks = scratch_chunks,
+            .most_count = count,
+            .most_linked_count = linked_count,
+            .most_network_lanes = network_lanes};
+  }
 };
 
 struct Flow {
@@ -27,8 +43,7 @@ struct Flow {
 
   int from;
   int to;
-  /// If none, a flow to or from the network spreads over its GPU's NICs.
-  int nic;
+
   double blocks;
 };
 
@@ -40,15 +55,13 @@ public:
   [[nodiscard]] int node() const { return node_; }
   [[nodiscard]] const std::vector<Flow> &flows() const { return flows_; }
 
-  /// Either rank may be on another node. The channel, if there is one, names the NICs.
-  void add(int from_rank, int to_rank, double blocks, const topo::Channel *channel = nullptr) {
+  /// Either rank may be on another node.
+  void add(int from_rank, int to_rank, double blocks) {
     const int from = gpu_of(from_rank);
     const int to = gpu_of(to_rank);
-    const int nic = channel == nullptr      ? topo::none
-                    : from == Flow::network ? channel->entry_nic
-                                            : channel->exit_nic;
+
     if (from != to && blocks > 0) {
-      flows_.push_back({from, to, nic, blocks});
+      flows_.push_back({from, to, blocks});
     }
   }
 

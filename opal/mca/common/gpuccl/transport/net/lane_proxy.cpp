@@ -13,7 +13,8 @@ LaneProxy::LaneProxy(Courier &courier, const Execution &execution, uint64_t epoc
 }
 
 void LaneProxy::add(const Stream &stream) {
-  const auto messages = static_cast<uint32_t>(stream.chunks.size() * execution_.slices);
+  const auto messages =
+      static_cast<uint32_t>(stream.chunks.size() * execution_.slices + stream.listed.size());
   unfinished_ += messages;
   streams_.push_back({stream, messages, requests_.size()});
   requests_.resize(requests_.size() + std::min(messages, execution_.slots));
@@ -23,11 +24,26 @@ uint32_t LaneProxy::count_in(const uint64_t &generation, unsigned skipped) const
   return static_cast<uint32_t>(std::max(acquire(&generation), epoch_ + skipped) - epoch_ - skipped);
 }
 
-Span LaneProxy::slot_of(const Served &stream, uint32_t message) const {
+LaneProxy::Message LaneProxy::describe(const Served &stream, uint32_t message) const {
+  if (!stream.listed.empty()) {
+    return stream.listed[message];
+  }
   const size_t in_slice = stream.chunks.size();
-  return {stream.boxes + slot_offset(execution_, message),
-          size_t{stream.chunks[message % in_slice]} * slice_length(execution_, message / in_slice),
+  return {stream.rank, stream.receiver, message,
+          stream.chunks[message % in_slice] * slice_length(execution_, message / in_slice)};
+}
+
+Span LaneProxy::slot_of(const Served &stream, uint32_t message) const {
+  char *const boxes = stream.outgoing ? execution_.outboxes : execution_.proxy_inboxes;
+  return {proxy_slot(execution_, boxes, stream.lane, message), describe(stream, message).bytes,
           boxes_};
+}
+
+void LaneProxy::start(Served &stream) {
+  const Message message = describe(stream, stream.started);
+  request_of(stream, stream.started) =
+      (courier_.*(stream.outgoing ? &Courier::send : &Courier::receive))(
+          message.rank, message.stream, message.index, slot_of(stream, stream.started));
 }
 
 bool LaneProxy::advance() {
@@ -59,8 +75,7 @@ bool LaneProxy::signal_finished(Served &stream, uint32_t limit) {
 bool LaneProxy::advance_outgoing(Served &stream) {
   for (const uint32_t filled = count_in(signals_.to_proxy[stream.lane].arrived, 0);
        stream.started < filled; ++stream.started) {
-    request_of(stream, stream.started) = courier_.send(stream.rank, stream.receiver, stream.started,
-                                                       slot_of(stream, stream.started));
+    start(stream);
   }
   return signal_finished(stream, stream.started) && stream.messages > execution_.slots;
 }
@@ -68,15 +83,14 @@ bool LaneProxy::advance_outgoing(Served &stream) {
 bool LaneProxy::advance_incoming(Served &stream) {
   const uint32_t room = count_in(signals_.to_proxy[stream.lane].credit, 1) + execution_.slots;
   for (; stream.started < std::min(room, stream.messages); ++stream.started) {
-    request_of(stream, stream.started) = courier_.receive(
-        stream.rank, stream.receiver, stream.started, slot_of(stream, stream.started));
+    start(stream);
   }
   // A completion says that the NIC has written, and not that the GPU sees it.
   for (; stream.landed < stream.started && is_done(request_of(stream, stream.landed));
        ++stream.landed) {
     if (boxes_->device() != nullptr && !boxes_->device()->facts().orders_nic_writes) {
       request_of(stream, stream.landed) =
-          courier_.flush(stream.rank, slot_of(stream, stream.landed));
+          courier_.flush(describe(stream, stream.landed).rank, slot_of(stream, stream.landed));
     }
   }
   return signal_finished(stream, stream.landed);

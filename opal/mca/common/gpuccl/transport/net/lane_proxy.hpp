@@ -18,6 +18,12 @@ public:
 
 class LaneProxy {
 public:
+  struct Message {
+    int rank;
+    uint32_t stream;
+    uint32_t index;
+    uint32_t bytes;
+  };
   /// One direction of a lane.
   struct Stream {
     unsigned lane;
@@ -27,8 +33,8 @@ public:
     unsigned receiver;
     /// The chunks of each message in a slice.
     std::span<const uint32_t> chunks;
-    /// The lane's slots.
-    char *boxes;
+    /// In place of the last three, for a lane whose peer changes.
+    std::span<const Message> listed;
   };
 
   /// `boxes` is the block that has the slots of all streams.
@@ -54,7 +60,9 @@ private:
   };
 
   [[nodiscard]] uint32_t count_in(const uint64_t &generation, unsigned skipped) const;
+  [[nodiscard]] Message describe(const Served &stream, uint32_t message) const;
   [[nodiscard]] Span slot_of(const Served &stream, uint32_t message) const;
+  void start(Served &stream);
   [[nodiscard]] RequestHandle &request_of(const Served &stream, uint32_t message) {
     return requests_[stream.first_request + message % execution_.slots];
   }
