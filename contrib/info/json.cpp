@@ -100,6 +100,9 @@ std::string as_json(const Report &report) {
     Json entry{{"collective", planner::name_of(prediction.kind)},
                {"bytes", prediction.block_bytes}};
     entry.update(json_of(prediction.choice));
+    if (prediction.is_exchange) {
+      entry.update({{"algorithm", "exchange"}, {"protocol", Json()}, {"channels", Json()}});
+    }
     entry["bus_bandwidth"] = rounded(prediction.bus_bandwidth);
     json["choices"].push_back(entry);
   }

@@ -2,8 +2,10 @@
 
 #include "contrib/info/back_ends.hpp"
 #include "contrib/info/slowdowns.hpp"
+#include "kernels/executor/execution.hpp"
 #include "plan/algorithms/chooser.hpp"
 #include "plan/schedule/buffers.hpp"
+#include "plan/schedule/cost_model.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
@@ -23,7 +25,29 @@ double bus_factor(gpuccl_kind kind, int ranks) {
   return planner::has_block_for_each_rank(kind) ? ranks - 1 : 1;
 }
 
-void predict(const planner::Chooser &chooser, int ranks, Report &report) {
+/// As a job chooses: a small call across nodes goes by their map alone. Its time is on these links.
+std::optional<planner::Choice> choose(const planner::Chooser &chooser,
+                                      const std::optional<planner::Chooser> &by_map,
+                                      gpuccl_kind kind, size_t bytes, size_t blocks) {
+  planner::Allowed allowed{.most_lanes = gpuccl::max_lanes};
+  if (!by_map || gpuccl::cost::vote_pays(bytes * blocks)) {
+    return chooser.choose(kind, bytes, allowed);
+  }
+  std::optional<planner::Choice> choice = by_map->choose(kind, bytes, allowed);
+  for (const planner::Choice &priced : chooser.candidates(kind, bytes, allowed)) {
+    if (choice && priced.method == choice->method && priced.channels == choice->channels) {
+      choice = priced;
+    }
+  }
+  return choice;
+}
+
+void predict(const planner::Chooser &chooser, const planner::Placement &placement, Report &report) {
+  const int ranks = placement.ranks();
+  std::optional<planner::Chooser> by_map;
+  if (placement.nodes() > 1) {
+    by_map.emplace(topo::plan_by_map(placement.gpus()), placement);
+  }
   // Where there is a block for each rank, sizes end before the buffer outgrows a GPU.
   constexpr size_t most_buffer_bytes = size_t{64} << 30;
   for (int index = 0; index < gpuccl_kinds; ++index) {
@@ -31,10 +55,13 @@ void predict(const planner::Chooser &chooser, int ranks, Report &report) {
     const size_t blocks = planner::has_block_for_each_rank(kind) ? ranks : 1;
     for (size_t bytes = least_bytes; bytes <= most_bytes && bytes * blocks <= most_buffer_bytes;
          bytes *= 8) {
-      if (const auto choice =
-              planner::has_schedules(kind) ? chooser.choose(kind, bytes) : std::nullopt) {
+      if (const auto choice = planner::has_schedules(kind)
+                                  ? choose(chooser, by_map, kind, bytes, blocks)
+                                  : std::nullopt) {
         const double moved = static_cast<double>(bytes) * bus_factor(kind, ranks);
-        report.predictions.push_back({kind, bytes, *choice, moved / choice->microseconds / 1000});
+        report.predictions.push_back(
+            {kind, bytes, *choice, moved / choice->microseconds / 1000,
+             planner::runs_as_exchange(*choice->method, {report.plan, placement, kind})});
       }
     }
   }
@@ -44,7 +71,8 @@ std::optional<RankPart> part_of(int rank, const topo::Plan &plan,
                                 const planner::Placement &placement,
                                 const planner::Chooser &chooser) {
   const int node = placement.seat(rank).node;
-  for (const planner::Choice &choice : chooser.candidates(gpuccl_allreduce, most_bytes)) {
+  for (const planner::Choice &choice :
+       chooser.candidates(gpuccl_allreduce, most_bytes, {.most_lanes = gpuccl::max_lanes})) {
     const planner::Task task{plan, placement, gpuccl_allreduce, 0, false, choice.channels};
     if (const auto schedule = planner::generate(*choice.method, task, rank)) {
       RankPart part{rank,
@@ -69,12 +97,9 @@ void add_plan(int rank, Report &report) {
     throw std::invalid_argument("--rank must be from 0 to " +
                                 std::to_string(placement.ranks() - 1));
   }
-  if (report.nodes > 1) {
-    report.machine.note("A job across nodes chooses as if each node had a switch between its GPUs "
-                        "and a NIC of 100 Gb/s for each, so its choices may differ from these.");
-  }
+
   const planner::Chooser chooser(report.plan, placement);
-  predict(chooser, placement.ranks(), report);
+  predict(chooser, placement, report);
   if (placement.ranks() > 1) {
     report.part = part_of(rank, report.plan, placement, chooser);
   }

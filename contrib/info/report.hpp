@@ -25,6 +25,8 @@ struct Prediction {
   planner::Choice choice;
   /// In GB/s, by the rule of nccl-tests.
   double bus_bandwidth;
+  /// It goes through a window of peers, with no schedule.
+  bool is_exchange;
 };
 
 /// One rank's share of the largest Allreduce that runs as a schedule.

@@ -109,7 +109,8 @@ std::string prediction_section(const Report &report) {
   std::vector<Row> rows{
       {"Collective", "Block", "Algorithm", "Protocol", "Channels", "Time (us)", "Bus GB/s"}};
   for (const Prediction &prediction : report.predictions) {
-    const Row choice = cells_of(prediction.choice);
+    const Row choice =
+        prediction.is_exchange ? Row{"exchange", "-", "-"} : cells_of(prediction.choice);
     rows.push_back({std::string(planner::name_of(prediction.kind)),
                     size_name(prediction.block_bytes), choice[0], choice[1], choice[2],
                     fixed(prediction.choice.microseconds), fixed(prediction.bus_bandwidth)});

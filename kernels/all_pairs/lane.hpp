@@ -86,9 +86,7 @@ public:
   [[nodiscard]] GPUCCL_SHARED Lines lines(char *area, unsigned offset) const {
     return {area + team.header_at(flag() % 2) + offset, flag()};
   }
-  [[nodiscard]] GPUCCL_SHARED uint32_t flag() const {
-    return static_cast<uint32_t>(calls()) | 1U << 31;
-  }
+  [[nodiscard]] GPUCCL_SHARED uint32_t flag() const { return flag_of_call(calls()); }
   template <class Visitor> GPUCCL_SHARED void for_peers(Visitor visit) const {
     Threads::for_sync_threads(team.ranks, [&](unsigned rank) {
       if (rank != team.rank) {

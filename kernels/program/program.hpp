@@ -115,6 +115,11 @@ struct Counters {
   }
 };
 
+/// That of a lane's lines, after that many calls. It is never zero.
+GPUCCL_SHARED uint32_t flag_of_call(uint64_t calls) {
+  return static_cast<uint32_t>(calls) | 1U << 31;
+}
+
 /// The ranks of a node that do collectives together. Each has an inbox,
 /// with an area for each peer and lane, with a flag and two sets of headers and lines.
 /// After all areas come the slots: four sets of two for each peer and lane.

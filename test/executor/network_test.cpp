@@ -73,8 +73,10 @@ protected:
          LateNic::Wire &wire)
         : mates{part.rank / gpus * gpus, part.rank / gpus * gpus + 1}, program(part, mates),
           nic(wire, part.rank), ends(ends_among(part.rank, mates)),
-          run(gpu_of(part.rank), ends, program, slot_options, call,
-              [&](size_t bytes) { return gpu_of(part.rank).slot_pool(true).take(bytes); }) {}
+          run(gpu_of(part.rank), ends, program, slot_options, call, [&](size_t bytes) {
+            const auto block = gpu_of(part.rank).slot_pool(true).take(bytes);
+            return net::Span{block->data(), bytes, block};
+          }) {}
 
     std::array<int, gpus> mates;
     ScheduleProgram program;

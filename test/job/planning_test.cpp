@@ -130,6 +130,30 @@ TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
   EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
 }
 
+TEST(Planning, AJobAcrossNodesTakesWhatGpucclInfoPrints) {
+  for (const std::string name : {"8xh100.xml", "dgx1.xml"}) {
+    const std::string machine = in_source("test/topo/machines/" + name);
+    const Outcome info =
+        shell("\"$BUILD/bin/gpuccl-info\" --json --nodes 2 --gpus 0,1,2 --topology " + machine);
+    const Outcome job = run(6, "layout=2x3 topology=" + machine,
+                            "-c allreduce,allgather,alltoall,bcast,reduce_scatter_block -m "
+                            "64,32K,2M --time-limit 0.01");
+    size_t compared = 0;
+    const auto printed = nlohmann::json::parse(info.output);
+    for (const auto &choice : printed["choices"]) {
+      const std::string row = "\n" + choice["collective"].get<std::string>() + ",[^\n]*," +
+                              choice["bytes"].dump() + ",[^\n]*Pass,";
+      if (testing::Value(job.output, ContainsRegex(row))) {
+        EXPECT_THAT(job.output,
+                    ContainsRegex(row + choice["algorithm"].get<std::string>() +
+                                  " [^\n]*channels=" + choice["channels"].dump() + " "));
+        ++compared;
+      }
+    }
+    EXPECT_EQ(compared, 15U);
+  }
+}
+
 TEST(Planning, TheBenchmarkAllowsASchedulesRounding) {
   for (const std::string op : {"sum", "avg"}) {
     const Outcome job =
@@ -138,13 +162,14 @@ TEST(Planning, TheBenchmarkAllowsASchedulesRounding) {
   }
 }
 
-TEST(Planning, TheUsersFilesDecideLargeCallsAcrossNodesInEveryForm) {
+TEST(Planning, TheUsersFilesDecideCallsAcrossNodesInEveryForm) {
   const fs::path folder = empty_folder("across");
   const fs::path file = folder / "tuned.json";
   run(2, "layout=2x1", "-c allreduce -m 1K,1M --tune " + file.string());
   auto tuned = nlohmann::json::parse(std::ifstream(file));
-  ASSERT_EQ(tuned["choices"].size(), 1U);
-  tuned["choices"][0].update({{"algorithm", "tree"}, {"channels", 3}});
+  ASSERT_EQ(tuned["choices"].size(), 2U);
+  tuned["choices"][0].update({{"algorithm", "ring"}, {"channels", 5}, {"max_bytes", 2048}});
+  tuned["choices"][1].update({{"algorithm", "tree"}, {"channels", 3}});
   std::ofstream(file) << tuned;
   std::ostringstream text;
   text << std::ifstream(in_source("test/schedule/fixtures/allreduce-rccl.xml")).rdbuf();
@@ -154,7 +179,9 @@ TEST(Planning, TheUsersFilesDecideLargeCallsAcrossNodesInEveryForm) {
   for (const std::string form : {"blocking", "persistent", "enqueued"}) {
     const Outcome job =
         run(2, "layout=2x1 tuning=" + file.string() + " schedules=" + folder.string(),
-            "-c allreduce -m 1M,2M,3M --in-place -f " + form);
+            "-c allreduce -m 600,4K,1M,2M,3M --in-place -f " + form);
+    EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,ring [^\n]*channels=5 "));
+    EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,msccl "));
     EXPECT_THAT(job.output, ContainsRegex(",1048576,[^\n]*Pass,msccl "));
     EXPECT_THAT(job.output, ContainsRegex(",2097152,[^\n]*Pass,tree [^\n]*channels=3 "));
     EXPECT_THAT(job.output, Not(ContainsRegex(",3145728,[^\n]*channels=3 ")));

@@ -26,6 +26,7 @@ TEST(StreamJobs, TakeThePlainCallsPathsAcrossNodes) {
                                             "Independence.ANonblocking*-*WithinANode' --threads"));
     EXPECT_SUCCEEDS(job);
     EXPECT_THAT(job.output, HasSubstr("OK ] Forms.ChooseAlikeAcrossNodes"));
+    EXPECT_THAT(job.output, HasSubstr("OK ] Forms.ExchangeLong"));
   }
 }
 

@@ -77,6 +77,8 @@ TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
       {gpuccl_allreduce, "doubling"}, {gpuccl_allreduce, "rails"},
       {gpuccl_bcast, "doubling"},     {gpuccl_reduce, "doubling"},
       {gpuccl_allgather, "doubling"}, {gpuccl_reduce_scatter_block, "doubling"},
+      {gpuccl_allgather, "rails"},    {gpuccl_reduce_scatter_block, "rails"},
+      {gpuccl_scan, "doubling"},      {gpuccl_exscan, "doubling"},
       {gpuccl_alltoall, "gathered"}};
   for (const auto &entry : forced) {
     on_each_spread(
@@ -96,6 +98,38 @@ TEST_F(Across, SmallCallsTakeLogarithmicStepsWhateverTheMemory) {
            memory == Memory::device);
     expect(group, spec_of(gpuccl_alltoall, 3, memory), world_size() >= 8 ? "gathered" : "",
            memory == Memory::device);
+  });
+}
+
+TEST_F(Across, AShortBlockingCallTakesOneKernel) {
+  NEEDS(!device().facts().time_sliced, "needs ranks that do not take turns on a GPU");
+  on_each_spread([&](const Group &group) {
+    // The lines' flags come round to their first wipe on the way.
+    for (size_t call = 0; call < 300; ++call) {
+      constexpr std::array kinds{gpuccl_allreduce, gpuccl_alltoall, gpuccl_allgather,
+                                 gpuccl_reduce_scatter_block};
+      Spec spec = spec_of(kinds.at(call % kinds.size()), 1 + mix(call, 1) % (2048 / world_size()));
+      spec.in_place = call % 3 == 0;
+      spec.send.misalignment = call % 5 * sizeof(float);
+      const uint64_t before = launches();
+      expect(group, spec, "", true);
+      EXPECT_TRUE(last_call_had_stages() || last_call_used("lines")) << last_path();
+      // A kernel that has waited long is launched again.
+      EXPECT_TRUE(last_call_had_stages() || launches() - before <= 2);
+    }
+  });
+}
+
+TEST_F(Across, UnevenBlocksForTheSameNodeStayOnTheGpus) {
+  on_each_spread([&](const Group &group) {
+    for (const gpuccl_kind kind : {gpuccl_alltoallv, gpuccl_alltoallw}) {
+      Spec spec = spec_of(kind, 30000 * group_elements);
+
+      spec.form = static_cast<Form>(spec.seed % 3);
+      expect(group, spec, "exchange", true);
+      EXPECT_TRUE(!has_mates() || last_call_used("zero-copy") || last_call_used("arena"))
+          << last_path();
+    }
   });
 }
 

@@ -52,13 +52,13 @@ protected:
     std::vector<Spec> specs;
     for (const size_t count : {3, 20001, 300001}) {
       for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_reduce_scatter_block, gpuccl_reduce,
-                                     gpuccl_allgather, gpuccl_bcast}) {
+                                     gpuccl_allgather, gpuccl_bcast, gpuccl_alltoall}) {
         specs.push_back(spec_of(kind, count));
       }
       specs.emplace_back(spec_of(gpuccl_allreduce, count)).op = Op::avg;
       specs.emplace_back(spec_of(gpuccl_allreduce, count)).op = Op::max;
     }
-    specs.push_back(spec_of(gpuccl_alltoall, 300001));
+
     specs.push_back(spec_of(gpuccl_alltoallv, 20001));
     return specs;
   }
@@ -98,9 +98,41 @@ TEST_F(Forms, ChooseAlikeAcrossNodes) {
                                                 : choice.find("protocol=") != std::string::npos)
           << choice;
       EXPECT_FALSE(last_call_used("packed") || last_call_used("staged")) << last_path();
-      EXPECT_TRUE(spec.kind == gpuccl_alltoallv || last_call_used(spread.net)) << last_path();
+      EXPECT_TRUE(last_call_used(spread.net)) << last_path();
     }
   }
+}
+
+TEST_F(Forms, ExchangeLongUnevenBlocksAcrossNodes) {
+  NEEDS(size_ > 1 && has_threads(), "needs two ranks and --threads, as in the job tests");
+  for (const Spread &spread : spreads()) {
+    const Group group(spread.parameters);
+    for (const gpuccl_kind kind : {gpuccl_alltoallv, gpuccl_gatherv, gpuccl_scatterv}) {
+      // A lane has more pieces than slots.
+      Spec spec = spec_of(kind, kind == gpuccl_alltoallv && spread.nodes == 2 ? 1500001 : 200001);
+      spec.uneven = true;
+      spec.root = size_ - 1;
+      spec.in_place = spread.net == "pml";
+      spec.recv.misalignment = sizeof(float);
+      EXPECT_TRUE(expect_one_choice(group, spec).starts_with("exchange ")) << spread.name;
+    }
+  }
+}
+
+TEST_F(Forms, BlocksOfOtherLengthsAcrossNodesAreAnErrorOnAStream) {
+  NEEDS(size_ == 2 && has_threads(), "runs with two ranks and --threads, as in the job tests");
+  const Group group(Parameters{{"layout", "2x1"}});
+  const Words sent(200);
+  const Words received(200);
+  const std::array sent_counts{100, me_ == 0 ? 99 : 100};
+  const std::array counts{100, 100};
+  const std::array starts{0, 100};
+  gpuccl_alltoallv_enqueue(sent.data(), sent_counts.data(), starts.data(), MPI_UINT64_T,
+                           received.data(), counts.data(), starts.data(), MPI_UINT64_T,
+                           group.ranks.comm, stream_);
+  EXPECT_EQ(outcome(group), MPI_ERR_NOT_SAME);
+  EXPECT_STREQ(gpuccl_last_error(),
+               "in alltoallv, rank 0 sends 792 bytes where rank 1 expects 800");
 }
 
 // In a schedule each of the ranks' sums rounds once, and an average twice more.

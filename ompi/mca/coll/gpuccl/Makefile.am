@@ -18,24 +18,27 @@ libengine_a_SOURCES = \
   %D%/core/element_buffer.hpp %D%/core/engine.hpp %D%/core/error.hpp %D%/core/failure.hpp \
   %D%/core/gpu_groups.cpp %D%/core/gpu_groups.hpp %D%/core/graph.cpp %D%/core/graph.hpp \
   %D%/core/hierarchical_run.cpp %D%/core/hierarchical_run.hpp %D%/core/kept_call.cpp \
-  %D%/core/kept_call.hpp %D%/core/layout.cpp %D%/core/layout.hpp %D%/core/network_run.cpp \
-  %D%/core/network_run.hpp %D%/core/node_queue.cpp %D%/core/node_queue.hpp %D%/core/operation.cpp \
-  %D%/core/operation.hpp %D%/core/outline.cpp %D%/core/outline.hpp %D%/core/parameters.cpp \
-  %D%/core/parameters.hpp %D%/core/process.cpp %D%/core/process.hpp %D%/core/progress_thread.cpp \
-  %D%/core/progress_thread.hpp %D%/core/report.cpp %D%/core/report.hpp %D%/core/signature.cpp \
-  %D%/core/signature.hpp %D%/core/stalled_calls.hpp %D%/core/stream_order.cpp \
+  %D%/core/kept_call.hpp %D%/core/layout.cpp %D%/core/layout.hpp %D%/core/mates_stage.cpp \
+  %D%/core/mates_stage.hpp %D%/core/network_run.cpp %D%/core/network_run.hpp \
+  %D%/core/node_queue.cpp %D%/core/node_queue.hpp %D%/core/operation.cpp %D%/core/operation.hpp \
+  %D%/core/outline.cpp %D%/core/outline.hpp %D%/core/parameters.cpp %D%/core/parameters.hpp \
+  %D%/core/part.cpp %D%/core/part.hpp %D%/core/process.cpp %D%/core/process.hpp \
+  %D%/core/progress_thread.cpp %D%/core/progress_thread.hpp %D%/core/report.cpp \
+  %D%/core/report.hpp %D%/core/signature.cpp %D%/core/signature.hpp %D%/core/stage_run.cpp \
+  %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp %D%/core/stream_order.cpp \
   %D%/core/stream_order.hpp %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
   %D%/exec/average_marks.hpp %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
-  %D%/exec/host_run.cpp %D%/exec/host_run.hpp %D%/exec/kernel_run.hpp %D%/exec/launcher.hpp \
-  %D%/exec/ordered_reduction.cpp %D%/exec/ordered_reduction.hpp %D%/exec/packed_run.cpp \
-  %D%/exec/packed_run.hpp %D%/exec/packer.cpp %D%/exec/packer.hpp %D%/exec/pipeline.cpp \
-  %D%/exec/pipeline.hpp %D%/exec/program_writer.cpp %D%/exec/program_writer.hpp \
-  %D%/exec/reduce_local.cpp %D%/exec/reduce_local.hpp %D%/exec/schedule_launch.cpp \
-  %D%/exec/schedule_launch.hpp %D%/exec/schedule_program.cpp %D%/exec/schedule_program.hpp \
-  %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp %D%/exec/staging.cpp %D%/exec/staging.hpp \
-  %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp %D%/plan/algorithms/patterns.cpp \
-  %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp \
-  %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
+  %D%/exec/exchange_program.cpp %D%/exec/exchange_program.hpp %D%/exec/host_peer.cpp \
+  %D%/exec/host_peer.hpp %D%/exec/host_run.cpp %D%/exec/host_run.hpp %D%/exec/kernel_run.hpp \
+  %D%/exec/launcher.hpp %D%/exec/ordered_reduction.cpp %D%/exec/ordered_reduction.hpp \
+  %D%/exec/packed_run.cpp %D%/exec/packed_run.hpp %D%/exec/packer.cpp %D%/exec/packer.hpp \
+  %D%/exec/pipeline.cpp %D%/exec/pipeline.hpp %D%/exec/program_writer.cpp \
+  %D%/exec/program_writer.hpp %D%/exec/reduce_local.cpp %D%/exec/reduce_local.hpp \
+  %D%/exec/schedule_launch.cpp %D%/exec/schedule_launch.hpp %D%/exec/schedule_program.cpp \
+  %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp \
+  %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp \
+  %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \
+  %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
   %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \
   %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp %D%/plan/node_plan.cpp \
   %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp %D%/plan/peer_blocks.cpp \
@@ -47,15 +50,15 @@ libengine_a_SOURCES = \
   %D%/stream/copier.hpp %D%/stream/deadlock_detector.cpp %D%/stream/deadlock_detector.hpp \
   %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp %D%/stream/host_task.cpp \
   %D%/stream/host_task.hpp %D%/stream/job_writer.cpp %D%/stream/job_writer.hpp \
-  %D%/stream/job_writer_schedules.cpp %D%/stream/p2p_relay.cpp %D%/stream/p2p_relay.hpp \
-  %D%/stream/p2p_writer.cpp %D%/stream/p2p_writer.hpp %D%/stream/proxy.cpp %D%/stream/proxy.hpp \
-  %D%/stream/proxy_fifo.hpp %D%/stream/proxy_task.hpp %D%/stream/regions.cpp \
-  %D%/stream/regions.hpp %D%/stream/request.hpp %D%/stream/resource_tracker.cpp \
-  %D%/stream/resource_tracker.hpp %D%/stream/schedule_carrier.cpp %D%/stream/schedule_carrier.hpp \
-  %D%/stream/staging_copies.cpp %D%/stream/staging_copies.hpp %D%/stream/status_page.cpp \
-  %D%/stream/status_page.hpp %D%/stream/stream_context.cpp %D%/stream/stream_context.hpp \
-  %D%/stream/stream_serializer.cpp %D%/stream/stream_serializer.hpp %D%/stream/submission.cpp \
-  %D%/stream/submission.hpp %D%/stream/ticket.hpp
+  %D%/stream/job_writer_network.cpp %D%/stream/job_writer_schedules.cpp %D%/stream/p2p_relay.cpp \
+  %D%/stream/p2p_relay.hpp %D%/stream/p2p_writer.cpp %D%/stream/p2p_writer.hpp \
+  %D%/stream/proxy.cpp %D%/stream/proxy.hpp %D%/stream/proxy_fifo.hpp %D%/stream/proxy_task.hpp \
+  %D%/stream/regions.cpp %D%/stream/regions.hpp %D%/stream/request.hpp \
+  %D%/stream/resource_tracker.cpp %D%/stream/resource_tracker.hpp %D%/stream/schedule_carrier.cpp \
+  %D%/stream/schedule_carrier.hpp %D%/stream/staging_copies.cpp %D%/stream/staging_copies.hpp \
+  %D%/stream/status_page.cpp %D%/stream/status_page.hpp %D%/stream/stream_context.cpp \
+  %D%/stream/stream_context.hpp %D%/stream/stream_serializer.cpp %D%/stream/stream_serializer.hpp \
+  %D%/stream/submission.cpp %D%/stream/submission.hpp %D%/stream/ticket.hpp
 libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=hidden
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so

@@ -10,6 +10,7 @@
 
 namespace gpuccl {
 
+class HostPeer;
 class MessageContext;
 
 class Cluster {
@@ -85,6 +86,8 @@ public:
     /// For a small call's kernel, all of whose peers are behind the proxy.
     std::unique_ptr<Connections> own_connections;
     bool own_are_taken = false;
+    /// For blocking calls.
+    std::shared_ptr<HostPeer> host_peer;
   } turns;
 
 private:

@@ -13,7 +13,8 @@ using stream::P2pFifo;
 /// At an inbox's end, one for each member.
 using Proofs = std::array<uint64_t, stream::max_ranks>;
 
-/// The executor's state, and then the all-pairs kernel's.
+} // namespace
+
 Slab::Handle make_counters(Gpu &gpu, unsigned lanes) {
   std::vector<char> bytes(sizeof(ExecutorState) + sizeof(Counters) +
                           size_t{lanes} * stream::most_line_workers * sizeof(uint16_t));
@@ -23,8 +24,6 @@ Slab::Handle make_counters(Gpu &gpu, unsigned lanes) {
   std::memcpy(&bytes[sizeof(ExecutorState)], &counters, sizeof counters);
   return upload(gpu, bytes.data(), bytes.size());
 }
-
-} // namespace
 
 Slab::Handle make_p2p_counts(Gpu &gpu, unsigned parts) {
   const std::vector<uint64_t> counts(size_t{2} * parts, first_generation);

@@ -148,6 +148,8 @@ private:
 /// The cause for a GPU that takes writes and drops them.
 std::string writes_are_lost(int rank);
 
+/// Device memory for the executor's state, and then the all-pairs kernel's.
+Slab::Handle make_counters(Gpu &gpu, unsigned lanes);
 /// Device memory for the `counts` of connections with that many parts.
 Slab::Handle make_p2p_counts(Gpu &gpu, unsigned parts);
 

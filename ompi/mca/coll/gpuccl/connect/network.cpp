@@ -14,29 +14,36 @@ bool Network::has_rdma_device() {
   return has_one;
 }
 
+std::shared_ptr<net::DirectSlots> Network::direct_slots(Gpu &gpu) {
+  const std::lock_guard lock(opening_mutex_);
+  if (direct_slots_ == nullptr || direct_slots_->block.device() != &gpu.device()) {
+    direct_slots_ = std::make_shared<net::DirectSlots>(gpu.shared_device());
+  }
+  return direct_slots_;
+}
+
 // Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
-std::shared_ptr<PoolBlock> Network::direct_memory(net::Transport &transport, Gpu &gpu,
-                                                  size_t bytes) {
+net::Span Network::direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes) {
   if (const Lock lock(*this); staged_.contains(transport.kind()) ||
                               !may_go_direct(transport.kind()) ||
                               !settings_.gpudirect.value_or(gpu.device().facts().coherent)) {
-    return nullptr;
+    return {};
   }
   std::string why = "injected fault: register";
-  std::shared_ptr<PoolBlock> block;
+  std::shared_ptr<net::DirectSlots> slots;
   try {
-    block = gpu.slot_pool(true).take(bytes);
+    slots = direct_slots(gpu);
   } catch (const DeviceError &error) {
     why = error.what();
   }
   const Lock lock(*this);
-  if (block == nullptr || fault_strikes(Fault::register_memory) ||
-      !transport.register_memory(*block, why)) {
+  if (slots == nullptr || fault_strikes(Fault::register_memory) ||
+      !transport.register_memory(slots->block, why)) {
     process_.warn("Messages between nodes pass through host memory", why);
     staged_.insert(transport.kind());
-    return nullptr;
+    return {};
   }
-  return block;
+  return slots->take(bytes);
 }
 
 void Network::warm_up(net::Transport &transport, Gpu &gpu) {
@@ -80,6 +87,7 @@ net::Transport &Network::open(net::Kind kind) {
 }
 
 void Network::close() {
+  const auto slots = std::move(direct_slots_); // Freeing them calls the runtime.
   const Lock lock(*this);
   listening_ = false;
   clusters_.clear();

@@ -3,6 +3,7 @@
 
 #include "connect/pml_transport.hpp"
 #include "core/parameters.hpp"
+#include "transport/net/direct_slots.hpp"
 
 #include <atomic>
 #include <mutex>
@@ -55,9 +56,9 @@ public:
   void poll();
 
   [[nodiscard]] static bool has_rdma_device();
-  /// Device memory that the transport sends from and receives into. Null if it is not to, or
-  /// cannot.
-  std::shared_ptr<PoolBlock> direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes);
+  /// Device memory that the transport sends from and receives into. Empty if it is not to, or
+  /// cannot, or if other calls have it all.
+  net::Span direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes);
   /// Must come before any kernel waits for that transport.
   void warm_up(net::Transport &transport, Gpu &gpu);
 
@@ -83,6 +84,8 @@ private:
     return settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device());
   }
 
+  std::shared_ptr<net::DirectSlots> direct_slots(Gpu &gpu);
+
   Process &process_;
   NetworkSettings settings_;
   std::recursive_mutex mutex_;
@@ -95,6 +98,8 @@ private:
   std::map<std::pair<net::Kind, int>, std::string> losses_;
   std::unordered_map<uint64_t, std::shared_ptr<Cluster>> clusters_;
   std::set<net::Kind> staged_;
+  /// Under `opening_mutex_`.
+  std::shared_ptr<net::DirectSlots> direct_slots_;
   std::vector<uint64_t> tokens_;
   std::atomic<size_t> loss_count_ = 0;
   std::vector<bool> reached_;

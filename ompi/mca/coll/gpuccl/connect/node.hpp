@@ -47,6 +47,10 @@ struct Node {
 
   [[nodiscard]] int ranks() const { return static_cast<int>(members.size()); }
   [[nodiscard]] const Peer &peer(int member) const { return *members[member].peer; }
+  /// As the program knows that member.
+  [[nodiscard]] int program_rank(int member) const {
+    return gpuccl_rank_in_whole(&mpi, members[member].rank);
+  }
   /// Whether host buffers of any size go through the pipeline.
   [[nodiscard]] bool runs_host_in_kernels(gpuccl_kind kind) const {
     return settings.cpu_device || settings.algorithms[kind] != Algorithm::automatic;
@@ -85,7 +89,8 @@ struct Node {
   void warn_of_unused(gpuccl_kind kind, int speaker) const;
 
   Process &process;
-  int rank;
+  const gpuccl_communicator &mpi;
+  int rank = mpi.rank;
   uint64_t id = 0;
   Settings settings{};
   unsigned transports = zero_copy | arena | shm | executor;

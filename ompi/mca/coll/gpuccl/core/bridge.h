@@ -54,6 +54,14 @@ struct gpuccl_call {
   bool internal;
 };
 
+/* Parts that can have the same two ranks need tags apart. */
+enum gpuccl_tag_set {
+  gpuccl_tags_of_whole,
+  gpuccl_tags_of_gpus,
+  gpuccl_tags_of_node,
+  gpuccl_tag_sets
+};
+
 struct gpuccl_communicator {
   int rank;
   int size;
@@ -67,14 +75,25 @@ struct gpuccl_communicator {
   unsigned id;
   /* Only the engine uses this. */
   bool quarantined;
-  /* For a part that the engine has made of a communicator: that one, and the part's ranks in it. */
+  /* For a part that the engine has made of a communicator: that one, the part's ranks in it, and
+   * which of its sets of tags the part has. */
   struct gpuccl_communicator *whole;
   const int *ranks;
+  enum gpuccl_tag_set tag_set;
 };
 
 /* The program knows only these. */
 static inline int gpuccl_rank_in_whole(const struct gpuccl_communicator *communicator, int rank) {
   return communicator && communicator->whole ? communicator->ranks[rank] : rank;
+}
+
+/* The other way, for a part. Negative if it lacks that rank. */
+static inline int gpuccl_rank_in_part(const struct gpuccl_communicator *part, int rank) {
+  int place = part->size - 1;
+  while (place >= 0 && part->ranks[place] != rank) {
+    --place;
+  }
+  return place;
 }
 
 /* A send or a receive on a stream. */
@@ -111,7 +130,7 @@ enum {
   gpuccl_connect_tag,
   gpuccl_stream_connect_tag,
   gpuccl_pair_tag,
-  gpuccl_exchange_tag,
+  gpuccl_self_tag,
   gpuccl_host_task_tag,
   gpuccl_own_tags
 };

@@ -17,7 +17,7 @@ bool can_meet(const gpuccl_host &host, gpuccl_communicator &communicator) {
 } // namespace
 
 Communicator::Communicator(Process &process, gpuccl_communicator &mpi)
-    : process(process), mpi(mpi), node{process, mpi.rank}, meets_(can_meet(process.host, mpi)) {}
+    : process(process), mpi(mpi), node{process, mpi}, meets_(can_meet(process.host, mpi)) {}
 
 Communicator::~Communicator() {
   if (cluster_ != nullptr) {
@@ -72,6 +72,13 @@ void Communicator::group_by_gpu(const planner::Placement &placement) {
   }
 }
 
+Part &Communicator::mates() {
+  if (mates_ == nullptr) {
+    mates_ = std::make_unique<Part>(*this, cluster_->planning->mates, gpuccl_tags_of_node);
+  }
+  return *mates_;
+}
+
 bool Communicator::find_topology(Device &device) {
   if (has_topology_.load(std::memory_order_acquire)) {
     return true;
@@ -120,7 +127,7 @@ std::vector<int> Communicator::awaited() {
 // neighbours' are zero too, but those in another part of the graph need not be.
 bool Communicator::draws_everyone(const Collective &collective) {
   const gpuccl_call &call = collective.call;
-  if (call.form != gpuccl_blocking || collective.neighbors.on_grid ||
+  if (call.form != gpuccl_blocking || collective.neighbors.on_grid || mpi.whole != nullptr ||
       (call.kind != gpuccl_neighbor_allgather && call.kind != gpuccl_neighbor_alltoall)) {
     return true;
   }

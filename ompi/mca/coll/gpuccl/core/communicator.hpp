@@ -9,6 +9,7 @@
 namespace gpuccl {
 
 class GpuGroups;
+struct Part;
 
 class Communicator {
 public:
@@ -31,6 +32,8 @@ public:
   [[nodiscard]] GpuGroups *gpu_groups(bool large) const {
     return large || grouped_at_set_up_ ? gpu_groups_.get() : nullptr;
   }
+  /// Across nodes: the ranks on this one. Needs the cluster's turns.
+  Part &mates();
   /// Whether set-up has shown that the stock component must do this kind of call.
   [[nodiscard]] bool leaves_to_stock(gpuccl_kind kind) const {
     return is_set_up() && failure_->get() == nullptr &&
@@ -74,6 +77,7 @@ private:
   std::unique_ptr<TopologyExchange> topology_;
   std::atomic<bool> has_topology_ = false;
   std::unique_ptr<GpuGroups> gpu_groups_;
+  std::unique_ptr<Part> mates_;
   bool grouped_at_set_up_ = false;
   std::optional<bool> graph_connected_;
 };

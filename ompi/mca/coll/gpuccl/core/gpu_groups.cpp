@@ -9,25 +9,11 @@ std::span<const int> sharers_of(const planner::Placement &placement, int rank) {
 
 } // namespace
 
-GpuGroups::Part::Part(const Communicator &whole, std::vector<int> members)
-    : ranks(std::move(members)), mpi([&] {
-        gpuccl_communicator part{};
-        part.rank = static_cast<int>(std::ranges::find(ranks, whole.mpi.rank) - ranks.begin());
-        part.size = static_cast<int>(ranks.size());
-        part.handle = whole.mpi.handle;
-        part.whole = &whole.mpi;
-        part.ranks = ranks.data();
-        return part;
-      }()),
-      communicator(whole.process, mpi) {
-  Settings &settings = communicator.node.settings = whole.node.settings;
-  settings.algorithms.fill(Algorithm::automatic);
-  settings.net = whole.cluster()->transport->kind();
-}
-
 GpuGroups::GpuGroups(const Communicator &whole, const planner::Placement &placement)
-    : sharers(whole, {sharers_of(placement, whole.mpi.rank).begin(),
-                      sharers_of(placement, whole.mpi.rank).end()}) {
+    : sharers(whole,
+              {sharers_of(placement, whole.mpi.rank).begin(),
+               sharers_of(placement, whole.mpi.rank).end()},
+              gpuccl_tags_of_gpus) {
   const int most = placement.most_on_a_gpu();
   std::vector<int> firsts;
   for (int rank = 0; rank < placement.ranks(); ++rank) {
@@ -39,7 +25,7 @@ GpuGroups::GpuGroups(const Communicator &whole, const planner::Placement &placem
     regular &= first == rank / most * most && placement.ranks() % most == 0;
   }
   if (sharers.mpi.rank == 0) {
-    leaders.emplace(whole, std::move(firsts));
+    leaders.emplace(whole, std::move(firsts), gpuccl_tags_of_gpus);
   }
 }
 

@@ -2,23 +2,12 @@
 // and one leader from each GPU.
 #pragma once
 
-#include "core/node_queue.hpp"
+#include "core/part.hpp"
 
 namespace gpuccl {
 
 class GpuGroups {
 public:
-  /// Some ranks of the whole. It sets itself up at its first call, as any communicator does.
-  struct Part {
-    /// The members are in order, and this rank is one of them.
-    Part(const Communicator &whole, std::vector<int> members);
-
-    const std::vector<int> ranks;
-    gpuccl_communicator mpi;
-    Communicator communicator;
-    NodeQueue node_queue{communicator};
-  };
-
   GpuGroups(const Communicator &whole, const planner::Placement &placement);
 
   /// The place among the leaders of that rank's.

@@ -138,34 +138,29 @@ bool HierarchicalRun::takes_part() const {
 bool HierarchicalRun::advance() {
   for (; stage_ != Stage::done && !disagrees_;
        stage_ = static_cast<Stage>(static_cast<int>(stage_) + 1)) {
-    if (!operation_ && !takes_part()) {
+    if (!run_ && !takes_part()) {
       continue;
     }
+    if (!run_) {
+      stage_call_ = whole_.call;
+      stage_call_.root = 0;
+      stage_ == Stage::collect ? describe_collect()
+      : stage_ == Stage::cross ? describe_cross()
+                               : describe_deliver();
+      run_.emplace(part(), call_, stage_call_, round_);
+    }
     try {
-      if (!operation_) {
-        stage_call_ = whole_.call;
-        stage_call_.form = call_.blocking() ? gpuccl_blocking : gpuccl_nonblocking;
-        stage_call_.root = 0;
-        stage_ == Stage::collect ? describe_collect()
-        : stage_ == Stage::cross ? describe_cross()
-                                 : describe_deliver();
-        // It follows what the default stream had when the whole started, and nothing later.
-        Starting starting{Locator(whole_.process.runtimes), call_.order, round_};
-        operation_.emplace(part().communicator, part().node_queue, stage_call_).start(starting);
-      }
-      if (Pass pass{.polled_network = true}; !operation_->advance(pass)) {
+      if (!run_->advance()) {
         return false;
       }
     } catch (const Error &error) {
-      operation_.reset();
       disagrees_ = error.kind() == gpuccl_mismatch;
       if (disagrees_) {
         return false;
       }
-      const Error *const cause = part().communicator.failure();
-      throw cause != nullptr ? *cause : error;
+      throw;
     }
-    const Path &path = operation_->path();
+    const Path &path = run_->path();
     if (stage_ == Stage::cross) {
       path_.between_gpus = path.algorithm;
       path_.channels = path.channels;
@@ -174,35 +169,13 @@ bool HierarchicalRun::advance() {
     }
     path_.backend = std::max(path_.backend, path.backend);
     path_.transports |= path.transports;
-    operation_.reset();
+    run_.reset();
   }
   return stage_ == Stage::done;
 }
 
 std::vector<int> HierarchicalRun::awaited() {
-  if (disagrees_) {
-    return part().ranks;
-  }
-  std::vector<int> ranks =
-      operation_ ? operation_->look_around().value_or(std::vector<int>()) : std::vector<int>();
-  for (int &rank : ranks) {
-    rank = part().ranks[rank];
-  }
-  return ranks;
-}
-
-bool HierarchicalRun::abandon(const Error &failure) {
-  try {
-    if (operation_) {
-      part().communicator.fail(failure);
-      if (Pass pass; operation_->advance(pass)) {
-        operation_.reset();
-      }
-    }
-  } catch (const Error &) {
-    operation_.reset();
-  }
-  return !operation_;
+  return disagrees_ ? part().ranks : run_ ? run_->awaited() : std::vector<int>();
 }
 
 } // namespace gpuccl

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "core/gpu_groups.hpp"
-#include "core/operation.hpp"
+#include "core/stage_run.hpp"
 
 namespace gpuccl {
 
@@ -27,10 +27,10 @@ public:
   std::vector<int> awaited();
   /// Grows while it gets on.
   [[nodiscard]] uint64_t activity() const {
-    return static_cast<uint64_t>(stage_) + (operation_ ? operation_->activity() : 0);
+    return static_cast<uint64_t>(stage_) + (run_ ? run_->activity() : 0);
   }
   /// Ends the stage that is under way. True once that has let go of its buffers.
-  bool abandon(const Error &failure);
+  bool abandon(const Error &failure) { return !run_ || run_->abandon(failure); }
   [[nodiscard]] Path path() const { return path_; }
 
 private:
@@ -43,7 +43,7 @@ private:
   /// The hub as a buffer with that many bytes for each rank on the GPU, or none.
   template <class Has>
   gpuccl_arguments hub_blocks(size_t bytes, size_t first, size_t step, Has has);
-  [[nodiscard]] GpuGroups::Part &part() const {
+  [[nodiscard]] Part &part() const {
     return stage_ == Stage::cross ? *groups_.leaders : groups_.sharers;
   }
   [[nodiscard]] bool is_root(int member) const {
@@ -64,7 +64,7 @@ private:
   std::vector<ptrdiff_t> counts_;
   std::vector<ptrdiff_t> displacements_;
   gpuccl_call stage_call_{};
-  std::optional<Operation> operation_;
+  std::optional<StageRun> run_;
   /// The ranks of that stage are in different calls, which the whole will find and put in words.
   bool disagrees_ = false;
   Path path_;

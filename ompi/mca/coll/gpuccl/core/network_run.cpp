@@ -1,6 +1,7 @@
 #include "core/network_run.hpp"
 
 #include "core/hierarchical_run.hpp"
+#include "core/mates_stage.hpp"
 #include "core/watchdog.hpp"
 #include "plan/schedule/cost_model.hpp"
 
@@ -48,8 +49,9 @@ Outcome NetworkRun::advance(bool polls_network) {
     }
   } catch (const std::exception &cause) {
     const auto *error = dynamic_cast<const Error *>(&cause);
+    const bool has_stages = hierarchical_run_ != nullptr || mates_stage_ != nullptr;
     communicator_.fail(
-        error != nullptr && (error->kind() == gpuccl_mismatch || hierarchical_run_ != nullptr)
+        error != nullptr && (error->kind() == gpuccl_mismatch || has_stages)
             ? *error
             : failure_of(call_.collective.host, call_.collective.communicator, cause));
   }
@@ -207,7 +209,7 @@ bool NetworkRun::start_alone() {
       return false;
     }
     on_device_ = plan_.on_host;
-    prepare_kernel(*turns.own_connections, network_slots(collective.facts.element_bytes), {});
+    prepare_kernel(*turns.own_connections, proxied_slots(collective.facts.element_bytes), {});
   } catch (const DeviceError &error) {
     cluster_.process.warn(staging_loss, error.what());
     return false;
@@ -247,13 +249,40 @@ NetworkRun::Stage NetworkRun::confirm(uint64_t votes) {
   return Stage::run;
 }
 
+// A kernel that waits would hold up the other calls in its queue, which a blocking call has none
+// of.
+HostPeer *NetworkRun::find_host_peer() {
+  if (!call_.blocking() ||
+      !PackedRun::suits_host_peer(*packer_, call_.collective, plan_.signature.block_bytes)) {
+    return nullptr;
+  }
+  std::shared_ptr<HostPeer> &peer = cluster_.turns.host_peer;
+  try {
+    if (peer == nullptr || peer->device != call_.gpu->shared_device()) {
+      peer = std::make_shared<HostPeer>(*call_.gpu);
+    }
+  } catch (const DeviceError &error) {
+    cluster_.process.warn("Short calls between nodes take two kernels", error.what());
+    return nullptr;
+  }
+  return peer.get();
+}
+
 NetworkRun::Stage NetworkRun::start_on_host() {
   const Collective &collective = call_.collective;
   if (plan_.on_host) {
+    host_peer_ = find_host_peer();
     packed_run_.emplace(*context_, *packer_, collective, *plan_.on_host->program,
-                        plan_.signature.block_bytes);
-  } else {
-    exchange_.emplace(*context_, *packer_, collective);
+                        plan_.signature.block_bytes, host_peer_);
+    return Stage::run;
+  }
+  // Blocks that are known to be short are not worth a further kernel.
+  const bool has_stage = (plan_.large || !collective.has_even_blocks()) &&
+                         communicator_.mpi.whole == nullptr &&
+                         MatesStage::is_needed(cluster_, collective);
+  exchange_.emplace(*context_, *packer_, collective, !has_stage);
+  if (has_stage) {
+    mates_stage_ = std::make_unique<MatesStage>(communicator_.mates(), call_, id_.round);
   }
   return Stage::run;
 }
@@ -267,25 +296,34 @@ bool NetworkRun::advance_run() {
   const bool moved = device_run_   ? device_run_->advance()
                      : packed_run_ ? packed_run_->advance()
                                    : exchange_->advance();
-  if (!moved || !context_->quiet()) {
+  if ((mates_stage_ != nullptr && !mates_stage_->run().advance()) || !moved || !context_->quiet()) {
     return false;
   }
   if (device_run_) {
     set_path(on_device_, true,
              transports_of(device_run_->launch(), *on_device_->program, *connections_));
   } else {
-    const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
-    const unsigned from_device = by_pieces ? staged : packed;
-    set_path(plan_.on_host, false, call_.collective.on_device() ? from_device : 0);
+    set_host_path();
   }
   return true;
 }
 
+void NetworkRun::set_host_path() {
+  const bool by_pieces = packer_->goes_by_pieces(send_side) || packer_->goes_by_pieces(recv_side);
+  const unsigned from_device = by_pieces                               ? staged
+                               : exchange_ && exchange_->went_direct() ? gpudirect
+                                                                       : packed;
+  const unsigned transports = (call_.collective.on_device() ? from_device : 0) |
+                              (host_peer_ != nullptr ? unsigned{lines} : 0);
+  set_path(plan_.on_host, (transports & (packed | gpudirect)) != 0,
+           transports | (mates_stage_ != nullptr ? mates_stage_->run().path().transports : 0U));
+}
+
 void NetworkRun::set_path(const std::optional<Scheduled> &scheduled, bool on_gpu,
                           unsigned transports) {
-  const bool used_gpu = on_gpu || (transports & packed) != 0;
+
   call_.path = {scheduled ? scheduled->algorithm : Algorithm::exchange,
-                used_gpu ? call_.gpu->device().runtime().backend() : Backend::cpu,
+                on_gpu ? call_.gpu->device().runtime().backend() : Backend::cpu,
                 static_cast<uint16_t>(transports | transport_of(cluster_.transport->kind())),
                 Protocol::simple, static_cast<uint8_t>(scheduled ? scheduled->channels : 0)};
 }
@@ -297,6 +335,7 @@ std::optional<NetworkRun::Standing> NetworkRun::look_around() {
   }
   cluster_.check_processes();
   context_->ask_around(hierarchical_run_ != nullptr              ? hierarchical_run_->awaited()
+                       : mates_stage_ != nullptr                 ? mates_stage_->run().awaited()
                        : stage_ == Stage::topology               ? communicator_.awaited()
                        : device_run_ || stage_ == Stage::connect ? on_device_->program->peers
                                                                  : std::vector<int>());
@@ -325,11 +364,13 @@ bool NetworkRun::drained() {
   if (!context_) {
     return true;
   }
-  if (hierarchical_run_ != nullptr && !hierarchical_run_->abandon(cluster_.failure())) {
+  if ((hierarchical_run_ != nullptr && !hierarchical_run_->abandon(cluster_.failure())) ||
+      (mates_stage_ != nullptr && !mates_stage_->run().abandon(cluster_.failure()))) {
     return false;
   }
   const bool at_rest = (!device_run_ || device_run_->at_rest()) &&
-                       (!packer_ || packer_->at_rest()) && context_->quiet();
+                       (!packer_ || packer_->at_rest()) &&
+                       (host_peer_ == nullptr || host_peer_->at_rest()) && context_->quiet();
   return now - failed_at_ >= (at_rest ? least_draining : most_draining);
 }
 
@@ -342,6 +383,7 @@ void NetworkRun::end_turn() {
 void NetworkRun::clear() {
   end_turn();
   hierarchical_run_.reset();
+  mates_stage_.reset();
   exchange_.reset();
   packed_run_.reset();
   vote_.reset();

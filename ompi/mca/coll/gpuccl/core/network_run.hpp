@@ -15,6 +15,7 @@
 namespace gpuccl {
 
 class HierarchicalRun;
+class MatesStage;
 
 /// One run of a call. Any thread may call, and nothing waits.
 class NetworkRun {
@@ -59,6 +60,7 @@ private:
   Stage confirm(uint64_t votes);
   Stage start_on_host();
   bool start_alone();
+  HostPeer *find_host_peer();
   void prepare_kernel(Connections &connections, const SlotOptions &slot_options,
                       const ScheduleLaunch::DirectMemory &direct);
   bool advance_run();
@@ -68,6 +70,7 @@ private:
   [[nodiscard]] Queue queue() const {
     return call_.blocking() ? Queue::default_stream : Queue::aside;
   }
+  void set_host_path();
   void set_path(const std::optional<Scheduled> &scheduled, bool on_gpu, unsigned transports);
 
   void end_turn();
@@ -96,6 +99,8 @@ private:
   std::optional<ScheduleRun> device_run_;
   std::optional<PackedRun> packed_run_;
   std::optional<Exchange> exchange_;
+  std::unique_ptr<MatesStage> mates_stage_;
+  HostPeer *host_peer_ = nullptr;
   std::unique_ptr<HierarchicalRun> hierarchical_run_;
   std::chrono::steady_clock::time_point failed_at_;
 };

@@ -2,6 +2,8 @@
 
 #include "plan/algorithms/patterns.hpp"
 
+#include <algorithm>
+
 namespace gpuccl {
 
 Outline::Outline(const gpuccl_host &host, gpuccl_communicator &communicator,
@@ -92,11 +94,17 @@ void Outline::set_buffers() {
   default: {
     int sources = 0;
     int targets = 0;
-    host.count_neighbors(&communicator, &sources, &targets);
+    gpuccl_communicator &whole = communicator.whole != nullptr ? *communicator.whole : communicator;
+    host.count_neighbors(&whole, &sources, &targets);
     neighbors.sources.resize(sources);
     neighbors.targets.resize(targets);
     neighbors.on_grid =
-        host.list_neighbors(&communicator, neighbors.sources.data(), neighbors.targets.data());
+        host.list_neighbors(&whole, neighbors.sources.data(), neighbors.targets.data());
+    if (communicator.whole != nullptr) {
+      const auto in_part = [&](int rank) { return gpuccl_rank_in_part(&communicator, rank); };
+      std::ranges::transform(neighbors.sources, neighbors.sources.begin(), in_part);
+      std::ranges::transform(neighbors.targets, neighbors.targets.begin(), in_part);
+    }
     return set(gathers() ? std::min(targets, 1) : targets, sources);
   }
   }

@@ -8,7 +8,7 @@
 
 namespace gpuccl {
 
-/// Negative ranks are MPI_PROC_NULL.
+/// Negative ranks are MPI_PROC_NULL, or are outside the part.
 struct Neighbors {
   std::vector<int> sources;
   std::vector<int> targets;

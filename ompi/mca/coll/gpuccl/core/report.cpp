@@ -25,8 +25,8 @@ std::string describe(Path path) {
 } // namespace
 
 std::string transport_names(unsigned transports) {
-  std::vector<std::string_view> names{"zero-copy",   "arena",     "shm",   "staged",
-                                      "copy-engine", "schedules", "packed"};
+  std::vector<std::string_view> names{"zero-copy",   "arena",     "shm",    "staged",
+                                      "copy-engine", "schedules", "packed", "lines"};
   names.insert(names.end(), net::kind_names.begin(), net::kind_names.end());
   names.emplace_back("gpudirect");
   std::string text;

@@ -28,8 +28,10 @@ enum Transport : uint16_t {
   executor = 32,
   /// Kernels pack device buffers into host memory, where the host's executor works on them.
   packed = 64,
+  /// One kernel does both, with flags in the data.
+  lines = 128,
   /// Between nodes, in the order of net::Kind.
-  first_network = 128,
+  first_network = 256,
   /// The NIC reads and writes device memory.
   gpudirect = first_network << net::kind_names.size(),
 };

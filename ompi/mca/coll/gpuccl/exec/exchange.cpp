@@ -7,25 +7,37 @@
 namespace gpuccl {
 namespace {
 
-constexpr size_t piece_bytes = size_t{512} << 10;
-constexpr size_t pieces_per_flow = 4;
-/// In each direction. A block is taken in only once it has been opened, and then has its sender's
+constexpr size_t piece_bytes = cost::exchange_piece_bytes;
+/// These two are for each direction.
+constexpr size_t most_pieces = 32;
+/// A block is taken in only once it has been opened, and then has its sender's
 /// memory, so every active flow can end.
 constexpr size_t most_active_flows = 8;
 constexpr size_t block_alignment = 16;
 
+/// CUDA orders a NIC's writes before a kernel that is launched after them. HIP does not say so.
+bool needs_flush(const net::Span &span) {
+  return span.device() != nullptr && span.device()->runtime().backend() != Backend::cuda;
+}
+
 } // namespace
 
-Exchange::Exchange(MessageContext &context, Packer &packer, const Collective &collective)
+Exchange::Exchange(MessageContext &context, Packer &packer, const Collective &collective,
+                   bool serves_mates)
     : context_(context), packer_(packer) {
   context.next_phase();
-  list(collective, send_side);
-  list(collective, recv_side);
+  list(collective, send_side, serves_mates);
+  list(collective, recv_side, serves_mates);
   ticket_ = packer.launch();
 }
 
-void Exchange::list(const Collective &collective, Side side) {
-  const std::vector<PeerBlock> peer_blocks = peer_blocks_of(collective, side);
+void Exchange::list(const Collective &collective, Side side, bool serves_mates) {
+  std::vector<PeerBlock> peer_blocks = peer_blocks_of(collective, side);
+  std::erase_if(peer_blocks, [&](const PeerBlock &entry) {
+    return !serves_mates && context_.cluster().is_mate(entry.rank);
+  });
+  pieces_per_flow_[side] =
+      most_pieces / std::clamp<size_t>(peer_blocks.size(), 2, most_active_flows);
   size_t total = 0;
   for (const PeerBlock &entry : peer_blocks) {
     total += round_up(entry.bytes, block_alignment);
@@ -79,12 +91,24 @@ void Exchange::keep_own_blocks() {
 
 uint32_t Exchange::index_of(const Piece &piece) { return 1 + piece.offset / piece_bytes; }
 
-Exchange::Piece &Exchange::add_piece(Flow &flow) {
+// Each end chooses alone. But a short piece goes as an eager message, which only the host can read.
+net::Span Exchange::take_room(const Flow &flow, size_t bytes, Side side) {
+  const Cluster &cluster = context_.cluster();
+  Gpu *const gpu = packer_.on_device(side) ? packer_.gpu() : nullptr;
+  net::Span room = gpu != nullptr && cost::direct_pays(bytes) && !cluster.is_mate(flow.rank) &&
+                           bytes > context_.eager_bytes(flow.rank)
+                       ? cluster.process.network.direct_memory(*cluster.transport, *gpu, bytes)
+                       : net::Span{};
+  went_direct_ |= room.block != nullptr;
+  return room.block != nullptr ? room : packer_.take(bytes);
+}
+
+Exchange::Piece &Exchange::add_piece(Flow &flow, Side side) {
   const size_t bytes = std::min(piece_bytes, flow.bytes - flow.started);
   const size_t offset = std::exchange(flow.started, flow.started + bytes);
   return flow.pieces.emplace_back(Piece{offset, flow.resident.data != nullptr
                                                     ? flow.resident.part(offset, bytes)
-                                                    : packer_.take(bytes)});
+                                                    : take_room(flow, bytes, side)});
 }
 
 // A last piece that is short goes as an eager message, like any short message.
@@ -92,8 +116,8 @@ void Exchange::send(Flow &flow) {
   if (!std::exchange(flow.active, true) && !is_eager(flow)) {
     context_.announce(flow.rank, flow.edge, flow.bytes, {});
   }
-  while (flow.started < flow.bytes && flow.pieces.size() < pieces_per_flow) {
-    Piece &piece = add_piece(flow);
+  while (flow.started < flow.bytes && flow.pieces.size() < pieces_per_flow_[send_side]) {
+    Piece &piece = add_piece(flow, send_side);
     if (flow.resident.data == nullptr) {
       packer_.copy(send_side, flow.block, piece.offset, piece.span);
       piece.ticket.reset();
@@ -129,12 +153,18 @@ void Exchange::open(Flow &flow) {
 }
 
 void Exchange::receive(Flow &flow) {
-  while (flow.started < flow.bytes && flow.pieces.size() < pieces_per_flow) {
-    Piece &piece = add_piece(flow);
+  while (flow.started < flow.bytes && flow.pieces.size() < pieces_per_flow_[recv_side]) {
+    Piece &piece = add_piece(flow, recv_side);
     piece.net_request = context_.receive(flow.rank, flow.edge, index_of(piece), piece.span);
   }
   std::erase_if(flow.pieces, [&](Piece &piece) {
-    if (!piece.handed_on && net::is_done(piece.net_request)) {
+    if (needs_flush(piece.span) && net::is_done(piece.net_request) &&
+        !std::exchange(piece.flushed, true)) {
+      piece.net_request = context_.flush(flow.rank, piece.span);
+    }
+    // The message may have ended just now, and is then flushed in the next pass.
+    const bool is_visible = piece.flushed || !needs_flush(piece.span);
+    if (!piece.handed_on && is_visible && net::is_done(piece.net_request)) {
       piece.handed_on = true;
       if (flow.resident.data == nullptr) {
         packer_.copy(recv_side, flow.block, piece.offset, piece.span);

@@ -8,16 +8,35 @@ bool PackedRun::works_in_place(const Collective &collective) {
          (collective.in_place && collective.call.kind == gpuccl_allreduce);
 }
 
+bool PackedRun::suits_host_peer(const Packer &packer, const Collective &collective,
+                                size_t block_bytes) {
+  const auto suits = [&](Side side) {
+    return packer.on_device(side) && packer.even_blocks(side, block_bytes) != nullptr &&
+           packer.shape(side).blocks * block_bytes <= HostPeer::most_bytes;
+  };
+  return !packer.bypasses_queue() && !collective.facts.has_holes && suits(send_side) &&
+         suits(recv_side);
+}
+
 PackedRun::PackedRun(MessageContext &context, Packer &packer, const Collective &collective,
-                     const ScheduleProgram &program, size_t block_bytes)
-    : context_(context), packer_(packer),
+                     const ScheduleProgram &program, size_t block_bytes, HostPeer *peer)
+    : context_(context), packer_(packer), peer_(peer),
       program_(program), call_{.reduction = *collective.reduction, .block_bytes = block_bytes} {
   const bool in_place = program.shape.in_place;
   input_ = place(send_side, in_place || !collective.in_place);
   output_ = in_place && input_.data != nullptr ? input_ : place(recv_side, true);
+  // A Scatter's root in place has no receive buffer, but its schedule is not made for that.
+  if (collective.call.kind == gpuccl_scatter && output_.data == nullptr) {
+    output_ = packer.take(block_bytes);
+  }
   call_.input = input_.data != nullptr ? input_.data : output_.data;
   call_.output = output_.data;
-  copy_all(send_side, input_);
+  if (peer == nullptr) {
+    copy_all(send_side, input_);
+  } else {
+    peer->start({packer.even_blocks(send_side, block_bytes), input_.bytes},
+                {packer.even_blocks(recv_side, block_bytes), output_.bytes}, packer.queue());
+  }
 }
 
 net::Span PackedRun::place(Side side, bool may_be_own) {
@@ -48,15 +67,23 @@ void PackedRun::copy_all(Side side, const net::Span &packed) {
   ticket_ = packer_.launch();
 }
 
+bool PackedRun::packed() {
+  return peer_ != nullptr ? peer_->receive({input_.data, input_.bytes}) : packer_.finished(ticket_);
+}
+
+void PackedRun::unpack() {
+  unpacking_ = true;
+  peer_ != nullptr ? peer_->send({output_.data, output_.bytes}) : copy_all(recv_side, output_);
+}
+
 bool PackedRun::advance() {
-  if (!packer_.finished(ticket_)) {
-    return false;
+  if (!run_ && packed()) {
+    run_.emplace(context_, program_, call_);
   }
-  if (!unpacking_ && (run_ ? *run_ : run_.emplace(context_, program_, call_)).advance()) {
-    unpacking_ = true;
-    copy_all(recv_side, output_);
+  if (run_ && !unpacking_ && run_->advance()) {
+    unpack();
   }
-  return unpacking_ && packer_.finished(ticket_);
+  return unpacking_ && (peer_ != nullptr ? peer_->finished() : packer_.finished(ticket_));
 }
 
 } // namespace gpuccl

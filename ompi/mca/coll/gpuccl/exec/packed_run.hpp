@@ -2,6 +2,7 @@
 // pieces or uneven are packed before it and unpacked after it.
 #pragma once
 
+#include "exec/host_peer.hpp"
 #include "exec/host_run.hpp"
 #include "exec/packer.hpp"
 
@@ -12,9 +13,13 @@ public:
   /// Whether its program is to be one that works in place.
   static bool works_in_place(const Collective &collective);
 
-  /// Shorter blocks are padded to `block_bytes`.
+  /// Whether one kernel can both pack and unpack that call, with the host as its peer.
+  static bool suits_host_peer(const Packer &packer, const Collective &collective,
+                              size_t block_bytes);
+
+  /// Shorter blocks are padded to `block_bytes`. The peer may be null.
   PackedRun(MessageContext &context, Packer &packer, const Collective &collective,
-            const ScheduleProgram &program, size_t block_bytes);
+            const ScheduleProgram &program, size_t block_bytes, HostPeer *peer);
 
   bool advance();
 
@@ -22,9 +27,12 @@ private:
   /// Where the schedule has that buffer. It is the program's own, if that will do.
   net::Span place(Side side, bool may_be_own);
   void copy_all(Side side, const net::Span &packed);
+  bool packed();
+  void unpack();
 
   MessageContext &context_;
   Packer &packer_;
+  HostPeer *peer_;
   const ScheduleProgram &program_;
   ScheduleCall call_;
   net::Span input_;

@@ -121,13 +121,14 @@ void Packer::move_on_host(const Part &part, const net::Span &packed) {
 }
 
 void Packer::move_on_device(const Part &part, const net::Span &packed) {
-  if (!packed.block->pinned()) {
+  if (!packed.block->pinned() && packed.device() == nullptr) {
     return bounce(part, packed);
   }
   const Spot own = description_.spot(part.side, part.block, part.offset, nullptr);
   const Spot from = part.reads ? own : Spot{packed.data};
   const Spot to = part.reads ? Spot{packed.data} : own;
-  if (takes_turns_ && own.strides == nullptr && copier(description_).copies() &&
+  if (takes_turns_ && packed.device() == nullptr && own.strides == nullptr &&
+      copier(description_).copies() &&
       (shape(part.side).blocks <= most_short_copies || packed.bytes >= least_own_copy)) {
     gpu_->device().copy_engine().copy({from.address, to.address, packed.bytes});
     engine_is_copying_ = true;

@@ -1,4 +1,4 @@
-// Copies between a call's buffers, whatever their memory and datatypes, and plain host memory.
+// Copies between a call's buffers, whatever their memory and datatypes, and the slots of messages.
 #pragma once
 
 #include "core/description.hpp"
@@ -15,6 +15,8 @@ public:
   [[nodiscard]] bool on_device(Side side) const {
     return description_.buffers[side].bytes > 0 && collective_.location(side).on_device();
   }
+  /// Null unless its kernels work.
+  [[nodiscard]] Gpu *gpu() const { return gpu_; }
   /// Whether one kernel cannot do that buffer. Its blocks can then only be copied from their start.
   [[nodiscard]] bool goes_by_pieces(Side side) const {
     return on_device(side) && (gpu_ == nullptr || collective_.location(side).mixed);
@@ -41,6 +43,7 @@ public:
   void copy_within(int send_block, int recv_block, size_t bytes);
   /// Returns the ticket of all copies so far.
   uint64_t launch();
+  [[nodiscard]] Queue queue() const { return queue_; }
   bool finished(uint64_t ticket);
   [[nodiscard]] bool at_rest() const { return gpu_ == nullptr || gpu_->self().finished(ticket_); }
 
@@ -62,7 +65,6 @@ private:
 
   const Collective &collective_;
   const Description &description_;
-  /// Null unless its kernels work.
   Gpu *gpu_ = nullptr;
   Queue queue_;
   /// With other processes on the GPU. A kernel then costs a switch, which a copy engine does not.

@@ -16,7 +16,7 @@
 /* gpuccl gives out the nonblocking tags, and keeps the first for its own messages. */
 enum {
   /* A communicator has one set, and its parts another. */
-  gpuccl_communicator_tags = 2 * gpuccl_own_tags,
+  gpuccl_communicator_tags = gpuccl_tag_sets * gpuccl_own_tags,
   gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_communicator_tags
 };
 

@@ -31,7 +31,7 @@ static struct address address_of(struct gpuccl_communicator *shared,
   if (message->tag < 0) {
     return (struct address){module->comm, peer, message->tag};
   }
-  const int own = message->tag + (shared->whole != NULL ? gpuccl_own_tags : 0);
+  const int own = message->tag + (int)shared->tag_set * gpuccl_own_tags;
   if (module->world_tags != 0) {
     return (struct address){MPI_COMM_WORLD, gpuccl_world_rank_of(module, peer),
                             module->world_tags + own};

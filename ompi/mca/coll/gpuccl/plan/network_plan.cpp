@@ -22,6 +22,9 @@ void pad(NetworkPlan &plan, const Description &description) {
 
 std::optional<Scheduled> NetworkPlan::on_device(const Communicator &communicator,
                                                 bool in_place) const {
+  if (stock || !planner::has_schedules(kind)) {
+    return {};
+  }
   const Cluster &cluster = *communicator.cluster();
   return schedule(communicator, large ? *cluster.gpu_planning : *cluster.planning,
                   network_slots(cluster.room), in_place, 0);
@@ -73,10 +76,10 @@ NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &
     }
   }
   plan.stock = !plan.on_host && (reduces(given) || given == gpuccl_bcast);
-  plan.scheduled = plan.on_host.has_value();
-  plan.large &= plan.scheduled;
+  plan.large &= !plan.stock;
   // An exchange needs no copy of a whole buffer.
-  if (plan.large && plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
+  if (plan.large && plan.on_host &&
+      plan.on_host->algorithm == algorithm_of(planner::pairwise_method)) {
     plan.on_host.reset();
   }
   return plan;

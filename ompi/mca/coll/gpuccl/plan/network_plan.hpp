@@ -24,8 +24,7 @@ struct NetworkPlan {
   int root;
   /// For the host's executor. Nothing if the blocks go straight to their targets.
   std::optional<Scheduled> on_host{};
-  /// There is a schedule for the GPU's executor, if that has the reduction.
-  bool scheduled = false;
+
   /// A plain call first votes on where the buffers are, and its messages may be in device memory.
   bool large = false;
   /// It is staged through the host, for a StockRun.

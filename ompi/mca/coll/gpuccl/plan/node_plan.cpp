@@ -81,13 +81,14 @@ void NodePlan::choose_anew(const Node &node) {
     Signature resized = offer(odd_rank).signature;
     resized.block_bytes = offer(0).signature.block_bytes;
     if (on_gpu || resized != offer(0).signature) {
-      throw disagreement(0, offer(0).signature, odd_rank, offer(odd_rank).signature);
+      throw disagreement(node.program_rank(0), offer(0).signature, node.program_rank(odd_rank),
+                         offer(odd_rank).signature);
     }
     declined = true;
   }
   const bool taken = attached || on_gpu ||
                      node.keeps_host_from_stock(kind_of(offer(0)), offer(0).signature.reduction());
-  if (declined || !taken || !list_transfers(in_place && !attached)) {
+  if (declined || !taken || !list_transfers(node, in_place && !attached)) {
     way = Way::stock;
   } else if (attached) {
     way = Way::with_vote;
@@ -108,14 +109,14 @@ void NodePlan::choose_anew(const Node &node) {
   }
 }
 
-bool NodePlan::list_transfers(bool in_place) {
+bool NodePlan::list_transfers(const Node &node, bool in_place) {
   shapes.resize(offers.size());
   std::ranges::transform(offers, shapes.begin(), &PostedDescriptor::shapes);
   const auto misfit = gpuccl::list_transfers(
       {kind_of(offer(0)), static_cast<int>(offer(0).signature.root), in_place, shapes}, transfers);
   if (misfit && misfit->sent > misfit->expected) {
-    throw gpuccl::misfit(offer(0).signature, misfit->source, misfit->sent, misfit->target,
-                         misfit->expected);
+    throw gpuccl::misfit(offer(0).signature, node.program_rank(misfit->source), misfit->sent,
+                         node.program_rank(misfit->target), misfit->expected);
   }
   return !misfit;
 }

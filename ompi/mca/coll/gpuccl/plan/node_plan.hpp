@@ -99,7 +99,7 @@ struct NodePlan {
 private:
   void choose_anew(const Node &node);
   /// False if a receiver expects more than is sent, which only the stock component lets pass.
-  bool list_transfers(bool in_place);
+  bool list_transfers(const Node &node, bool in_place);
   void assign_servers(const Node &node);
   Way assign_access(const Node &node);
   void sum_up_access();

@@ -1,7 +1,5 @@
 #include "stream/job_writer.hpp"
 
-#include "plan/peer_blocks.hpp"
-
 namespace gpuccl::stream {
 namespace {
 
@@ -128,46 +126,6 @@ bool JobWriter::show(std::span<Leg> legs) const {
   return all;
 }
 
-// The blocks for this node go in a round, as an Alltoallv. The others go through the proxy.
-void JobWriter::add_exchange(const Collective &collective) {
-  const std::span<const int> team = connections().transport() != 0
-                                        ? connections().ranks()
-                                        : std::span(&communicator_.mpi.rank, 1);
-  std::array<std::array<std::span<char>, max_ranks>, 2> blocks;
-  const bool overwritten = collective.in_place && collective.send.blocks() > 1;
-  for (const Side side : {send_side, recv_side}) {
-    // An Allgather sends one block to all, which is packed once.
-    std::pair<int, std::span<char>> last{-1, {}};
-    for (const PeerBlock &entry : peer_blocks_of(collective, side)) {
-      const Block block = collective.buffer(side).block(entry.block);
-      const size_t member = std::ranges::find(team, entry.rank) - team.begin();
-      if (overwritten && side == send_side && member == team.size()) {
-        last = {entry.block, launch_.copies.pack(serializer(), block, StagingCopies::read)};
-      } else if (last.first != entry.block) {
-        last = {entry.block,
-                launch_.copies.place(serializer(), block, StagingCopies::use_of(side))};
-      }
-      if (member < team.size()) {
-        blocks[side][member] = last.second;
-      } else {
-        P2pRelay &relay = context_.relay(entry.rank, gpuccl_exchange_tag);
-        p2p_.add(relay.connection(side == send_side), collective.call.kind, p2p_of(last.second));
-        expect(relay);
-      }
-    }
-  }
-  const unsigned in_node = add_round({gpuccl_alltoallv,
-                                      0,
-                                      {},
-                                      std::span(blocks[send_side]).first(team.size()),
-                                      std::span(blocks[recv_side]).first(team.size()),
-                                      collective.facts},
-                                     collective.signature());
-  collective.note(
-      {Algorithm::exchange, backend(),
-       static_cast<uint16_t>((team.size() > 1 ? in_node : 0) | transport_of(net::Kind::pml))});
-}
-
 void JobWriter::add_host_task(const Collective &collective) {
   if (collective.is_empty()) {
     return collective.note({});
@@ -197,7 +155,7 @@ unsigned JobWriter::add_post(const Post &post) {
                                              StagingCopies::use_of(post.sends)),
                         post.tag);
   if (!target.connections || target.connections->transport() == 0) {
-    P2pRelay &relay = context_.relay(post.peer, gpuccl_pair_tag);
+    P2pRelay &relay = context_.relay(post.peer);
     p2p_.add(relay.connection(post.sends), in, work);
     expect(relay);
     return transport_of(net::Kind::pml);

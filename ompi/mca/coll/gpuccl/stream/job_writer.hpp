@@ -2,6 +2,7 @@
 #pragma once
 
 #include "plan/algorithms/stream_round.hpp"
+#include "plan/network_plan.hpp"
 #include "stream/p2p_writer.hpp"
 #include "stream/regions.hpp"
 #include "stream/request.hpp"
@@ -34,8 +35,12 @@ public:
   void finish();
 
 private:
+  /// With no vote, only the root knows whether its call is in place.
+  static bool is_in_place_everywhere(const Collective &collective);
+  static Signature with_placing(Signature signature, bool in_place);
+
   void add_collective(const Collective &collective);
-  void add_across_nodes(const Collective &collective);
+
   bool add_node_schedule(const Collective &collective);
   ScheduleCall place_for_schedule(const Collective &collective, const ScheduleShape &shape,
                                   size_t block_bytes);
@@ -46,7 +51,11 @@ private:
   /// Returns the transport.
   unsigned add_round(const RoundRequest &request, const Signature &signature);
   bool show(std::span<Leg> legs) const;
-  void add_exchange(const Collective &collective);
+  void add_across_nodes(const Collective &collective);
+  void add_exchange(const Collective &collective, const NetworkPlan &plan);
+  /// Fills in what the operation has of the launch. Returns the transports.
+  unsigned add_carried(ScheduleCarrier::Operation operation, const ScheduleCall &call,
+                       const SlotOptions &slot_options, bool may_go_direct);
   void add_host_task(const Collective &collective);
   /// Returns the transport.
   unsigned add_post(const Post &post);

@@ -1,25 +1,19 @@
 // The part of a JobWriter that gives collectives to the executor.
-#include "exec/host_run.hpp"
-#include "plan/network_plan.hpp"
 #include "stream/job_writer.hpp"
 
 namespace gpuccl::stream {
-namespace {
 
-/// With no vote, only the root knows whether its call is in place.
-bool is_in_place_everywhere(const Collective &collective) {
+bool JobWriter::is_in_place_everywhere(const Collective &collective) {
   const gpuccl_kind kind = collective.call.kind;
   return kind == gpuccl_bcast || (collective.in_place && !planner::has_root(kind));
 }
 
-Signature with_placing(Signature signature, bool in_place) {
+Signature JobWriter::with_placing(Signature signature, bool in_place) {
   if (!planner::has_root(static_cast<gpuccl_kind>(signature.kind))) {
     signature.root = in_place ? 1 : 0;
   }
   return signature;
 }
-
-} // namespace
 
 // Blocks that are in pieces, or shorter than the longest, go through scratch.
 ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const ScheduleShape &shape,
@@ -79,54 +73,6 @@ bool JobWriter::add_node_schedule(const Collective &collective) {
     collective.note(found->path);
   }
   return found.has_value();
-}
-
-void JobWriter::add_across_nodes(const Collective &collective) {
-  if (collective.is_empty()) {
-    return collective.note({});
-  }
-  if (!connections().has_counters()) {
-    throw DeviceError("its connections have no device memory: " + connections().cause());
-  }
-  const bool in_place = is_in_place_everywhere(collective);
-  const NetworkPlan plan = NetworkPlan::of(communicator_, collective, Description(collective));
-  const std::optional<Scheduled> scheduled =
-      plan.scheduled && ScheduleLaunch::supports(*collective.reduction)
-          ? plan.on_device(communicator_, in_place)
-          : std::nullopt;
-  if (!scheduled) {
-    return !plan.stock && !reduces(collective.call.kind) ? add_exchange(collective)
-                                                         : add_host_task(collective);
-  }
-  ScheduleCarrier &carrier = context_.carrier();
-  Gpu &gpu = context_.gpu();
-  net::Transport &transport = *communicator_.cluster()->transport;
-  ScheduleLaunch::DirectMemory direct;
-  if (plan.large && (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
-    direct = [&](size_t bytes) {
-      return communicator_.process.network.direct_memory(transport, gpu, bytes);
-    };
-  }
-  const ScheduleProgram &program = *scheduled->program;
-  const ScheduleLaunch schedule(
-      gpu, connections().executor(), program,
-      network_slots(connections(), *communicator_.cluster()),
-      place_for_schedule(collective, program.shape, plan.signature.block_bytes), direct);
-  const Signature signature = with_placing(plan.signature, in_place);
-  uint32_t name = 0;
-  if (schedule.boxes != nullptr) {
-    const auto operation = std::make_shared<const ScheduleCarrier::Operation>(
-        ScheduleCarrier::Operation{scheduled->program, schedule.execution, schedule.boxes,
-                                   signature, plan.root, !plan.large});
-    name = carrier.operations.add(operation);
-    launch_.holdings.push_back(operation);
-    expect(carrier);
-  }
-  add_schedule(schedule, signature, name);
-  collective.note({scheduled->algorithm, backend(),
-                   static_cast<uint16_t>(transports_of(schedule, program, connections()) |
-                                         transport_of(transport.kind())),
-                   Protocol::simple, static_cast<uint8_t>(scheduled->channels)});
 }
 
 } // namespace gpuccl::stream

@@ -13,8 +13,8 @@ constexpr uint64_t failed = UINT64_MAX;
 // A send is synchronous, or a rank that only sends could run ahead without bound.
 void *P2pRelay::post(P2pFifo::Slot &slot, bool sends) {
   const size_t bytes = offsetof(P2pFifo::Slot, data) + (sends ? slot.bytes : P2pFifo::slot_bytes);
-  const gpuccl_message message{&slot, bytes, nullptr,
-                               peer_, tag_,  sends && slot.bytes_to_come != failed};
+  const gpuccl_message message{&slot, bytes,           nullptr,
+                               peer_, gpuccl_pair_tag, sends && slot.bytes_to_come != failed};
   void *request = nullptr;
   check_message(
       (sends ? host_.send : host_.receive)(&status_page.communicator.mpi, &message, &request));

@@ -12,8 +12,8 @@ namespace gpuccl::stream {
 
 class P2pRelay final : public ProxyTask {
 public:
-  P2pRelay(StatusPage &status_page, Gpu &gpu, int peer, int tag)
-      : ProxyTask(status_page), fifo_(gpu), peer_(peer), tag_(tag) {}
+  P2pRelay(StatusPage &status_page, Gpu &gpu, int peer)
+      : ProxyTask(status_page), fifo_(gpu), peer_(peer) {}
   P2pRelay(const P2pRelay &) = delete;
   P2pRelay &operator=(const P2pRelay &) = delete;
   ~P2pRelay() override { withdraw(); }
@@ -35,7 +35,7 @@ private:
   const gpuccl_host &host_ = status_page.communicator.process.host;
   ProxyFifo fifo_;
   int peer_;
-  int tag_;
+
   /// In the order of their slots.
   std::deque<void *> sends_;
   std::deque<void *> receives_;

@@ -26,9 +26,8 @@ void acquaint_pml_with(Device &device, const gpuccl_host &host) {
     return;
   }
   const Allocation bytes(device, 2, MemoryKind::managed);
-  const gpuccl_message in{bytes.get(), 1, nullptr, host.world_rank, gpuccl_exchange_tag, false};
-  const gpuccl_message out{bytes.get() + 1,     1,    nullptr, host.world_rank,
-                           gpuccl_exchange_tag, false};
+  const gpuccl_message in{bytes.get(), 1, nullptr, host.world_rank, gpuccl_self_tag, false};
+  const gpuccl_message out{bytes.get() + 1, 1, nullptr, host.world_rank, gpuccl_self_tag, false};
   std::array<void *, 2> requests{};
   check_message(host.receive(nullptr, &in, requests.data()));
   check_message(host.send(nullptr, &out, &requests[1]));

@@ -11,6 +11,9 @@ bool ScheduleCarrier::advance() {
     begin(same_bits<ProxyRequest>(request));
   }
   cluster_.check_transports();
+  if (!lengths_agree()) {
+    return true;
+  }
   lanes_->advance();
   if (lanes_->finished()) {
     end();
@@ -30,9 +33,26 @@ void ScheduleCarrier::begin(ProxyRequest request) {
   lanes_.emplace(*context_, operation.execution, slices_ * slice_generations,
                  operation.boxes->block);
   hand_lanes_to(*lanes_, *operation.program, operation.execution);
+  for (const PeerBlock &block : operation.announced[send_side]) {
+    context_->announce(block.rank, 0, block.bytes, {});
+  }
+  for (const PeerBlock &block : operation.announced[recv_side]) {
+    openings_.push_back(context_->expect(block.rank, 0, {}));
+  }
+}
+
+bool ScheduleCarrier::lengths_agree() {
+  for (; !openings_.empty() && openings_.back()->done; openings_.pop_back()) {
+    const PeerBlock &block = operation_->announced[recv_side][openings_.size() - 1];
+    if (const size_t sent = openings_.back()->announced; sent != block.bytes) {
+      throw misfit(operation_->signature, block.rank, sent, cluster_.rank, block.bytes);
+    }
+  }
+  return openings_.empty();
 }
 
 void ScheduleCarrier::end() {
+  openings_.clear();
   lanes_.reset();
   context_.reset();
   operation_.reset();

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "connect/message_context.hpp"
+#include "plan/peer_blocks.hpp"
 #include "stream/proxy_task.hpp"
 
 namespace gpuccl::stream {
@@ -17,6 +18,8 @@ public:
     int root;
     /// No rank has its boxes on the device.
     bool allows_eager;
+    /// By side: the blocks whose length the other end may be wrong about.
+    std::array<std::vector<PeerBlock>, 2> announced{};
   };
 
   using ProxyTask::ProxyTask;
@@ -29,6 +32,7 @@ public:
 
 private:
   void begin(ProxyRequest request);
+  bool lengths_agree();
   void end();
 
   Cluster &cluster_ = *status_page.communicator.cluster();
@@ -38,6 +42,8 @@ private:
   std::shared_ptr<const Operation> operation_;
   std::optional<MessageContext> context_;
   std::optional<net::LaneProxy> lanes_;
+  /// The announcements that have not been checked.
+  std::vector<net::RequestHandle> openings_;
 };
 
 } // namespace gpuccl::stream

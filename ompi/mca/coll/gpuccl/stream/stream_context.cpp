@@ -107,10 +107,10 @@ HostTask &StreamContext::host_task() {
   return host_task_ != nullptr ? *host_task_ : task(host_task_, gpu());
 }
 
-P2pRelay &StreamContext::relay(int peer, int tag) {
+P2pRelay &StreamContext::relay(int peer) {
   const std::lock_guard making(making_mutex_);
   std::unique_lock lock(mutex_);
-  std::unique_ptr<P2pRelay> &kept = relays_[{peer, tag}];
+  std::unique_ptr<P2pRelay> &kept = relays_[peer];
   lock.unlock();
   if (kept != nullptr) {
     return *kept;
@@ -119,7 +119,7 @@ P2pRelay &StreamContext::relay(int peer, int tag) {
       process.host.threads && process.host.world_rank_of(&communicator.mpi, peer) >= 0) {
     process.network.open(net::Kind::pml); // For the DeadlockDetector.
   }
-  return task(kept, gpu(), peer, tag);
+  return task(kept, gpu(), peer);
 }
 
 bool StreamContext::at_rest() {

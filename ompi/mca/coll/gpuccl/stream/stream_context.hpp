@@ -54,8 +54,7 @@ public:
   /// These make the proxy's tasks at first need, and throw if it cannot have any.
   ScheduleCarrier &carrier();
   HostTask &host_task();
-  /// The program's sends and receives have one tag, and collectives another.
-  P2pRelay &relay(int peer, int tag);
+  P2pRelay &relay(int peer);
 
   /// Whether its calls outside graphs are done.
   bool at_rest();
@@ -82,7 +81,7 @@ private:
   std::mutex making_mutex_;
   std::unique_ptr<ScheduleCarrier> carrier_;
   std::unique_ptr<HostTask> host_task_;
-  std::map<std::pair<int, int>, std::unique_ptr<P2pRelay>> relays_;
+  std::map<int, std::unique_ptr<P2pRelay>> relays_;
 };
 
 } // namespace gpuccl::stream

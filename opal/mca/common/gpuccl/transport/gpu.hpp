@@ -57,7 +57,7 @@ public:
 
   /// For host copies of device buffers.
   Pool &pinned_pool() { return pinned_pool_; }
-  /// For the slots that data passes through, pinned or on the device. These never free any.
+  /// For the slots that data passes through, pinned or for the copy engine. These never free any.
   Pool &slot_pool(bool on_device) { return on_device ? device_slots_ : pinned_slots_; }
 
   /// A copy on the device of a table that never changes. Recent ones are kept.

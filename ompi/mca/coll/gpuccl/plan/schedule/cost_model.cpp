@@ -62,6 +62,8 @@ bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
   return padded_bytes <= std::max(64 * kib, reduces ? 4 * bytes : bytes);
 }
 
+bool direct_pays(size_t bytes) { return bytes >= 128 * kib; }
+
 bool packs_at_once(size_t bytes) { return bytes <= 512 * kib; }
 
 // The progress thread may take longer to wake than such a call takes. Shorter ones gain more by

@@ -51,6 +51,9 @@ bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
 constexpr size_t exchange_piece_bytes = size_t{512} << 10;
 constexpr int exchange_lanes = 8;
 
+/// Whether an exchange's piece is long enough to go by device memory, where the NIC reaches that.
+bool direct_pays(size_t bytes);
+
 /// Whether a device buffer is packed by one launch, and not piece by piece as it is sent.
 bool packs_at_once(size_t bytes);
 /// How long the start of a nonblocking call waits for the vote, so that its kernels run while the
