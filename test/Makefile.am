@@ -12,7 +12,7 @@ check_PROGRAMS = bin/unit-tests bin/mpi-tests bin/job-tests lib/gpuccl/rig_other
 
 bin_unit_tests_SOURCES = \
   %D%/unit/board_test.cpp %D%/unit/choice_test.cpp %D%/unit/floats_test.cpp \
-  %D%/unit/kernels_test.cpp %D%/unit/memory_test.cpp
+  %D%/unit/kernels_test.cpp %D%/unit/memory_test.cpp %D%/unit/network_test.cpp
 bin_unit_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS)
 bin_unit_tests_LDFLAGS = $(LTO_FLAGS) $(private_rpath)
 bin_unit_tests_LDADD = libengine.a libschedule.a $(topo_libraries) libharness.a $(common_library) -lgtest_main $(GTEST_LIBS)

@@ -80,7 +80,35 @@ TEST_F(Namespaces, WithNoParameterAndNoRdmaThePmlCarriesIt) {
   const Outcome job = shell(on_nodes({1, 2}, with_gpuccl() + bench("-m 8,3M -i 1 --csv")));
   EXPECT_SUCCEEDS(job);
   const bool has_rdma = shell("ls /sys/class/infiniband/*").status == 0;
-  EXPECT_EQ(occurrences(job.output, has_rdma ? "ucx" : "pml"), 4U) << job.output;
+  EXPECT_TRUE(has_rdma || occurrences(job.output, "pml") == 4) << job.output;
+}
+
+// As in a container that has the host's sysfs, but not /dev/infiniband.
+TEST(Network, ANicThatCannotBeOpenedLeavesThePmlAndNotUcxOverTcp) {
+  const std::string fake = "unshare --mount --net sh -ec 'ip link set lo up; mount -t sysfs none "
+                           "/sys; mount -t tmpfs none /sys/class; "
+                           "cd /sys/class; mkdir -p net infiniband/mlx5_0/ports/1; ln -s "
+                           "/sys/devices/virtual/net/lo net; "
+                           "echo 1: CA >infiniband/mlx5_0/node_type; echo 4: ACTIVE "
+                           ">infiniband/mlx5_0/ports/1/state; cd /; \"$@\"' - ";
+  if (!is_built("ucx") || shell(fake + "true").status != 0) {
+    GTEST_SKIP() << "needs UCX, iproute2, and the right to make mount and network namespaces";
+  }
+  const Outcome job =
+      shell(fake + mpirun(2, with_gpuccl("layout=2x1") + bench("-c allreduce -m 3M -i 1 --csv")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, HasSubstr("transports=pml\n"));
+  EXPECT_THAT(job.output, HasSubstr("do not use ucx: it would not use RDMA here"));
+}
+
+TEST(Network, AnAlltoallOfManyRanksGoesThroughAWindowInEveryForm) {
+  for (const std::string form : {"blocking", "enqueued"}) {
+    const Outcome job =
+        shell(mpirun(34, with_gpuccl("layout=17x2") +
+                             bench("-c alltoall -m 300K -i 1 --time-limit 0.01 --csv -f " + form)));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("Pass,exchange "));
+  }
 }
 
 TEST_F(Namespaces, OneOf128RanksMayBeLate) {
@@ -140,26 +168,43 @@ TEST_F(SoftRoce, CarriesEveryCollectiveOnOneOrFourQueuePairsAndTwoDevices) {
   const std::string calls =
       bench("-c allreduce,alltoallv -m 8,70K,1200K -i 1 --time-limit 0.01 --csv");
   const Outcome vm = boot(job("", across_tests + "Property.*AcrossNodes") + "; " +
-                          job("verbs_queue_pairs=4 verbs_mtu=1024 verbs_gid=1", calls) + "; " +
-                          job("verbs_queue_pairs=4 verbs_split=1 gpudirect=0", calls, true) + "; " +
-                          job("verbs_split=1 fault=register:1", calls, true));
+                          job("verbs_queue_pairs=4 verbs_mtu=1024 verbs_gid=1 "
+                              "verbs_service_level=3 verbs_traffic_class=106 verbs_pkey=0xffff",
+                              calls) +
+                          "; " + job("verbs_queue_pairs=4 verbs_split=1 gpudirect=0", calls, true) +
+                          "; " + job("verbs_split=1 fault=register:1", calls, true));
   expect_all_pass(vm);
   EXPECT_EQ(occurrences(vm.output, ",Pass,"), 18U) << vm.output;
   EXPECT_EQ(occurrences(vm.output, "verbs"), 18U) << vm.output;
   // Field fault: a registration that fails kills the job. Rank 0 still goes direct.
-  EXPECT_EQ(occurrences(vm.output, "verbs+gpudirect"), 2U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "verbs+gpudirect"), 4U) << vm.output;
   EXPECT_EQ(occurrences(vm.output, "pass through host memory: injected fault"), 1U) << vm.output;
 }
 
+TEST_F(SoftRoce, CarriesStreamsAndGraphsFromDeviceMemoryButIsNotTakenUnasked) {
+  const std::string calls = "-c allreduce,alltoallv -m 8,1200K -i 1 --time-limit 0.01 --csv";
+  const Outcome vm = boot(
+      job("", bench(calls + " -f enqueued")) + "; " + job("", across_tests + "'FormsScenario.*'") +
+      "; " +
+      mpirun(2, "--mca pml ob1 --mca btl self,vader " + with_gpuccl("layout=2x1") + bench(calls)));
+  expect_all_pass(vm);
+  EXPECT_EQ(occurrences(vm.output, "transports=verbs\n"), 2U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "transports=verbs+gpudirect\n"), 2U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "pml\n"), 4U) << vm.output;
+}
+
 TEST_F(SoftRoce, ACutLinkAndAMissingPortAreErrorsOnBothRanks) {
-  const Outcome vm =
-      boot("! " + job("verbs_gid=77", bench("-m 8")) +
-           "; export TEST_CUT='tc qdisc add dev veth0 root netem loss 100%'; " +
-           job("", scenario("LinkCut")) + "; tc qdisc del dev veth0 root" +
-           "; export TEST_CUT='ip link set veth0 down'; " + job("", scenario("LinkCut")));
-  expect_all_pass(vm, 2);
+  const Outcome vm = boot(
+      "! " + job("verbs_gid=77", bench("-m 8")) + "; ! " + job("verbs_pkey=0x8123", bench("-m 8")) +
+      "; export OMPI_MCA_coll_gpuccl_verbs_retry_time=4" +
+      "; export TEST_CUT='tc qdisc add dev veth0 root netem loss 100%'; " +
+      job("", scenario("LinkCut")) + "; tc qdisc del dev veth0 root" + "; TEST_STREAMS=1 " +
+      job("", scenario("LinkCut")) + "; tc qdisc del dev veth0 root" +
+      "; export TEST_CUT='ip link set veth0 down'; " + job("", scenario("LinkCut")));
+  expect_all_pass(vm, 3);
+  EXPECT_THAT(vm.output, HasSubstr("rxe0:1 is not in the partition"));
   EXPECT_THAT(vm.output, HasSubstr("rxe0:1 has no GID of index 77"));
-  EXPECT_EQ(occurrences(vm.output, "got remote: in all"), 4U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "got remote: "), 6U) << vm.output;
   EXPECT_THAT(
       vm.output,
       ContainsRegex("on localhost is lost .verbs: transport retry counter exceeded on rxe"));
@@ -168,12 +213,13 @@ TEST_F(SoftRoce, ACutLinkAndAMissingPortAreErrorsOnBothRanks) {
 /// mpirun keeps every other job up, so that its survivors are the ones to tell.
 void expect_a_reason_after_a_kill(int seed) {
   const bool recovers = seed % 2 == 0;
+  const bool on_streams = seed % 4 < 2;
   const std::string files = environment("BUILD") + "/test-logs/killed-" + std::to_string(seed);
   std::filesystem::create_directories(files);
   const std::string options =
       " --bind-to none --mca odls_base_sigkill_timeout 0 --mca orte_tmpdir_base " + files +
       " --mca btl_vader_backing_directory " + files + " -x TEST_SEED=" + std::to_string(seed) +
-      (recovers ? " --enable-recovery" : "");
+      (on_streams ? " -x TEST_STREAMS=1" : "") + (recovers ? " --enable-recovery" : "");
   const auto start = std::chrono::steady_clock::now();
   const Outcome job = shell((seed % 10 == 0 ? mpirun(3, with_gpuccl()) : two_nodes(3, any_net())) +
                             options + scenario("KilledAtSomeMoment"));
@@ -181,10 +227,11 @@ void expect_a_reason_after_a_kill(int seed) {
   EXPECT_LT(std::chrono::steady_clock::now() - start, 10s);
   const std::string victim = "rank " + std::to_string(seed % 3);
   if (recovers) {
-    EXPECT_EQ(occurrences(job.output, "got remote: in all"), 2U);
+    EXPECT_EQ(occurrences(job.output, "got remote: "), 2U);
     EXPECT_EQ(occurrences(job.output, "GPU usable"), 2U);
-    EXPECT_THAT(job.output,
-                ContainsRegex("got remote: in all[a-z]*, " + victim + " on .* is lost"));
+    // The proxy may find the loss between two calls on a stream.
+    const std::string call = on_streams ? "(in all[a-z_]*, )?" : "in all[a-z]*, ";
+    EXPECT_THAT(job.output, ContainsRegex("got remote: " + call + victim + " on .* is lost"));
   } else {
     EXPECT_EQ(job.status, 128 + SIGKILL);
     EXPECT_THAT(job.output, ContainsRegex(victim + " with PID .* exited on signal 9"));

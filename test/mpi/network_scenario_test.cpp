@@ -18,12 +18,19 @@ uint64_t number_from(const char *variable, uint64_t otherwise) {
   return text != nullptr ? std::stoull(text) : otherwise;
 }
 
-/// Makes checked calls of all sizes until one fails, and prints how. Returns its result.
+/// Makes checked calls of all sizes until one fails, and prints how. Returns its result. With
+/// TEST_STREAMS, most are on a stream.
 int call_until_failure(const Group &group, const std::function<void(int)> &before_call) {
+  const std::shared_ptr<void> stream =
+      number_from("TEST_STREAMS", 0) != 0 ? streams().make_stream() : nullptr;
   for (int call = 0;; ++call) {
     constexpr std::array<size_t, 4> counts{2, 3000, 40000, 300000};
-    Spec spec = spec_of(main_kinds.at(call % 2), counts.at(mix(call, 1) % counts.size()));
-    spec.form = call % 3 == 0 ? Form::nonblocking : Form::blocking;
+    Spec spec = spec_of(call % 5 == 4 ? gpuccl_alltoallv : main_kinds.at(call % 2),
+                        counts.at(mix(call, 1) % counts.size()));
+    spec.form = stream != nullptr && call % 3 != 0 ? Form::enqueued
+                : call % 3 == 0                    ? Form::nonblocking
+                                                   : Form::blocking;
+    spec.stream = stream.get();
     Trial trial(spec, group.ranks);
     before_call(call);
     if (const int result = trial.run(); result != MPI_SUCCESS) {

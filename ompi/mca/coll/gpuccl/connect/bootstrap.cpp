@@ -184,6 +184,9 @@ void Bootstrap::try_transport() {
   Attempt mine{node_.control ? node_.control->segment().address() : SegmentAddress{}, true};
   try {
     cluster_->transport = &node_.process.network.open(candidates_.front());
+    if (candidates_.size() > 1 && !cluster_->transport->uses_rdma()) {
+      throw std::runtime_error("it would not use RDMA here");
+    }
   } catch (const std::exception &cause) {
     mine.opened = false;
     cause_ = cause.what();

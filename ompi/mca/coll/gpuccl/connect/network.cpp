@@ -1,17 +1,14 @@
 #include "connect/network.hpp"
 
 #include "connect/cluster.hpp"
-
-#include <filesystem>
+#include "transport/net/rdma_devices.hpp"
 
 namespace gpuccl {
 
-bool Network::has_rdma_device() {
-  static const bool has_one = [] {
-    std::error_code error;
-    return !std::filesystem::is_empty("/sys/class/infiniband", error) && !error;
-  }();
-  return has_one;
+const std::vector<std::string> &Network::rdma_ports() {
+  // Never destroyed, as a program may finalize in an exit handler.
+  static const auto *const ports = new std::vector(net::rdma_ports());
+  return *ports;
 }
 
 std::shared_ptr<net::DirectSlots> Network::direct_slots(Gpu &gpu) {
@@ -24,9 +21,9 @@ std::shared_ptr<net::DirectSlots> Network::direct_slots(Gpu &gpu) {
 
 // Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
 net::Span Network::direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes) {
-  if (const Lock lock(*this); staged_.contains(transport.kind()) ||
-                              !may_go_direct(transport.kind()) ||
-                              !settings_.gpudirect.value_or(gpu.device().facts().coherent)) {
+  if (const Lock lock(*this);
+      staged_.contains(transport.kind()) || !may_go_direct(transport.kind()) ||
+      !settings_.gpudirect.value_or(transport.uses_rdma() && gpu.device().facts().coherent)) {
     return {};
   }
   std::string why = "injected fault: register";
@@ -74,9 +71,10 @@ net::Transport &Network::open(net::Kind kind) {
         load_plugin(std::string(net::name_of(kind)), "gpuccl_transport"));
     net::Options options = settings_.options;
     options.rank = process_.host.local_rank;
-    options.has_rdma_device = has_rdma_device();
+    options.ranks = process_.host.world_size;
+    options.rdma_ports = rdma_ports();
     options.host_only = !may_go_direct(kind);
-    if (kind == net::Kind::verbs && options.devices.empty() && has_rdma_device()) {
+    if (options.devices.empty() && has_rdma_device()) {
       options.near_devices = process_.near_nics().names;
     }
     net::Transport *const opened = entry(*this, options); // It may call the GPU's runtime.

@@ -55,7 +55,7 @@ public:
   /// Does nothing while another thread has the lock.
   void poll();
 
-  [[nodiscard]] static bool has_rdma_device();
+  [[nodiscard]] static bool has_rdma_device() { return !rdma_ports().empty(); }
   /// Device memory that the transport sends from and receives into. Empty if it is not to, or
   /// cannot, or if other calls have it all.
   net::Span direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes);
@@ -80,8 +80,10 @@ public:
   void introduce(net::Kind kind, int peer, net::Bytes endpoint_address) override;
 
 private:
+  static const std::vector<std::string> &rdma_ports();
   [[nodiscard]] bool may_go_direct(net::Kind kind) const {
-    return settings_.gpudirect.value_or(kind != net::Kind::pml && has_rdma_device());
+    return settings_.gpudirect.value_or(kind == net::Kind::verbs ||
+                                        (kind == net::Kind::ucx && has_rdma_device()));
   }
 
   std::shared_ptr<net::DirectSlots> direct_slots(Gpu &gpu);

@@ -22,6 +22,7 @@ public:
 
   [[nodiscard]] net::Kind kind() const override { return net::Kind::pml; }
   [[nodiscard]] size_t eager_bytes() const override { return most_body_bytes; }
+  [[nodiscard]] bool uses_rdma() const override { return false; }
   bool register_memory(PoolBlock &block, std::string &why) override;
   net::RequestHandle flush(int /*peer*/, net::Span /*span*/) override { return nullptr; }
   void cancel(net::NetRequest &net_request) override;

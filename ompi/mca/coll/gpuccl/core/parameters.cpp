@@ -61,8 +61,8 @@ auto table = std::to_array<gpuccl_parameter>({
     row("net", "auto", 2,
         "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator"),
     row("net_devices", "", 3,
-        "The NICs, such as mlx5_0:1,mlx5_1:1. Without it, UCX chooses for itself, and verbs takes "
-        "those nearest the GPU, up to 8"),
+        "The NICs, such as mlx5_0:1,mlx5_1:1. Without it or UCX_NET_DEVICES, those nearest the "
+        "GPU"),
     row("gpudirect", "auto", 5, "0 keeps NICs out of device memory, and 1 always tries it"),
     row("verbs_gid", "auto", 5, "The index of the GID. auto prefers RoCE v2, and then IPv4"),
     row("verbs_mtu", "auto", 5,
@@ -70,6 +70,11 @@ auto table = std::to_array<gpuccl_parameter>({
     row("verbs_queue_pairs", "1", 5, "1 to 8, for each connection and NIC"),
     row("verbs_split", "0", 5,
         "1 cuts each message over all queue pairs, which otherwise take turns"),
+    row("verbs_service_level", "0", 5, "0 to 15"),
+    row("verbs_traffic_class", "0", 5, "0 to 255. On RoCE, four times the DSCP, plus the ECN bits"),
+    row("verbs_pkey", "auto", 5, "The partition's key, such as 0x8001. auto is the port's first"),
+    row("verbs_retry_time", "30", 5,
+        "About how many seconds a NIC sends again before its peer counts as lost"),
     row("topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node"),
     row("schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits"),
     row("tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model"),
@@ -140,7 +145,9 @@ public:
 
   [[nodiscard]] int number(std::string_view digits, int least, int most, const char *form) const {
     int value = 0;
-    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value);
+    const bool is_hex = digits.starts_with("0x") || digits.starts_with("0X");
+    const auto [end, error] =
+        std::from_chars(digits.begin() + (is_hex ? 2 : 0), digits.end(), value, is_hex ? 16 : 10);
     if (error != std::errc{} || end != digits.end() || value < least || value > most) {
       reject(form);
     }
@@ -223,6 +230,12 @@ NetworkSettings read_network() {
   options.mtu = mtu > 0 ? 128 << mtu : 0;
   options.queue_pairs = read_number("verbs_queue_pairs", 1, 8, "1 to 8");
   options.split = Value("verbs_split").boolean();
+  options.service_level = read_number("verbs_service_level", 0, 15, "0 to 15");
+  options.traffic_class = read_number("verbs_traffic_class", 0, 255, "0 to 255");
+  if (!Value("verbs_pkey").is_auto()) {
+    options.partition_key = read_number("verbs_pkey", 1, UINT16_MAX, "auto, or 0x1 to 0xffff");
+  }
+  options.retry_seconds = read_number("verbs_retry_time", 1, 3600, "1 to 3600");
   settings.gpudirect = Value("gpudirect").boolean_or_auto();
   return settings;
 }

@@ -97,6 +97,8 @@ public:
   [[nodiscard]] virtual Kind kind() const = 0;
   /// The longest body of an eager message. It is the same in all processes.
   [[nodiscard]] virtual size_t eager_bytes() const = 0;
+  /// Whether a NIC moves its messages by RDMA.
+  [[nodiscard]] virtual bool uses_rdma() const = 0;
   /// Whether a Span may lack its block.
   [[nodiscard]] virtual bool takes_any_host_memory() const { return true; }
   /// Whether a Span may be in that block of a device. If not, `why` says why.
@@ -124,7 +126,9 @@ public:
 struct Options {
   /// Among the job's ranks on this node.
   int rank = 0;
-  bool has_rdma_device = false;
+  /// The job's ranks, and the result of rdma_ports().
+  int ranks = 1;
+  std::vector<std::string> rdma_ports{};
   /// It gets no device memory, and must never call a GPU's runtime.
   bool host_only = false;
   /// Chosen by the user, as DEVICE or DEVICE:PORT. If there are none, the transport chooses.
@@ -137,6 +141,12 @@ struct Options {
   int queue_pairs = 1;
   /// A message is cut over all queue pairs, where otherwise messages take turns.
   bool split = false;
+  int service_level = 0;
+  int traffic_class = 0;
+  /// Zero for the port's first.
+  int partition_key = 0;
+  /// For a message that the far NIC does not acknowledge.
+  int retry_seconds = 30;
 };
 
 /// What a plug-in exports, as `gpuccl_transport`. It throws with the reason if it cannot work.

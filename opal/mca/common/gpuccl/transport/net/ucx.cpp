@@ -2,12 +2,16 @@
 #include "transport/net/transport.hpp"
 
 #include "kernels/protocols/signal.hpp"
+#include "transport/net/rdma_devices.hpp"
 
 #include <chrono>
+#include <climits>
 #include <cstring>
+#include <functional>
 #include <list>
 #include <sstream>
 #include <ucp/api/ucp.h>
+#include <unistd.h>
 #include <unordered_map>
 #include <utility>
 
@@ -27,23 +31,69 @@ template <class Handle, void (*Destroy)(Handle *)> struct Deleter {
   void operator()(Handle *handle) const { Destroy(handle); }
 };
 
-/// UCX_TLS, from the environment or from a file.
-std::string transports_in(const ucp_config_t *config) {
+std::string printed_by(const std::function<void(FILE *)> &print) {
   char *text = nullptr;
   size_t length = 0;
   FILE *stream = open_memstream(&text, &length);
-  ucp_config_print(config, stream, "", UCS_CONFIG_PRINT_CONFIG);
+  print(stream);
   std::fclose(stream);
   const std::unique_ptr<char, decltype(&std::free)> owner(text, std::free);
-  const std::string_view key = "UCX_TLS=";
-  const char *value = std::strstr(text, key.data()) + key.size();
-  return {value, std::strcspn(value, "\n")};
+  return {text, length};
+}
+
+/// Such as UCX_TLS, from the environment or from a file.
+std::string setting_in(const ucp_config_t *config, const std::string &name) {
+  const std::string text = printed_by(
+      [&](FILE *stream) { ucp_config_print(config, stream, "", UCS_CONFIG_PRINT_CONFIG); });
+  const size_t value = text.find(name + "=") + name.size() + 1;
+  return text.substr(value, text.find('\n', value) - value);
+}
+
+unsigned minor_version() {
+  unsigned major = 0;
+  unsigned minor = 0;
+  unsigned release = 0;
+  ucp_get_version(&major, &minor, &release);
+  return major > 1 ? UINT_MAX : minor;
+}
+
+// UCP has no query for its resources, but prints each as TRANSPORT/DEVICE:PORT.
+bool has_rdma_resource(ucp_context *context, const std::vector<std::string> &ports) {
+  const std::string text =
+      printed_by([&](FILE *stream) { ucp_context_print_info(context, stream); });
+  return std::ranges::any_of(ports, [&](const std::string &port) {
+    return std::ranges::any_of(
+        std::array{" rc_verbs/", " rc_mlx5/", " dc_mlx5/"},
+        [&](const char *transport) { return text.find(transport + port) != std::string::npos; });
+  });
+}
+
+/// UCX itself would take the NICs nearest the CPU, which all of a socket's GPUs then share.
+std::vector<std::string> devices_for(const Options &options, const ucp_config_t *config) {
+  std::vector<std::string> devices = options.devices;
+  if (devices.empty() && setting_in(config, "UCX_NET_DEVICES") == "all") {
+    std::ranges::copy_if(
+        options.rdma_ports, std::back_inserter(devices), [&](const std::string &port) {
+          return std::ranges::count(options.near_devices, port.substr(0, port.rfind(':'))) > 0;
+        });
+  }
+  return devices;
+}
+
+// ucp_mem_map succeeds even if no NIC takes the memory, and UCX then copies 8 KiB at a time.
+bool nics_reach(const PoolBlock &block) {
+  constexpr unsigned first_with_dmabuf = 14;
+  if (has_peer_memory()) {
+    return true;
+  }
+  const int dmabuf = block.device()->show_to_nic(block.data(), block.bytes()).dmabuf;
+  return dmabuf >= 0 && close(dmabuf) == 0 && minor_version() >= first_with_dmabuf;
 }
 
 // With a GPU transport, the first endpoint allocates device memory and calls cuCtxSetFlags. That
 // waits for every kernel, even one that waits for this endpoint.
 void leave_out_gpus(ucp_config_t *config) {
-  const std::string given = transports_in(config);
+  const std::string given = setting_in(config, "UCX_TLS");
   std::string kept;
   if (given == "all" || given.starts_with('^')) {
     kept = (given == "all" ? "^" : given + ",") + "cuda,rocm";
@@ -63,19 +113,14 @@ void leave_out_gpus(ucp_config_t *config) {
 // Over TCP, UCX sends 8 KiB at a time and receives up to 64. Sending that much more than doubles
 // its rate. It warns of the setting unless it uses TCP.
 void lengthen_tcp_segments(ucp_config_t *config) {
-  const std::string transports = transports_in(config);
+  const std::string transports = setting_in(config, "UCX_TLS");
   if (transports.starts_with('^') ||
       (transports != "all" && transports.find("tcp") == std::string::npos) ||
       std::getenv("UCX_TCP_TX_SEG_SIZE") != nullptr ||
       std::getenv("UCX_TCP_RX_SEG_SIZE") != nullptr) {
     return;
   }
-  unsigned major = 0;
-  unsigned minor = 0;
-  unsigned release = 0;
-  ucp_get_version(&major, &minor, &release);
-  check(ucp_config_modify(config, major == 1 && minor < 17 ? "TX_SEG_SIZE" : "TCP_TX_SEG_SIZE",
-                          "64k"),
+  check(ucp_config_modify(config, minor_version() < 17 ? "TX_SEG_SIZE" : "TCP_TX_SEG_SIZE", "64k"),
         "ucp_config_modify");
 }
 
@@ -84,23 +129,26 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
   check(ucp_config_read(nullptr, nullptr, &read), "ucp_config_read");
   const std::unique_ptr<ucp_config_t, Deleter<ucp_config_t, ucp_config_release>> config(read);
   std::string devices;
-  for (const std::string &device : options.devices) {
+  for (const std::string &device : devices_for(options, read)) {
     devices += (devices.empty() ? "" : ",") + device;
   }
   if (!devices.empty()) {
     check(ucp_config_modify(read, "NET_DEVICES", devices.c_str()), "ucp_config_modify");
   }
-  if (!options.has_rdma_device) {
+  if (options.rdma_ports.empty()) {
     lengthen_tcp_segments(read);
   }
   if (options.host_only) {
     leave_out_gpus(read);
   }
   ucp_params_t parameters{};
-  parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED;
+  parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
+                          UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
   parameters.features = UCP_FEATURE_TAG | UCP_FEATURE_AM;
   // A registration is undone by whichever thread frees its block.
   parameters.mt_workers_shared = 1;
+  // With many, UCX takes DC, whose memory does not grow with the peers.
+  parameters.estimated_num_eps = options.ranks;
   ucp_context_h context = nullptr;
   check(ucp_init(&parameters, read, &context), "ucp_init");
   return {context, ucp_cleanup};
@@ -109,7 +157,8 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
 class Ucx final : public Transport {
 public:
   Ucx(Listener &listener, const Options &options)
-      : listener_(listener), host_only_(options.host_only), context_(open_context(options)) {
+      : listener_(listener), host_only_(options.host_only), context_(open_context(options)),
+        uses_rdma_(has_rdma_resource(context_.get(), options.rdma_ports)) {
     ucp_worker_params_t parameters{};
     parameters.field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE;
     parameters.thread_mode = UCS_THREAD_MODE_SERIALIZED;
@@ -164,7 +213,17 @@ public:
   [[nodiscard]] Kind kind() const override { return Kind::ucx; }
   [[nodiscard]] size_t eager_bytes() const override { return size_t{60} << 10; }
 
+  [[nodiscard]] bool uses_rdma() const override { return uses_rdma_; }
+
   bool register_memory(PoolBlock &block, std::string &why) override {
+    if (uses_rdma_ && block.registration(Kind::ucx) == nullptr && !nics_reach(block)) {
+      why = "the NICs cannot reach device memory, for want of dmabuf or a peer-memory driver";
+      return false;
+    }
+    return map(block, why);
+  }
+
+  bool map(PoolBlock &block, std::string &why) {
     if (block.registration(Kind::ucx) != nullptr) {
       return true;
     }
@@ -178,6 +237,7 @@ public:
       why = "this UCX does not support " + std::string(name_of(backend)) + " memory";
       return false;
     }
+
     ucp_mem_map_params_t parameters{};
     parameters.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                             UCP_MEM_MAP_PARAM_FIELD_MEMORY_TYPE;
@@ -200,8 +260,7 @@ public:
   // With a GPU transport, the first endpoint and the first device message each wait for all
   // kernels.
   void warm_up(PoolBlock &block) override {
-    if (std::string why;
-        host_only_ || connections_.contains(self) || !register_memory(block, why)) {
+    if (std::string why; host_only_ || connections_.contains(self) || !map(block, why)) {
       return;
     }
     const auto beside = beside_captures();
@@ -428,6 +487,7 @@ private:
   Listener &listener_;
   bool host_only_;
   std::shared_ptr<ucp_context> context_;
+  bool uses_rdma_;
   std::unique_ptr<ucp_worker, Deleter<ucp_worker, ucp_worker_destroy>> worker_;
   std::vector<char> own_address_;
   Runtime *runtime_ = nullptr;

@@ -34,6 +34,7 @@ public:
 
   [[nodiscard]] Kind kind() const override { return Kind::verbs; }
   [[nodiscard]] size_t eager_bytes() const override { return most_body_bytes; }
+  [[nodiscard]] bool uses_rdma() const override { return true; }
   [[nodiscard]] bool takes_any_host_memory() const override { return false; }
 
   bool register_memory(PoolBlock &block, std::string &why) override {
@@ -86,13 +87,12 @@ public:
 
   void poll() override {
     for (const auto &port : ports_) {
-      std::array<ibv_wc, 16> completions;
-      const int count = ibv_poll_cq(port->completions(), completions.size(), completions.data());
-      if (count < 0) {
-        verbs_failed("ibv_poll_cq on " + port->name(), EIO);
-      }
-      for (const ibv_wc &completion : std::span(completions).first(count)) {
-        handle(completion);
+      // A completion may open a connection, and with it another queue.
+      for (size_t queue = 0; queue < port->completion_queues(); ++queue) {
+        std::array<ibv_wc, 16> room;
+        for (const ibv_wc &completion : port->poll(queue, room)) {
+          handle(completion);
+        }
       }
     }
     std::erase_if(congested_, [&](Connection *connection) {
@@ -301,6 +301,13 @@ private:
   // Only a request that goes unanswered shows a dead peer, and with its own port down a queue pair
   // may never complete one.
   void check_links() {
+    for (const auto &port : ports_) {
+      if (const char *fault = port->take_events()) {
+        for (const auto &[peer, connection] : connections_) {
+          lose(*connection, fault + (" on " + port->name()));
+        }
+      }
+    }
     std::array<bool, most_devices> active{};
     std::ranges::transform(ports_, active.begin(), &Port::is_active);
     for (Connection *connection : congested_) {

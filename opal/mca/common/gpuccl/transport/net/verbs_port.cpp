@@ -1,6 +1,9 @@
 #include "transport/net/verbs_port.hpp"
 
 #include <algorithm>
+#include <arpa/inet.h>
+#include <cmath>
+#include <fcntl.h>
 #include <system_error>
 #include <unistd.h>
 
@@ -8,8 +11,17 @@ namespace gpuccl::net {
 namespace {
 
 constexpr int most_completions = 32767;
-constexpr int access_rights =
-    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+/// Relaxed ordering lets writes pass each other on PCIe, without which some CPUs halve a NIC's
+/// rate. Neither a completion nor the read of a flush can pass them.
+constexpr unsigned access_rights = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                   IBV_ACCESS_REMOTE_READ | IBV_ACCESS_RELAXED_ORDERING;
+/// With 7, Soft-RoCE never gives up.
+constexpr int retries = 6;
+
+/// A try lasts 4.096 µs times 2 to this power.
+uint8_t timeout_for(int seconds) {
+  return static_cast<uint8_t>(std::lround(std::log2(seconds / 4.096e-6 / (retries + 1))));
+}
 
 template <class Handle> Handle *made(Handle *handle, const std::string &call) {
   if (handle == nullptr) {
@@ -53,6 +65,9 @@ void verbs_failed(const std::string &call, int error) {
 }
 
 std::vector<std::shared_ptr<Port>> Port::open_all(const Options &options, size_t most) {
+  // Before Linux 5.12, a child would otherwise take registered pages from under the NIC. It fails
+  // if another library has registered memory already, and has then made that choice.
+  ibv_fork_init();
   int count = 0;
   const std::unique_ptr<ibv_device *, void (*)(ibv_device **)> list(ibv_get_device_list(&count),
                                                                     ibv_free_device_list);
@@ -92,7 +107,7 @@ std::vector<std::shared_ptr<Port>> Port::open_all(const Options &options, size_t
 
 Port::Port(ibv_device &device, uint8_t number, const Options &options)
     : name_(std::string(device.name) + ":" + std::to_string(number)), number_(number),
-      context_(made(ibv_open_device(&device), "opening " + name_)) {
+      options_(options), context_(made(ibv_open_device(&device), "opening " + name_)) {
   ibv_device_attr limits{};
   if (ibv_query_port(context_.get(), number, &attributes_) != 0 ||
       ibv_query_device(context_.get(), &limits) != 0 || attributes_.state != IBV_PORT_ACTIVE) {
@@ -100,10 +115,53 @@ Port::Port(ibv_device &device, uint8_t number, const Options &options)
   }
   choose_gid(options.gid_index);
   choose_mtu(options.mtu);
+  choose_partition(options.partition_key);
   domain_.reset(made(ibv_alloc_pd(context_.get()), "ibv_alloc_pd on " + name_));
-  completions_.reset(made(ibv_create_cq(context_.get(), std::min(limits.max_cqe, most_completions),
-                                        nullptr, nullptr, 0),
-                          "ibv_create_cq on " + name_));
+  completion_depth_ = std::min(limits.max_cqe, most_completions);
+  add_completion_queue();
+  fcntl(context_->async_fd, F_SETFL, fcntl(context_->async_fd, F_GETFL) | O_NONBLOCK);
+}
+
+void Port::add_completion_queue() {
+  completions_.emplace_back(
+      made(ibv_create_cq(context_.get(), completion_depth_, nullptr, nullptr, 0),
+           "ibv_create_cq on " + name_));
+  unclaimed_completions_ = completion_depth_;
+}
+
+std::span<ibv_wc> Port::poll(size_t queue, std::span<ibv_wc> room) {
+  const int count =
+      ibv_poll_cq(completions_[queue].get(), static_cast<int>(room.size()), room.data());
+  if (count < 0) {
+    verbs_failed("ibv_poll_cq on " + name_, EIO);
+  }
+  return room.first(count);
+}
+
+// A queue pair's own faults show in its completions too.
+const char *Port::take_events() {
+  const char *fault = nullptr;
+  for (ibv_async_event event{}; ibv_get_async_event(context_.get(), &event) == 0;
+       ibv_ack_async_event(&event)) {
+    if (event.event_type == IBV_EVENT_DEVICE_FATAL || event.event_type == IBV_EVENT_CQ_ERR) {
+      fault = ibv_event_type_str(event.event_type);
+    }
+  }
+  return fault;
+}
+
+void Port::choose_partition(int key) {
+  constexpr int without_membership = 0x7fff;
+  for (; key != 0; ++partition_index_) {
+    __be16 entry = 0;
+    if (partition_index_ == attributes_.pkey_tbl_len ||
+        ibv_query_pkey(context_.get(), number_, partition_index_, &entry) != 0) {
+      throw std::runtime_error(name_ + " is not in the partition of coll_gpuccl_verbs_pkey");
+    }
+    if ((ntohs(entry) & without_membership) == (key & without_membership)) {
+      return;
+    }
+  }
 }
 
 void Port::choose_gid(int wanted) {
@@ -141,7 +199,6 @@ bool Port::is_active() const {
   return ibv_query_port(context_.get(), number_, &now) == 0 && now.state == IBV_PORT_ACTIVE;
 }
 
-// No relaxed ordering: a flush relies on a read that cannot pass the writes before it.
 std::shared_ptr<ibv_mr> Port::register_memory(const PoolBlock &block) {
   const auto address = reinterpret_cast<uint64_t>(block.data());
   const NicView view = block.device() != nullptr
@@ -162,15 +219,21 @@ std::shared_ptr<ibv_mr> Port::register_memory(const PoolBlock &block) {
   return {region, [port = shared_from_this()](ibv_mr *old) { ibv_dereg_mr(old); }};
 }
 
-QueuePair Port::make_queue() const {
+QueuePair Port::make_queue() {
+  constexpr int depth = send_depth + receive_depth;
+  if (unclaimed_completions_ < depth) {
+    add_completion_queue();
+  }
+  unclaimed_completions_ -= depth;
   ibv_qp_init_attr shape{};
-  shape.send_cq = shape.recv_cq = completions_.get();
+  shape.send_cq = shape.recv_cq = completions_.back().get();
   shape.cap = {send_depth, receive_depth, 1, 1, 0};
   shape.qp_type = IBV_QPT_RC;
   shape.sq_sig_all = 1;
   QueuePair queue(made(ibv_create_qp(domain_.get(), &shape), "ibv_create_qp on " + name_));
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
+  attributes.pkey_index = partition_index_;
   attributes.port_num = number_;
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
   change(*queue, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -190,19 +253,20 @@ void Port::connect(ibv_qp &queue, const QueueAddress &peer) const {
   attributes.min_rnr_timer = 12;
   attributes.ah_attr.port_num = number_;
   attributes.ah_attr.dlid = peer.lid;
+  attributes.ah_attr.sl = options_.service_level;
   if (attributes_.link_layer == IBV_LINK_LAYER_ETHERNET ||
       (attributes_.flags & IBV_QPF_GRH_REQUIRED) != 0 ||
       peer.gid.global.subnet_prefix != gid_.global.subnet_prefix) {
     attributes.ah_attr.is_global = 1;
-    attributes.ah_attr.grh = {peer.gid, 0, static_cast<uint8_t>(gid_index_), 255, 0};
+    attributes.ah_attr.grh = {peer.gid, 0, static_cast<uint8_t>(gid_index_), 255,
+                              static_cast<uint8_t>(options_.traffic_class)};
   }
   change(queue, attributes,
          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
              IBV_QP_MIN_RNR_TIMER);
   attributes.qp_state = IBV_QPS_RTS;
-  // Seven tries of 4.096 µs × 2^17 give up after 4 s. With a count of 7, Soft-RoCE never does.
-  attributes.timeout = 17;
-  attributes.retry_cnt = 6;
+  attributes.timeout = timeout_for(options_.retry_seconds);
+  attributes.retry_cnt = retries;
   // Without end, since the peer may be outside MPI.
   attributes.rnr_retry = 7;
   attributes.max_rd_atomic = 1;

@@ -41,25 +41,36 @@ public:
   /// As DEVICE:PORT.
   [[nodiscard]] const std::string &name() const { return name_; }
   [[nodiscard]] bool is_active() const;
-  [[nodiscard]] ibv_cq *completions() const { return completions_.get(); }
+  [[nodiscard]] size_t completion_queues() const { return completions_.size(); }
+  /// Returns the part of `room` that it has filled.
+  std::span<ibv_wc> poll(size_t queue, std::span<ibv_wc> room);
+  /// Null unless one says that no request will complete any more.
+  const char *take_events();
 
   /// A device's memory goes by dmabuf, or else by a peer-memory driver. Null, with errno, if
   /// neither takes it. The registration keeps this port open.
   std::shared_ptr<ibv_mr> register_memory(const PoolBlock &block);
 
-  [[nodiscard]] QueuePair make_queue() const;
+  QueuePair make_queue();
   [[nodiscard]] QueueAddress address_of(const ibv_qp &queue, uint8_t place) const;
   void connect(ibv_qp &queue, const QueueAddress &peer) const;
 
 private:
   void choose_gid(int wanted);
   void choose_mtu(int wanted);
+  void choose_partition(int key);
+  void add_completion_queue();
 
   std::string name_;
   uint8_t number_;
+  Options options_;
   Owned<ibv_context, ibv_close_device> context_;
   Owned<ibv_pd, ibv_dealloc_pd> domain_;
-  Owned<ibv_cq, ibv_destroy_cq> completions_;
+  /// Each has room for all that its queue pairs can complete, so none overruns.
+  std::vector<Owned<ibv_cq, ibv_destroy_cq>> completions_;
+  int completion_depth_ = 0;
+  int unclaimed_completions_ = 0;
+  uint16_t partition_index_ = 0;
   ibv_port_attr attributes_{};
   ibv_gid gid_{};
   int gid_index_ = 0;
