@@ -147,8 +147,10 @@ NearNics near_nics(const Machine &machine, int gpu) {
   plan.nics = static_cast<int>(machine.nics.size());
   std::vector<int> gpus(plan.gpus);
   std::iota(gpus.begin(), gpus.end(), 0);
-  spread_nics(machine, Graph(machine), gpus, plan);
+  const Graph graph(machine);
+  spread_nics(machine, graph, gpus, plan);
   NearNics near;
+  near.kind = graph.to_nic(gpu, plan.nics_of_gpu.at(gpu).front()).kind;
   for (const int nic : plan.nics_of_gpu.at(gpu)) {
     near.names.push_back(machine.nics[nic].name);
   }

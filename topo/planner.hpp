@@ -18,6 +18,8 @@ struct NearNics {
   std::vector<std::string> names;
   /// The NUMA number of the first one's CPU.
   std::string numa_node;
+  /// Of the way to the first.
+  PathClass kind = PathClass::self;
 };
 
 /// One GPU's share of the NICs, such that all the machine's GPUs together use them evenly. It is

@@ -149,6 +149,12 @@ struct alignas(128) ExecutorState {
   LaneState lanes[max_lanes];
 };
 
+/// Where a block of a `v` form lies, from the buffer's address.
+struct BlockSpan {
+  int64_t offset;
+  uint64_t bytes;
+};
+
 struct Execution {
   /// `lane_instructions` for each lane.
   const Instruction *table;
@@ -157,8 +163,12 @@ struct Execution {
   char *input;
   char *output;
   char *scratch;
+  /// Null for even blocks. Otherwise those of the input, and then those of the output.
+  const BlockSpan *spans;
+  /// Of the longest. Messages are as long as if all were.
   uint64_t block_bytes;
   uint64_t chunk_bytes;
+  uint32_t input_spans;
   uint32_t slice_bytes;
   uint32_t scratch_chunks;
   /// In an inbox, and among the proxy's.

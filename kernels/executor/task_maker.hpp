@@ -86,12 +86,18 @@ private:
       const unsigned index = slice_ % scratch_sets * execution_.scratch_chunks + operand.part;
       return execution_.scratch + index * execution_.slice_bytes;
     }
+    const bool is_input = operand.area == Area::input;
+    BlockSpan block{static_cast<int64_t>(operand.block * execution_.block_bytes),
+                    execution_.block_bytes};
+    if (execution_.spans != nullptr) {
+      block = execution_.spans[(is_input ? 0 : execution_.input_spans) + operand.block];
+    }
     const uint64_t offset =
         smaller(operand.part * execution_.chunk_bytes + uint64_t{slice_} * execution_.slice_bytes,
-                execution_.block_bytes);
-    bytes = static_cast<unsigned>(smaller<uint64_t>(bytes, execution_.block_bytes - offset));
-    return (operand.area == Area::input ? execution_.input : execution_.output) +
-           (operand.block * execution_.block_bytes + offset);
+                block.bytes);
+    bytes = static_cast<unsigned>(smaller<uint64_t>(bytes, block.bytes - offset));
+    return (is_input ? execution_.input : execution_.output) +
+           (block.offset + static_cast<int64_t>(offset));
   }
 
   [[nodiscard]] GPUCCL_SHARED Notice slot_wait() const {

@@ -299,7 +299,7 @@ TEST(Network, WhatFailsOnOneRankLeavesASlowerWay) {
 }
 
 TEST(Network, ARankHoldsFewConnections) {
-  expect_all_pass(shell(mpirun(16, with_gpuccl("layout=16x1") + scenario("FewConnections"))));
+  expect_all_pass(shell(mpirun(32, with_gpuccl("layout=32x1") + scenario("FewConnections"))));
 }
 
 TEST(Network, TheProgressThreadFinishesCallsWhileTheProgramComputes) {

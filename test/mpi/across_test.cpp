@@ -71,6 +71,23 @@ TEST_F(Across, EveryLargeEvenCallOnDeviceBuffersRunsInTheGpusExecutor) {
   });
 }
 
+TEST_F(Across, UnevenBlocksThatAllRanksKnowRunInTheGpusExecutorWhereTheyLie) {
+  on_each_spread([&](const Group &group) {
+    int scheduled = 0;
+    for (int call = 0; call < 8; ++call) {
+      Spec spec = spec_of(call % 2 == 0 ? gpuccl_allgatherv : gpuccl_reduce_scatter, 90001);
+      spec.uneven = true;
+      spec.in_place = call % 4 == 0;
+      spec.form = static_cast<Form>(call % 3);
+      group.expect(spec);
+      // A seed may give one rank nearly all, or none any.
+      scheduled +=
+          !last_call_used("packed") && last_path().find("protocol=") != std::string::npos ? 1 : 0;
+    }
+    EXPECT_GE(scheduled, 5);
+  });
+}
+
 TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
   const std::vector<std::pair<gpuccl_kind, std::string>> forced{
       {gpuccl_allreduce, "ring"},     {gpuccl_allreduce, "tree"},

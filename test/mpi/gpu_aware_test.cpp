@@ -36,4 +36,14 @@ TEST(GpuAwareMpi, KeepsItsPointToPointOnBuffersThatGpucclHasMapped) {
   }
 }
 
+TEST(GpuAwareMpi, IsHandedDeviceMemoryAcrossNodes) {
+  NEEDS(mpi_takes_device_buffers() && world_size() > 1 && Controls::get("gpudirect") == "1",
+        "needs two ranks, a GPU-aware Open MPI, and coll_gpuccl_gpudirect=1");
+  const Group group(Parameters{{"layout", "2x4"}, {"net", "pml"}});
+  for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_alltoallv}) {
+    group.expect(spec_of(kind, 1300021));
+    EXPECT_TRUE(last_path().ends_with("pml+gpudirect")) << last_path();
+  }
+}
+
 } // namespace

@@ -112,9 +112,17 @@ TEST(Scenario, FewConnections) {
     Trial trial(spec_of(gpuccl_allreduce, count), ranks);
     Group::expect(trial);
   }
+  for (const gpuccl_kind kind : {gpuccl_allgatherv, gpuccl_reduce_scatter, gpuccl_scan}) {
+    for (const size_t count : {2, 2048, 40000}) {
+      Spec spec = spec_of(kind, count);
+      spec.uneven = true;
+      Trial trial(spec, ranks);
+      Group::expect(trial);
+    }
+  }
   const uint64_t peers = controls()->count("network_peers");
   EXPECT_GT(peers, 0U);
-  EXPECT_LE(peers, 2 + std::bit_width(static_cast<unsigned>(world_size() - 1)));
+  EXPECT_LT(peers, 3 * std::bit_width(static_cast<unsigned>(world_size() - 1)));
 }
 
 TEST(Scenario, ProgressWhileComputing) {

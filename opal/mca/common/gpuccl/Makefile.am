@@ -5,19 +5,20 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/device/cpu/cpu_kernels.cpp %D%/device/cpu/cpu_kernels.hpp %D%/device/cpu/cpu_programs.cpp \
   %D%/device/cpu/cpu_programs.hpp %D%/device/cpu/cpu_runtime.cpp %D%/device/cpu/cpu_runtime.hpp \
   %D%/device/cpu/cpu_stream.cpp %D%/device/cpu/cpu_stream.hpp %D%/device/cpu/cpu_streams.cpp \
-  %D%/device/cpu/cpu_streams.hpp %D%/device/cpu/guarded_memory.cpp \
-  %D%/device/cpu/guarded_memory.hpp %D%/device/deferred_free.hpp %D%/device/device.hpp \
-  %D%/device/faults.cpp %D%/device/faults.hpp %D%/device/helper_thread.hpp %D%/device/roctx.hpp \
-  %D%/device/runtimes.cpp %D%/device/runtimes.hpp %D%/device/shared_segment.cpp \
-  %D%/device/shared_segment.hpp %D%/device/stream_tools.hpp %D%/device/streams.hpp \
-  %D%/device/wiring.hpp %D%/memory/exports.cpp %D%/memory/exports.hpp %D%/memory/imports.cpp \
-  %D%/memory/imports.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp %D%/memory/slab.cpp \
-  %D%/memory/slab.hpp %D%/transport/control_segment.cpp %D%/transport/control_segment.hpp \
-  %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp %D%/transport/gpu.cpp \
-  %D%/transport/gpu.hpp %D%/transport/inbox.cpp %D%/transport/inbox.hpp \
+  %D%/device/cpu/cpu_streams.hpp %D%/device/cpu/gpu_arithmetic.hpp \
+  %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp %D%/device/deferred_free.hpp \
+  %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp %D%/device/helper_thread.hpp \
+  %D%/device/roctx.hpp %D%/device/runtimes.cpp %D%/device/runtimes.hpp \
+  %D%/device/shared_segment.cpp %D%/device/shared_segment.hpp %D%/device/stream_tools.hpp \
+  %D%/device/streams.hpp %D%/device/wiring.hpp %D%/memory/exports.cpp %D%/memory/exports.hpp \
+  %D%/memory/imports.cpp %D%/memory/imports.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp \
+  %D%/memory/slab.cpp %D%/memory/slab.hpp %D%/transport/control_segment.cpp \
+  %D%/transport/control_segment.hpp %D%/transport/copy_proxy.cpp %D%/transport/copy_proxy.hpp \
+  %D%/transport/gpu.cpp %D%/transport/gpu.hpp %D%/transport/inbox.cpp %D%/transport/inbox.hpp \
   %D%/transport/local_context.cpp %D%/transport/local_context.hpp %D%/transport/net/credited.cpp \
   %D%/transport/net/credited.hpp %D%/transport/net/direct_slots.cpp \
-  %D%/transport/net/direct_slots.hpp %D%/transport/net/lane_proxy.cpp \
+  %D%/transport/net/direct_slots.hpp %D%/transport/net/engine_flushes.cpp \
+  %D%/transport/net/engine_flushes.hpp %D%/transport/net/lane_proxy.cpp \
   %D%/transport/net/lane_proxy.hpp %D%/transport/net/rdma_devices.cpp \
   %D%/transport/net/rdma_devices.hpp %D%/transport/net/transport.hpp %D%/transport/peer.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so \

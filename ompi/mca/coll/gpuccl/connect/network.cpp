@@ -19,11 +19,24 @@ std::shared_ptr<net::DirectSlots> Network::direct_slots(Gpu &gpu) {
   return direct_slots_;
 }
 
-// Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do.
+// Over TCP, UCX takes device memory only to copy it, and more slowly than the kernels do. Across
+// sockets, a NIC reaches the host much more quickly than a GPU.
+bool Network::prefers_direct(const net::Transport &transport, const Gpu &gpu) {
+  if (settings_.gpudirect || !transport.uses_rdma() || !gpu.device().facts().coherent) {
+    return settings_.gpudirect.value_or(false);
+  }
+  const std::lock_guard lock(opening_mutex_);
+  if (!nics_are_remote_) {
+    nics_are_remote_ = has_rdma_device() && process_.near_nics().kind == topo::PathClass::sockets;
+  }
+  return !*nics_are_remote_;
+}
+
 net::Span Network::direct_memory(net::Transport &transport, Gpu &gpu, size_t bytes) {
-  if (const Lock lock(*this);
-      staged_.contains(transport.kind()) || !may_go_direct(transport.kind()) ||
-      !settings_.gpudirect.value_or(transport.uses_rdma() && gpu.device().facts().coherent)) {
+  if (!prefers_direct(transport, gpu)) {
+    return {};
+  }
+  if (const Lock lock(*this); staged_.contains(transport.kind())) {
     return {};
   }
   std::string why = "injected fault: register";
@@ -44,7 +57,7 @@ net::Span Network::direct_memory(net::Transport &transport, Gpu &gpu, size_t byt
 }
 
 void Network::warm_up(net::Transport &transport, Gpu &gpu) {
-  if (may_go_direct(transport.kind())) {
+  if (transport.kind() == net::Kind::ucx && may_go_direct(transport.kind())) {
     const std::shared_ptr<PoolBlock> block = gpu.slot_pool(true).take(device_page_bytes);
     const Lock lock(*this);
     transport.warm_up(*block);

@@ -81,10 +81,11 @@ public:
 
 private:
   static const std::vector<std::string> &rdma_ports();
+  /// Whether that transport may come to be given device memory.
   [[nodiscard]] bool may_go_direct(net::Kind kind) const {
-    return settings_.gpudirect.value_or(kind == net::Kind::verbs ||
-                                        (kind == net::Kind::ucx && has_rdma_device()));
+    return settings_.gpudirect.value_or(kind != net::Kind::ucx || has_rdma_device());
   }
+  bool prefers_direct(const net::Transport &transport, const Gpu &gpu);
 
   std::shared_ptr<net::DirectSlots> direct_slots(Gpu &gpu);
 
@@ -100,8 +101,9 @@ private:
   std::map<std::pair<net::Kind, int>, std::string> losses_;
   std::unordered_map<uint64_t, std::shared_ptr<Cluster>> clusters_;
   std::set<net::Kind> staged_;
-  /// Under `opening_mutex_`.
+  /// These two are under `opening_mutex_`.
   std::shared_ptr<net::DirectSlots> direct_slots_;
+  std::optional<bool> nics_are_remote_;
   std::vector<uint64_t> tokens_;
   std::atomic<size_t> loss_count_ = 0;
   std::vector<bool> reached_;

@@ -21,9 +21,17 @@ PmlTransport::~PmlTransport() {
   }
 }
 
-bool PmlTransport::register_memory(PoolBlock & /*block*/, std::string &why) {
-  why = "the pml transport carries only host memory";
-  return false;
+bool PmlTransport::register_memory(PoolBlock &block, std::string &why) {
+  const Runtime &runtime = block.device()->runtime();
+  if (!(runtime.backend() == Backend::cuda
+            ? host_.takes_cuda_memory
+            : runtime.backend() == Backend::hip && host_.takes_rocm_memory)) {
+    why = "this Open MPI does not take " + std::string(name_of(runtime.backend())) + " memory";
+    return false;
+  }
+
+  net::EngineFlushes::prepare(block);
+  return true;
 }
 
 void PmlTransport::listen(std::shared_ptr<PoolBlock> block) {
@@ -37,6 +45,10 @@ void PmlTransport::listen(std::shared_ptr<PoolBlock> block) {
 void PmlTransport::start(const net::RequestHandle &net_request, int tag, bool sends) {
   const gpuccl_message message{
       net_request->span.data, net_request->span.bytes, nullptr, net_request->peer, tag, false};
+  std::optional<BesideCaptures> beside;
+  if (net_request->span.device() != nullptr) {
+    beside.emplace(net_request->span.device()->runtime());
+  }
   Pending pending{net_request, nullptr};
   if (const int result =
           (sends ? host_.send : host_.receive)(nullptr, &message, &pending.request)) {
@@ -137,6 +149,7 @@ void PmlTransport::poll() {
     read(status.source, {packet, status.bytes});
   }
   pending_.remove_if([&](const Pending &pending) { return has_finished(pending); });
+  flushes_.poll();
 }
 
 } // namespace gpuccl

@@ -4,6 +4,7 @@
 
 #include "core/bridge.h"
 #include "transport/net/credited.hpp"
+#include "transport/net/engine_flushes.hpp"
 
 #include <deque>
 #include <functional>
@@ -22,9 +23,13 @@ public:
 
   [[nodiscard]] net::Kind kind() const override { return net::Kind::pml; }
   [[nodiscard]] size_t eager_bytes() const override { return most_body_bytes; }
-  [[nodiscard]] bool uses_rdma() const override { return false; }
+  [[nodiscard]] bool uses_rdma() const override { return host_.pml_is_direct; }
+  /// Open MPI may copy device memory, and allocate for that.
+  [[nodiscard]] bool suits_streams(const DeviceFacts & /*facts*/) const override { return false; }
   bool register_memory(PoolBlock &block, std::string &why) override;
-  net::RequestHandle flush(int /*peer*/, net::Span /*span*/) override { return nullptr; }
+  net::RequestHandle flush(int peer, net::Span span) override {
+    return flushes_.start(peer, std::move(span));
+  }
   void cancel(net::NetRequest &net_request) override;
   void meet(int /*peer*/, net::Bytes /*endpoint_address*/) override {}
   void poll() override;
@@ -65,6 +70,7 @@ private:
   /// In the order in which they match.
   std::vector<Slot> slots_;
   std::list<Pending> pending_;
+  net::EngineFlushes flushes_;
 };
 
 } // namespace gpuccl

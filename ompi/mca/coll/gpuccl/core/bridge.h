@@ -178,6 +178,10 @@ struct gpuccl_host {
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
 
+  /* Its point-to-point takes device memory, and hands that to the NIC as it is. */
+  bool takes_cuda_memory;
+  bool takes_rocm_memory;
+  bool pml_is_direct;
   const void *in_place;
   /* MPI_BYTE and MPI_UINT64_T. */
   void *byte_type;

@@ -21,7 +21,8 @@ enum Ballot : uint64_t {
   is_in_place = 4,
   is_apart = 8,
   has_other_calls = 16,
-  has_lost_connections = 32
+  has_lost_connections = 32,
+  is_unprepared = 64
 };
 
 } // namespace
@@ -75,6 +76,7 @@ NetworkRun::Stage NetworkRun::step() {
     if (!plan_.large) {
       return start_alone() ? Stage::run : start_on_host();
     }
+    prepare_early();
     vote_.emplace(*context_, ballot());
     return Stage::vote;
   case Stage::vote:
@@ -122,13 +124,43 @@ bool NetworkRun::start_stages() {
 }
 
 bool NetworkRun::suits_device_run() const {
-  const auto is_plain = [&](Side side) {
-    return packer_->shape(side).blocks == 0 ||
-           (packer_->on_device(side) &&
-            packer_->even_blocks(side, plan_.signature.block_bytes) != nullptr);
+  const auto is_reached = [&](Side side) {
+    return call_.description.buffers[side].bytes == 0
+               ? call_.gpu != nullptr
+               : packer_->on_device(side) && !packer_->goes_by_pieces(side);
   };
-  return is_plain(send_side) && is_plain(recv_side) &&
-         ScheduleLaunch::supports(call_.description.reduction);
+  return is_reached(send_side) && is_reached(recv_side) &&
+         ScheduleLaunch::supports(call_.description.reduction) &&
+         ScheduleCall::in_own_buffers(call_.collective, plan_.signature.block_bytes);
+}
+
+bool NetworkRun::has_own_connections() const {
+  const Connections *connections = node_.connections.get();
+  return connections == nullptr || call_.gpu == nullptr ||
+         connections->device() == call_.gpu->shared_device();
+}
+
+// Where all ranks manage this, one vote is enough. Only a root knows whether its call is in place.
+void NetworkRun::prepare_early() {
+  if (node_.connections == nullptr || !node_.connections->settled() || !has_own_connections() ||
+      communicator_.gpu_groups(true) != nullptr || !suits_device_run()) {
+    return;
+  }
+  on_device_ = plan_.on_device(communicator_, call_.collective.is_in_place_everywhere());
+  try {
+    if (on_device_) {
+      prepare_on_connections();
+    }
+  } catch (const DeviceError &) {
+    return; // It is tried again after the vote, which tells the others.
+  }
+}
+
+void NetworkRun::prepare_on_connections() {
+  prepare_kernel(
+      *node_.connections, network_slots(*node_.connections, cluster_), [&](size_t bytes) {
+        return cluster_.process.network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
+      });
 }
 
 uint64_t NetworkRun::ballot() const {
@@ -138,25 +170,28 @@ uint64_t NetworkRun::ballot() const {
   const uint64_t placing = rooted && cluster_.rank != plan_.root ? 0
                            : in_place                            ? uint64_t{is_in_place}
                                                                  : uint64_t{is_apart};
-  const Connections *connections = node_.connections.get();
-  const bool lost = connections != nullptr && call_.gpu != nullptr &&
-                    connections->device() != call_.gpu->shared_device();
+
   // A part does not count the calls of its whole.
   const bool has_others = communicator_.pending > 0 || communicator_.mpi.whole != nullptr;
   return (has_others ? uint64_t{has_other_calls} : 0) |
-         (lost ? uint64_t{has_lost_connections} : 0) |
+         (has_own_connections() ? 0 : uint64_t{has_lost_connections}) |
+         (device_run_ ? 0 : uint64_t{is_unprepared}) |
          (collective.on_device() ? uint64_t{has_device} : 0) |
          (suits_device_run() ? 0 : uint64_t{is_unsuited}) | placing;
 }
 
 NetworkRun::Stage NetworkRun::decide(uint64_t votes) {
+  const bool all_alike = ((votes & is_in_place) != 0) != ((votes & is_apart) != 0);
+  if ((votes & is_unprepared) != 0 || !all_alike ||
+      ((votes & is_in_place) != 0) != call_.collective.is_in_place_everywhere()) {
+    device_run_.reset();
+  }
   if (plan_.stock ||
       ((votes & has_device) == 0 && !node_.runs_host_in_kernels(call_.collective.call.kind))) {
     outcome_ = Outcome::for_stock;
     return stage_;
   }
   votes_ = votes;
-  const bool all_alike = ((votes & is_in_place) != 0) != ((votes & is_apart) != 0);
   return (votes & is_unsuited) == 0 && all_alike ? Stage::topology : start_on_host();
 }
 
@@ -164,7 +199,9 @@ NetworkRun::Stage NetworkRun::choose_on_device() {
   if (start_stages()) {
     return Stage::run;
   }
-  on_device_ = plan_.on_device(communicator_, (votes_ & is_in_place) != 0);
+  if (!device_run_) {
+    on_device_ = plan_.on_device(communicator_, (votes_ & is_in_place) != 0);
+  }
   if (!on_device_) {
     return start_on_host();
   }
@@ -178,9 +215,7 @@ NetworkRun::Stage NetworkRun::choose_on_device() {
 
 void NetworkRun::prepare_kernel(Connections &connections, const SlotOptions &slot_options,
                                 const ScheduleLaunch::DirectMemory &direct) {
-  const size_t block_bytes = plan_.signature.block_bytes;
-  ScheduleCall call{call_.description.reduction, packer_->even_blocks(send_side, block_bytes),
-                    packer_->even_blocks(recv_side, block_bytes), block_bytes};
+  ScheduleCall call = *ScheduleCall::in_own_buffers(call_.collective, plan_.signature.block_bytes);
   call.place_roots_output(on_device_->program->shape, cluster_.rank);
   device_run_.emplace(*call_.gpu, connections.executor(), *on_device_->program, slot_options, call,
                       direct);
@@ -191,7 +226,9 @@ void NetworkRun::prepare_kernel(Connections &connections, const SlotOptions &slo
 bool NetworkRun::start_alone() {
   const Collective &collective = call_.collective;
   auto &turns = cluster_.turns;
-  if (!plan_.on_host || turns.own_are_taken || packer_->bypasses_queue() ||
+  // The GPU does not clear the padding of uneven blocks, on which another rank's CPU might trap.
+  if (!plan_.on_host || collective.call.kind == gpuccl_reduce_scatter || turns.own_are_taken ||
+      packer_->bypasses_queue() ||
       !cost::gpu_pays_alone(collective.bytes(), !collective.facts.pairwise,
                             cluster_.planning->mates.size() > 1) ||
       !suits_device_run() || (collective.in_place && !PackedRun::works_in_place(collective))) {
@@ -221,6 +258,9 @@ bool NetworkRun::start_alone() {
 }
 
 NetworkRun::Stage NetworkRun::connect() {
+  if (device_run_) {
+    return confirm(0);
+  }
   if ((std::exchange(votes_, 0) & has_lost_connections) != 0) {
     node_.connections.reset();
   }
@@ -228,10 +268,7 @@ NetworkRun::Stage NetworkRun::connect() {
     return Stage::connect;
   }
   try {
-    prepare_kernel(
-        *node_.connections, network_slots(*node_.connections, cluster_), [&](size_t bytes) {
-          return cluster_.process.network.direct_memory(*cluster_.transport, *call_.gpu, bytes);
-        });
+    prepare_on_connections();
   } catch (const DeviceError &error) {
     node_.lose(executor, true, error.what());
   }

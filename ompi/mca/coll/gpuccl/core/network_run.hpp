@@ -53,6 +53,7 @@ private:
   /// Each returns the next stage, or its own while it has to wait.
   Stage step();
   Stage begin();
+  void prepare_early();
   Stage decide(uint64_t votes);
   Stage choose_on_device();
   bool start_stages();
@@ -63,9 +64,12 @@ private:
   HostPeer *find_host_peer();
   void prepare_kernel(Connections &connections, const SlotOptions &slot_options,
                       const ScheduleLaunch::DirectMemory &direct);
+  void prepare_on_connections();
   bool advance_run();
 
   [[nodiscard]] bool suits_device_run() const;
+  /// False if a reset has taken the node's connections away.
+  [[nodiscard]] bool has_own_connections() const;
   [[nodiscard]] uint64_t ballot() const;
   [[nodiscard]] Queue queue() const {
     return call_.blocking() ? Queue::default_stream : Queue::aside;

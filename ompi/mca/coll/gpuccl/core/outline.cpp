@@ -1,6 +1,7 @@
 #include "core/outline.hpp"
 
 #include "plan/algorithms/patterns.hpp"
+#include "plan/schedule/buffers.hpp"
 
 #include <algorithm>
 
@@ -33,6 +34,10 @@ bool Outline::has_even_blocks() const {
                       call.kind == gpuccl_alltoallw || call.kind == gpuccl_gatherv ||
                       call.kind == gpuccl_scatterv || call.kind == gpuccl_reduce_scatter;
   return !counts && !goes_to_neighbors(call.kind);
+}
+
+bool Outline::is_in_place_everywhere() const {
+  return call.kind == gpuccl_bcast || (in_place && !planner::has_root(call.kind));
 }
 
 void Outline::set(int send_blocks, int recv_blocks) {

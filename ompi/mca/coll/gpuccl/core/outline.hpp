@@ -35,6 +35,8 @@ struct Outline {
            : call.form == gpuccl_enqueued ? gpuccl_host_task_tag
                                           : call.tag;
   }
+  /// As all ranks know it with no vote. Only a root knows whether its own call is in place.
+  [[nodiscard]] bool is_in_place_everywhere() const;
   /// Whether all neighbours get the same block.
   [[nodiscard]] bool gathers() const {
     return call.kind == gpuccl_neighbor_allgather || call.kind == gpuccl_neighbor_allgatherv;

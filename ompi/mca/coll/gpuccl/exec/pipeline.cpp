@@ -1,8 +1,8 @@
 #include "exec/pipeline.hpp"
+#include "device/cpu/gpu_arithmetic.hpp"
 
 #include <algorithm>
 #include <bit>
-#include <cfenv>
 
 namespace gpuccl {
 namespace {
@@ -10,22 +10,6 @@ namespace {
 using Counter = ControlSegment::Counter;
 
 constexpr size_t slots = Binding::passage_slots;
-
-/// While it lives, this thread rounds to nearest, keeps subnormals and traps nothing, whatever the
-/// program has set.
-class GpuArithmetic {
-public:
-  GpuArithmetic() {
-    std::fegetenv(&before_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  GpuArithmetic(const GpuArithmetic &) = delete;
-  GpuArithmetic &operator=(const GpuArithmetic &) = delete;
-  ~GpuArithmetic() { std::fesetenv(&before_); }
-
-private:
-  std::fenv_t before_{};
-};
 
 } // namespace
 
@@ -189,7 +173,7 @@ uint64_t Pipeline::serve_round(uint64_t round) {
     }
     return ticket;
   }
-  std::optional<GpuArithmetic> as_on_gpu;
+  std::optional<cpu::GpuArithmetic> as_on_gpu;
   if (batch_.front()->plan.by_copy_engines) {
     as_on_gpu.emplace();
   }

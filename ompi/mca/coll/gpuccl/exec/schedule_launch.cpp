@@ -1,7 +1,9 @@
 #include "exec/schedule_launch.hpp"
 
+#include "core/collective.hpp"
 #include "kernels/arithmetic/combine.hpp"
 #include "kernels/program/program.hpp"
+#include "plan/algorithms/patterns.hpp"
 
 #include <cstring>
 
@@ -14,6 +16,13 @@ constexpr uint32_t short_spin_limit = 8;
 
 bool is_proxied(const Execution &execution, const Connection &end) {
   return end.messages > 0 && execution.is_proxied(end.link);
+}
+
+template <class Item>
+std::shared_ptr<const PoolBlock> pinned_copy(Gpu &gpu, std::span<const Item> items) {
+  std::shared_ptr<PoolBlock> block = gpu.slot_pool(false).take(items.size_bytes());
+  std::memcpy(block->data(), items.data(), items.size_bytes());
+  return block;
 }
 
 // A power of two loses nothing, and keeps the partial sums of the narrowest floats in range.
@@ -41,6 +50,35 @@ void hand_lanes_to(net::LaneProxy &proxy, const ScheduleProgram &program,
                  traffic.message_chunks, traffic.listed});
     }
   }
+}
+
+std::optional<ScheduleCall> ScheduleCall::in_own_buffers(const Collective &collective,
+                                                         size_t block_bytes) {
+  ScheduleCall call{*collective.reduction, collective.even_blocks(send_side, block_bytes),
+                    collective.even_blocks(recv_side, block_bytes), block_bytes};
+  if ((call.input != nullptr || collective.send.blocks() == 0) &&
+      (call.output != nullptr || collective.recv.blocks() == 0)) {
+    return call;
+  }
+  // In place, the result of a Reduce_scatter may lie over more than the first block.
+  if (collective.has_even_blocks() || (collective.in_place && reduces(collective.call.kind))) {
+    return {};
+  }
+  for (const Side side : {send_side, recv_side}) {
+    const Buffer &buffer = collective.buffer(side);
+    call.input_spans = call.spans.size();
+    char *first = nullptr;
+    for (int index = 0; index < buffer.blocks(); ++index) {
+      const Block block = buffer.block(index);
+      if (block.count > 0 && !block.contiguous()) {
+        return {};
+      }
+      first = first == nullptr && block.bytes() > 0 ? block.first() : first;
+      call.spans.push_back({block.bytes() > 0 ? block.first() - first : 0, block.bytes()});
+    }
+    side == send_side ? call.input = first : call.output = first;
+  }
+  return call;
 }
 
 bool ScheduleLaunch::supports(Reduction reduction) {
@@ -92,7 +130,15 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   if (ends.state == nullptr) {
     throw DeviceError("the connections have no device memory");
   }
-  place_table(gpu, program);
+  table = program.id != 0 ? gpu.table(program.id, program.table.data(),
+                                      program.table.size() * sizeof(Instruction))
+                          : pinned_copy(gpu, std::span(program.table));
+  execution.table = reinterpret_cast<const Instruction *>(table->data());
+  if (!call.spans.empty()) {
+    spans = pinned_copy(gpu, std::span(call.spans));
+    execution.spans = reinterpret_cast<const BlockSpan *>(spans->data());
+    execution.input_spans = call.input_spans;
+  }
   const std::vector<char *> &inboxes = ends.inboxes.at(static_cast<size_t>(slot_options.medium));
   std::ranges::copy(inboxes, execution.inboxes);
 
@@ -106,17 +152,6 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   take_scratch(gpu, ends);
   take_boxes(gpu, ends, program, direct);
   size_blocks(gpu.device().facts(), ends);
-}
-
-void ScheduleLaunch::place_table(Gpu &gpu, const ScheduleProgram &program) {
-  const size_t bytes = program.table.size() * sizeof(Instruction);
-  if (program.id != 0) {
-    table = gpu.table(program.id, program.table.data(), bytes);
-  } else {
-    table = gpu.slot_pool(false).take(bytes);
-    std::memcpy(table->data(), program.table.data(), bytes);
-  }
-  execution.table = reinterpret_cast<const Instruction *>(table->data());
 }
 
 void ScheduleLaunch::take_scratch(Gpu &gpu, ExecutorEnds &ends) {

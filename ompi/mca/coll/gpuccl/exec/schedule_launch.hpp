@@ -11,6 +11,8 @@
 
 namespace gpuccl {
 
+struct Collective;
+
 /// This rank's own side of a call.
 struct ScheduleCall {
   Reduction reduction;
@@ -21,6 +23,15 @@ struct ScheduleCall {
 
   /// Polls of a flag before a lane leaves. One takes about 0.5 µs.
   uint32_t spin_limit = 2000;
+
+  /// Empty for even blocks. Otherwise as in an Execution.
+  std::vector<BlockSpan> spans{};
+  uint32_t input_spans = 0;
+
+  /// On the call's own buffers, where no block is longer than `block_bytes`. Nothing if they must
+  /// be packed.
+  static std::optional<ScheduleCall> in_own_buffers(const Collective &collective,
+                                                    size_t block_bytes);
 
   /// A root of a Bcast or a Scatter that has no receive buffer has its result where its input is.
   void place_roots_output(const ScheduleShape &shape, int rank) {
@@ -78,13 +89,13 @@ public:
   Execution execution;
   /// These must last until the kernel has ended. The last is null if no proxy has a part.
   std::shared_ptr<const PoolBlock> table;
+  std::shared_ptr<const PoolBlock> spans;
   Slab::Handle scratch;
   std::shared_ptr<const net::Span> boxes;
   /// Messages to ranks on this node go through a proxy too.
   bool proxies_mates = false;
 
 private:
-  void place_table(Gpu &gpu, const ScheduleProgram &program);
   void take_scratch(Gpu &gpu, ExecutorEnds &ends);
   void take_boxes(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgram &program,
                   const DirectMemory &direct);

@@ -17,6 +17,11 @@ public:
         launch_(gpu, ends, program, slot_options, call, direct) {}
   ScheduleRun(const ScheduleRun &) = delete;
   ScheduleRun &operator=(const ScheduleRun &) = delete;
+  ~ScheduleRun() {
+    if (!at_rest()) {
+      keep_for_good(std::make_shared<ScheduleLaunch>(launch_));
+    }
+  }
 
   /// Once every rank has its run. The courier is for the peers that no link serves.
   void start(Queue queue, net::Courier *courier = nullptr);

@@ -2,10 +2,13 @@
 #include "mca/glue.h"
 #include "mca/handles.h"
 
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/topo/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
+#include "opal/runtime/opal_params.h"
 #include "opal/runtime/opal_progress.h"
 
+#include <mpi-ext.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -124,6 +127,31 @@ static void release(void *handle) {
 
 static bool is_own_op(void *op) { return gpuccl_own_operator_of(op) != GPUCCL_OPERATOR_NONE; }
 
+static bool takes_cuda_memory(void) {
+#if OMPI_MAJOR_VERSION < 5
+  return opal_built_with_cuda_support && opal_cuda_support;
+#elif defined(OMPI_HAVE_MPI_EXT_CUDA)
+  return MPIX_Query_cuda_support() != 0;
+#else
+  return false;
+#endif
+}
+
+static bool takes_rocm_memory(void) {
+#if defined(OMPI_HAVE_MPI_EXT_ROCM)
+  return MPIX_Query_rocm_support() != 0;
+#else
+  return false;
+#endif
+}
+
+/* cm is the way to libfabric and PSM2. The others may well copy, and more slowly than the kernels.
+ */
+static bool pml_is_direct(void) {
+  return (takes_cuda_memory() || takes_rocm_memory()) &&
+         strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "cm") == 0;
+}
+
 struct gpuccl_host gpuccl_make_host(bool guest) {
   return (struct gpuccl_host){
       .world_rank = (int)OMPI_PROC_MY_NAME->vpid,
@@ -132,6 +160,9 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .local_size = ompi_process_info.num_local_peers + 1,
       .threads = ompi_mpi_thread_multiple,
       .guest = guest,
+      .takes_cuda_memory = takes_cuda_memory(),
+      .takes_rocm_memory = takes_rocm_memory(),
+      .pml_is_direct = pml_is_direct(),
       .in_place = MPI_IN_PLACE,
       .byte_type = MPI_BYTE,
       .word_type = MPI_UINT64_T,

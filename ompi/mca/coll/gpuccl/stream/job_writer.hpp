@@ -35,8 +35,6 @@ public:
   void finish();
 
 private:
-  /// With no vote, only the root knows whether its call is in place.
-  static bool is_in_place_everywhere(const Collective &collective);
   static Signature with_placing(Signature signature, bool in_place);
 
   void add_collective(const Collective &collective);

@@ -12,7 +12,7 @@ void JobWriter::add_across_nodes(const Collective &collective) {
   if (!connections().has_counters()) {
     throw DeviceError("its connections have no device memory: " + connections().cause());
   }
-  const bool in_place = is_in_place_everywhere(collective);
+  const bool in_place = collective.is_in_place_everywhere();
   const NetworkPlan plan = NetworkPlan::of(communicator_, collective, Description(collective));
   const std::optional<Scheduled> scheduled = ScheduleLaunch::supports(*collective.reduction)
                                                  ? plan.on_device(communicator_, in_place)
@@ -35,8 +35,7 @@ unsigned JobWriter::add_carried(ScheduleCarrier::Operation operation, const Sche
   Gpu &gpu = context_.gpu();
   net::Transport &transport = *communicator_.cluster()->transport;
   ScheduleLaunch::DirectMemory direct;
-  if (may_go_direct &&
-      (gpu.device().facts().orders_nic_writes || !transport.flushes_by_runtime())) {
+  if (may_go_direct && transport.suits_streams(gpu.device().facts())) {
     direct = [&](size_t bytes) {
       return communicator_.process.network.direct_memory(transport, gpu, bytes);
     };

@@ -3,11 +3,6 @@
 
 namespace gpuccl::stream {
 
-bool JobWriter::is_in_place_everywhere(const Collective &collective) {
-  const gpuccl_kind kind = collective.call.kind;
-  return kind == gpuccl_bcast || (collective.in_place && !planner::has_root(kind));
-}
-
 Signature JobWriter::with_placing(Signature signature, bool in_place) {
   if (!planner::has_root(static_cast<gpuccl_kind>(signature.kind))) {
     signature.root = in_place ? 1 : 0;
@@ -15,7 +10,7 @@ Signature JobWriter::with_placing(Signature signature, bool in_place) {
   return signature;
 }
 
-// Blocks that are in pieces, or shorter than the longest, go through scratch.
+// Blocks that are in pieces go through scratch.
 ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const ScheduleShape &shape,
                                            size_t block_bytes) {
   StagingCopies &copies = launch_.copies;
@@ -23,6 +18,11 @@ ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const S
   const int sent = collective.send.blocks();
   const int received = collective.recv.blocks();
   const bool overwritten = !shape.in_place && collective.in_place && reduces(shape.kind);
+  if (auto own =
+          overwritten ? std::nullopt : ScheduleCall::in_own_buffers(collective, block_bytes)) {
+    own->place_roots_output(shape, rank);
+    return *own;
+  }
   char *input = overwritten ? nullptr : collective.even_blocks(send_side, block_bytes);
   char *output = collective.even_blocks(recv_side, block_bytes);
   bool packs = sent > 0 && input == nullptr;
@@ -48,7 +48,8 @@ ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const S
 
 void JobWriter::add_schedule(const ScheduleLaunch &schedule, const Signature &signature,
                              uint32_t proxy_operation) {
-  launch_.holdings.insert(launch_.holdings.end(), {schedule.table, schedule.scratch});
+  launch_.holdings.insert(launch_.holdings.end(),
+                          {schedule.table, schedule.spans, schedule.scratch});
   Execution execution = schedule.execution;
   execution.proxy_operation = proxy_operation;
   Round round{};
@@ -60,7 +61,7 @@ void JobWriter::add_schedule(const ScheduleLaunch &schedule, const Signature &si
 
 bool JobWriter::add_node_schedule(const Collective &collective) {
   const Signature signature = collective.signature();
-  const bool in_place = is_in_place_everywhere(collective);
+  const bool in_place = collective.is_in_place_everywhere();
   const std::optional<NodeSchedule> found =
       signature.block_bytes > 0 ? communicator_.node.schedule(connections(), signature, in_place,
                                                               Node::Buffers::on_stream)

@@ -19,7 +19,7 @@ public:
   /// Null unless it is a device's own memory.
   [[nodiscard]] Device *device() const { return on_device_ ? device_.get() : nullptr; }
   [[nodiscard]] bool pinned() const { return allocation_ && !on_device_; }
-  /// What that kind of transport has made of this memory.
+  /// What that kind of transport, or its flushes, have made of this memory.
   template <class Kind> std::shared_ptr<void> &registration(Kind kind) {
     return registrations_.at(static_cast<size_t>(kind));
   }
@@ -31,7 +31,7 @@ private:
   size_t bytes_;
   bool on_device_;
   /// Last, to be undone first.
-  std::array<std::shared_ptr<void>, 3> registrations_;
+  std::array<std::shared_ptr<void>, 4> registrations_;
 };
 
 /// A block is free again once the pool is its only owner. Thread-safe.

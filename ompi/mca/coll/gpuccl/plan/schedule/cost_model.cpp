@@ -58,8 +58,8 @@ bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates) {
   return bytes > (!has_mates || is_dear ? 8 : 255) * kib;
 }
 
-bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces) {
-  return padded_bytes <= std::max(64 * kib, reduces ? 4 * bytes : bytes);
+bool padding_pays(size_t bytes, size_t padded_bytes) {
+  return padded_bytes <= std::max(64 * kib, 4 * bytes);
 }
 
 bool direct_pays(size_t bytes) { return bytes >= 128 * kib; }

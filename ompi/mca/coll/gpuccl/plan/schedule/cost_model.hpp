@@ -45,7 +45,7 @@ constexpr bool vote_pays(size_t buffer_bytes) { return buffer_bytes >= size_t{51
 bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates);
 
 /// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
-bool padding_pays(size_t bytes, size_t padded_bytes, bool reduces);
+bool padding_pays(size_t bytes, size_t padded_bytes);
 
 /// An exchange cuts long blocks into such pieces. On a stream it has that many lanes each way.
 constexpr size_t exchange_piece_bytes = size_t{512} << 10;

@@ -2,6 +2,7 @@
 
 #include "device/cpu/cpu_kernels.hpp"
 #include "device/cpu/cpu_runtime.hpp"
+#include "device/cpu/gpu_arithmetic.hpp"
 #include "kernels/program/jobs.hpp"
 
 #include <thread>
@@ -53,6 +54,7 @@ struct OneThread : LoneThread {
 };
 
 bool run_one_block(const stream::Program &program, unsigned block) {
+  const GpuArithmetic as_on_gpu; // A schedule also sums the padding of short blocks.
   stream::BlockShared shared;
   return stream::run_block<OneThread>(program, block, shared);
 }

@@ -106,8 +106,9 @@ public:
 
   /// Does now, with that block of the device, whatever would later make it wait for the GPU.
   virtual void warm_up(PoolBlock & /*block*/) {}
-  /// Whether flush() calls the GPU's runtime, which the proxy's thread must not.
-  [[nodiscard]] virtual bool flushes_by_runtime() const { return false; }
+  /// Whether it carries that GPU's memory with no call of the runtime that a waiting kernel can
+  /// hold up.
+  [[nodiscard]] virtual bool suits_streams(const DeviceFacts & /*facts*/) const { return true; }
 
   /// An eager message arrives whether or not the peer expects it. Both parts are copied.
   virtual RequestHandle notify(int peer, Bytes head, Bytes body) = 0;

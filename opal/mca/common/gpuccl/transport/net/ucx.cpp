@@ -1,7 +1,7 @@
 // UCP: eager messages are active messages, and other messages are tagged.
 #include "transport/net/transport.hpp"
 
-#include "kernels/protocols/signal.hpp"
+#include "transport/net/engine_flushes.hpp"
 #include "transport/net/rdma_devices.hpp"
 
 #include <chrono>
@@ -249,11 +249,9 @@ public:
       why = std::string("ucp_mem_map failed: ") + ucs_status_string(status);
       return false;
     }
-    auto made = std::make_shared<Registration>(Registration{
-        {memory, [context = context_](ucp_mem_h old) { ucp_mem_unmap(context.get(), old); }},
-        {*block.device(), 2 * sizeof(uint64_t), MemoryKind::pinned}});
-    std::fill_n(made->flush_words.get(), sizeof(uint64_t), 0);
-    block.registration(Kind::ucx) = std::move(made);
+    block.registration(Kind::ucx) = std::shared_ptr<ucp_mem>(
+        memory, [context = context_](ucp_mem_h old) { ucp_mem_unmap(context.get(), old); });
+    EngineFlushes::prepare(block);
     return true;
   }
 
@@ -276,7 +274,9 @@ public:
     }
   }
 
-  [[nodiscard]] bool flushes_by_runtime() const override { return true; }
+  [[nodiscard]] bool suits_streams(const DeviceFacts &facts) const override {
+    return facts.orders_nic_writes;
+  }
 
   RequestHandle notify(int peer, Bytes head, Bytes body) override {
     const std::shared_ptr<PoolBlock> block = notes_.take(head.size() + body.size());
@@ -297,19 +297,8 @@ public:
     return net_request;
   }
 
-  // CUDA orders a NIC's writes only before work that the CPU submits later. A read by the GPU's
-  // copy engine is such work, and on PCIe it does not pass the writes.
   RequestHandle flush(int peer, Span span) override {
-    Device &device = *span.device();
-    auto net_request = std::make_shared<NetRequest>(NetRequest{peer, 0, std::move(span)});
-    const void *registration = net_request->span.block->registration(Kind::ucx).get();
-    auto *words = reinterpret_cast<uint64_t *>(
-        static_cast<const Registration *>(registration)->flush_words.get());
-    device.copy_engine().copy({net_request->span.data + net_request->span.bytes - 1,
-                               reinterpret_cast<char *>(words + 1), 1});
-    device.copy_engine().write_after(words, net_request->tag = ++flushes_);
-    flushing_.emplace_back(net_request, words);
-    return net_request;
+    return flushes_.start(peer, std::move(span));
   }
 
   void cancel(NetRequest &net_request) override {
@@ -350,9 +339,7 @@ public:
     const auto beside = beside_captures();
     ucp_worker_progress(worker_.get());
     reap();
-    std::erase_if(flushing_, [](const auto &flush) {
-      return bool(flush.first->done = acquire(flush.second) >= flush.first->tag);
-    });
+    flushes_.poll();
     for (const auto &[peer, status] : std::exchange(lost_, {})) {
       listener_.lose(Kind::ucx, peer, ucs_status_string(status));
     }
@@ -367,11 +354,7 @@ private:
     RequestHandle net_request;
     void *request = nullptr;
   };
-  struct Registration {
-    std::shared_ptr<ucp_mem> mapping;
-    /// The last flush that is done, and room for what one reads.
-    Allocation flush_words;
-  };
+
   struct Connection {
     Ucx *owner;
     int peer;
@@ -494,8 +477,7 @@ private:
   Pool notes_;
   std::unordered_map<int, Connection> connections_;
   std::list<Pending> pending_;
-  std::list<std::pair<RequestHandle, const uint64_t *>> flushing_;
-  uint64_t flushes_ = 0;
+  EngineFlushes flushes_;
   /// Callbacks leave these for poll(), as they must not throw.
   std::vector<std::pair<int, ucs_status_t>> lost_;
   std::exception_ptr failure_;
