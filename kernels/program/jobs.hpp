@@ -26,6 +26,13 @@ GPUCCL_SHARED_CALL bool run_lines(const Job &job, const Round &round, unsigned l
   return LineRound<Op, Threads>(Lane<Threads>(job, round, lane)).run();
 }
 
+// Inlined a second time, it makes hipcc spill.
+template <class Threads>
+GPUCCL_SHARED_CALL bool run_slots(const Job &job, const Round &round, unsigned lane,
+                                  RoundShared &shared) {
+  return SlotRound<Threads>(Lane<Threads>(job, round, lane), shared).run();
+}
+
 template <class Threads> struct LinesOfAny {
   const Job &job;
   const Round &round;
@@ -99,7 +106,7 @@ GPUCCL_SHARED bool run_rounds(const Job &job, unsigned lane, BlockShared &shared
     } else if (lane < round->lanes && round->line_share > 0) {
       visit_reduction(round->reduction, LinesOfAny<Threads>{job, *round, lane, going});
     } else if (lane < round->lanes) {
-      going = SlotRound<Threads>(Lane<Threads>(job, *round, lane), shared.round).run();
+      going = run_slots<Threads>(job, *round, lane, shared.round);
     }
     Threads::barrier();
     const unsigned rest = scheduled ? execution_of(*round).used_bytes() : team.ranks * sizeof(Leg);

@@ -188,8 +188,8 @@ TEST_F(SoftRoce, CarriesStreamsAndGraphsFromDeviceMemoryButIsNotTakenUnasked) {
       "; " +
       mpirun(2, "--mca pml ob1 --mca btl self,vader " + with_gpuccl("layout=2x1") + bench(calls)));
   expect_all_pass(vm);
-  EXPECT_EQ(occurrences(vm.output, "transports=verbs\n"), 2U) << vm.output;
-  EXPECT_EQ(occurrences(vm.output, "transports=verbs+gpudirect\n"), 2U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "transports=verbs "), 2U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "transports=verbs+gpudirect "), 2U) << vm.output;
   EXPECT_EQ(occurrences(vm.output, "pml\n"), 4U) << vm.output;
 }
 
