@@ -34,7 +34,10 @@ protected:
     }
     EXPECT_TRUE(last_path().starts_with(algorithm));
     EXPECT_TRUE(last_call_used(spread_.net));
-    EXPECT_EQ(last_call_used("packed"), packed);
+    // An exchange packs its pieces too where they go direct.
+    EXPECT_EQ(last_call_used("packed") ||
+                  (last_path().starts_with("exchange") && last_call_used("gpudirect")),
+              packed);
   }
 
   [[nodiscard]] bool has_mates() const { return world_size() >= 2 * spread_.nodes; }

@@ -33,9 +33,9 @@ protected:
     return last_path();
   }
 
-  /// All but the transports.
+  /// All but the transports. In an exchange, a rank with no blocks has no device either.
   static std::string choice_in(const std::string &path) {
-    return path.substr(0, path.find(" transports="));
+    return path.substr(0, path.find(path.starts_with("exchange ") ? "device=" : " transports="));
   }
 
   /// Returns the choice of the blocking call.
