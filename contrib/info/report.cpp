@@ -30,7 +30,7 @@ std::optional<planner::Choice> choose(const planner::Chooser &chooser,
                                       const std::optional<planner::Chooser> &by_map,
                                       gpuccl_kind kind, size_t bytes, size_t blocks) {
   planner::Allowed allowed{.most_lanes = gpuccl::max_lanes};
-  if (!by_map || gpuccl::cost::vote_pays(bytes * blocks)) {
+  if (!by_map || gpuccl::cost::vote_pays(bytes, blocks)) {
     return chooser.choose(kind, bytes, allowed);
   }
   std::optional<planner::Choice> choice = by_map->choose(kind, bytes, allowed);

@@ -10,6 +10,16 @@ namespace gpuccl {
 /// Where counters start. Should any be cut to 16 or 32 bits, that shows at once, not after hours.
 constexpr uint64_t first_generation = (uint64_t{1} << 32) - 256;
 
+/// A GPU faults on an access that is not aligned, so the host does too.
+GPUCCL_SHARED void require_aligned([[maybe_unused]] const void *address,
+                                   [[maybe_unused]] unsigned bytes) {
+#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
+  if (reinterpret_cast<uintptr_t>(address) % bytes != 0) {
+    __builtin_trap();
+  }
+#endif
+}
+
 #if defined(__HIP_DEVICE_COMPILE__)
 /// Waits for all that this wave has in flight. It follows each fence that releases, since LLVM 21
 /// drops the wait for a write-back of the cache if nothing else is in flight.
@@ -29,6 +39,7 @@ GPUCCL_SHARED void wait_for_memory() {
 
 // NOLINTNEXTLINE(readability-non-const-parameter): the store is not seen through the builtin
 GPUCCL_SHARED void release(uint64_t *flag, uint64_t generation) {
+  require_aligned(flag, sizeof *flag);
 #if defined(__CUDA_ARCH__)
   asm volatile("st.release.sys.u64 [%0], %1;" ::"l"(flag), "l"(generation) : "memory");
 #elif defined(__HIP_DEVICE_COMPILE__)
@@ -41,6 +52,7 @@ GPUCCL_SHARED void release(uint64_t *flag, uint64_t generation) {
 }
 
 GPUCCL_SHARED uint64_t acquire(const uint64_t *flag) {
+  require_aligned(flag, sizeof *flag);
 #if defined(__CUDA_ARCH__)
   uint64_t generation;
   asm volatile("ld.acquire.sys.u64 %0, [%1];" : "=l"(generation) : "l"(flag) : "memory");

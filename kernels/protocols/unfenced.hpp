@@ -17,18 +17,9 @@ GPUCCL_SHARED void post(uint64_t *word, uint64_t value) {
 #endif
 }
 
-/// A GPU faults on a vector that is not aligned, so the host does too.
-GPUCCL_SHARED void require_aligned([[maybe_unused]] const char *vector) {
-#if !defined(__CUDA_ARCH__) && !defined(__HIP_DEVICE_COMPILE__)
-  if (misalignment(vector) != 0) {
-    __builtin_trap();
-  }
-#endif
-}
-
 /// Each half is whole. The host reads the second first, and writes it last.
 GPUCCL_SHARED Vector peek_vector(const char *from) {
-  require_aligned(from);
+  require_aligned(from, vector_bytes);
   Halves value;
 #if defined(__CUDA_ARCH__)
   asm volatile("ld.relaxed.sys.global.v2.u64 {%0, %1}, [%2];"
@@ -46,7 +37,7 @@ GPUCCL_SHARED Vector peek_vector(const char *from) {
 }
 
 GPUCCL_SHARED void post_vector(char *to, const Vector &vector) {
-  require_aligned(to);
+  require_aligned(to, vector_bytes);
   const auto value = same_bits<Halves>(vector);
 #if defined(__CUDA_ARCH__)
   asm volatile("st.relaxed.sys.global.v2.u64 [%0], {%1, %2};" ::"l"(to), "l"(value.word[0]),

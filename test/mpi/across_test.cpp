@@ -155,9 +155,11 @@ TEST_F(Across, UnevenBlocksForTheSameNodeStayOnTheGpus) {
 
 TEST_F(Across, ASmallCallThatIsLongEnoughRunsInTheGpusExecutorBesideHostBuffers) {
   NEEDS(!device().facts().time_sliced, "needs ranks that do not take turns on a GPU");
-  on_each_spread([&](const Group &group) {
+  on_each_spread([&](const Group & /*group*/) {
+    const Group group(
+        Parameters{{"layout", std::to_string(world_size()) + "x1"}, {"net", spread_.net}});
     for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce}) {
-      Spec spec = spec_of(kind, 70001, world_rank() == 1 ? Memory::host : Memory::device);
+      Spec spec = spec_of(kind, 7001, world_rank() == 1 ? Memory::host : Memory::device);
       spec.form = static_cast<Form>(spec.seed % 3);
       const uint64_t before = launches();
       expect(group, spec, "", false);
@@ -205,16 +207,28 @@ TEST_F(Across, LongBlocksInPiecesAreExchangedPieceByPiece) {
   });
 }
 
-TEST_F(Across, ALargeAllreduceSendsEachNodesShareTwice) {
-  on_each_spread([&](const Group &group) {
-    constexpr size_t bytes = 16 * mib;
-    const uint64_t before = controls()->count("network_bytes");
-    expect(group, spec_of(gpuccl_allreduce, bytes / sizeof(float)), "", false);
-    uint64_t sent = controls()->count("network_bytes") - before;
-    MPI_Allreduce(MPI_IN_PLACE, &sent, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
-    const double least = 2.0 * (spread_.nodes - 1) * bytes;
-    EXPECT_GE(sent, least);
-    EXPECT_LE(sent, 1.02 * least);
+TEST_F(Across, RailsSendEachNodesShareTwice) {
+  on_each_spread(
+      [&](const Group &group) {
+        constexpr size_t bytes = 16 * mib;
+        const uint64_t before = controls()->count("network_bytes");
+        expect(group, spec_of(gpuccl_allreduce, bytes / sizeof(float)), "", false);
+        uint64_t sent = controls()->count("network_bytes") - before;
+        MPI_Allreduce(MPI_IN_PLACE, &sent, 1, MPI_UINT64_T, MPI_SUM, MPI_COMM_WORLD);
+        const double least = 2.0 * (spread_.nodes - 1) * bytes;
+        EXPECT_GE(sent, least);
+        EXPECT_LE(sent, 1.02 * least);
+      },
+      {{"allreduce_algorithm", "rails"}});
+}
+
+// Each gets a third of what the others have left, and its flags must be aligned all the same.
+TEST_F(Across, LaterCommunicatorsMakeDoWithLessRoom) {
+  on_each_spread([&](const Group & /*group*/) {
+    std::list<Group> groups;
+    while (groups.size() < 5) {
+      expect(groups.emplace_back(spread_.parameters), spec_of(gpuccl_allreduce, 140001), "", false);
+    }
   });
 }
 

@@ -109,7 +109,7 @@ TEST_F(Forms, ExchangeLongUnevenBlocksAcrossNodes) {
     const Group group(spread.parameters);
     for (const gpuccl_kind kind : {gpuccl_alltoallv, gpuccl_gatherv, gpuccl_scatterv}) {
       // A lane has more pieces than slots.
-      Spec spec = spec_of(kind, kind == gpuccl_alltoallv && spread.nodes == 2 ? 1500001 : 200001);
+      Spec spec = spec_of(kind, kind == gpuccl_alltoallv && spread.nodes == 2 ? 3000001 : 200001);
       spec.uneven = true;
       spec.root = size_ - 1;
       spec.in_place = spread.net == "pml";

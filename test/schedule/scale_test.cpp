@@ -26,7 +26,7 @@ protected:
   }
 
   [[nodiscard]] Taken choose(gpuccl_kind kind, size_t bytes) const {
-    const bool large = cost::vote_pays(bytes * blocks_of(kind));
+    const bool large = cost::vote_pays(bytes, blocks_of(kind));
     const Choice choice = (large ? by_links_ : by_map_)
                               .choose(kind, bytes, {.most_lanes = 1024})
                               .value_or(Choice{&fused_method});
@@ -95,7 +95,7 @@ TEST_P(Scale, NoMessageOfALargeCallIsShortUnlessItsBlockIs) {
       const ScheduleShape shape = generate(method, task, 1).value_or(Schedule{}).shape;
       const size_t message =
           runs_as_exchange(method, task)
-              ? cost::exchange_piece_bytes
+              ? cost::most_network_message_bytes
               : shape.most_count *
                     ScheduleLayout(shape, network_slots(most_network_room), bytes).slice_bytes;
       EXPECT_GE(message, std::min(bytes, cost::least_network_message_bytes))

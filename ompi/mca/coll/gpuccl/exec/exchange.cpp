@@ -7,9 +7,9 @@
 namespace gpuccl {
 namespace {
 
-constexpr size_t piece_bytes = cost::exchange_piece_bytes;
+constexpr size_t piece_bytes = cost::most_network_message_bytes;
 /// These two are for each direction.
-constexpr size_t most_pieces = 32;
+constexpr size_t most_pieces = 16;
 /// A block is taken in only once it has been opened, and then has its sender's
 /// memory, so every active flow can end.
 constexpr size_t most_active_flows = 8;

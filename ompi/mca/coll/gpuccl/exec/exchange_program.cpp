@@ -2,6 +2,7 @@
 
 #include "plan/schedule/blocks.hpp"
 #include "plan/schedule/cost_model.hpp"
+#include "plan/schedule/schedule_layout.hpp"
 
 namespace gpuccl {
 
@@ -14,9 +15,10 @@ ExchangeProgram::ExchangeProgram(const std::array<std::vector<Flow>, 2> &flows) 
     size_t pieces = 0;
     for (const auto &[rank, block] : flows[side]) {
       // A block's message 0 is the one that announces it.
-      for (size_t at = 0, index = 1; at < block.size(); at += cost::exchange_piece_bytes, ++index) {
+      for (size_t at = 0, index = 1; at < block.size();
+           at += cost::most_network_message_bytes, ++index) {
         const size_t lane = first_lane + pieces++ % cost::exchange_lanes;
-        const size_t bytes = std::min(cost::exchange_piece_bytes, block.size() - at);
+        const size_t bytes = std::min(cost::most_network_message_bytes, block.size() - at);
         lanes.resize(std::max(lanes.size(), lane + 1), {{}, {}, {}, {}, unused, unused});
         addresses.resize(lanes.size());
         addresses[lane].push_back(&block[at]);
@@ -32,6 +34,10 @@ ExchangeProgram::ExchangeProgram(const std::array<std::vector<Flow>, 2> &flows) 
   lanes.resize(std::max<size_t>(lanes.size(), 1), {{}, {}, {}, {}, unused, unused});
   lane_instructions = std::max(lane_instructions, 1U);
   shape = {.kind = gpuccl_alltoallv, .most_lanes = static_cast<uint32_t>(lanes.size())};
+  shape.most_network_lanes = cost::exchange_lanes;
+  static_assert(cost::most_network_message_bytes * messages_in_flight * cost::exchange_lanes <=
+                    most_network_room,
+                "a piece must fit one slot");
   table.resize(lanes.size() * lane_instructions,
                {.source = {}, .target = {}, .from = unused, .to = unused});
   for (size_t lane = 0; lane < addresses.size(); ++lane) {

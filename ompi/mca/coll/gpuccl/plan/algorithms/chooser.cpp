@@ -2,7 +2,6 @@
 
 #include "plan/schedule/buffers.hpp"
 #include "plan/schedule/cost_model.hpp"
-#include "plan/schedule/schedule_layout.hpp"
 
 #include <algorithm>
 #include <limits>
@@ -78,7 +77,7 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
     }
     if (task.channels > 1) {
       // Nor do they halve its slots, as each message takes the proxy microseconds.
-      least_bytes = 2 * longest <= proxied_slots(1).slice_bytes
+      least_bytes = 2 * longest <= cost::most_network_message_bytes
                         ? std::numeric_limits<double>::infinity()
                         : cost::least_network_message_bytes / effort.step_blocks;
     }

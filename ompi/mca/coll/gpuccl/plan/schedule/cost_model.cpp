@@ -55,7 +55,7 @@ bool host_pays(size_t buffer_bytes, unsigned sharers) {
 
 // It saves a launch and two copies, but a hop within the node goes through the proxy too.
 bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates) {
-  return bytes > (!has_mates || is_dear ? 8 : 255) * kib;
+  return bytes > 8 * kib && (!has_mates || is_dear);
 }
 
 bool padding_pays(size_t bytes, size_t padded_bytes) {
@@ -84,7 +84,8 @@ unsigned most_team_lanes(unsigned multiprocessors, int wanted, bool spins) {
 // Each takes a third of what is left, so the first are the quickest and eight fit the slab.
 size_t inbox_room(size_t taken_bytes) {
   constexpr size_t budget = 52 * kib * kib;
-  return std::max((budget - std::min(taken_bytes, budget)) / 3, 512 * kib);
+  const size_t third = (budget - std::min(taken_bytes, budget)) / 3;
+  return std::max(third - third % (4 * kib), 512 * kib); // Flags lie right after it.
 }
 
 // A step must outlast its signals. Where processes take turns, it costs a turn.

@@ -38,7 +38,9 @@ bool host_pays(size_t buffer_bytes, unsigned sharers);
 
 /// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
 /// component if all buffers are on the host.
-constexpr bool vote_pays(size_t buffer_bytes) { return buffer_bytes >= size_t{512} << 10; }
+constexpr bool vote_pays(size_t block_bytes, size_t blocks) {
+  return block_bytes >= size_t{32} << 10 || block_bytes * blocks >= size_t{128} << 10;
+}
 
 /// For a call that is worth no vote: whether this rank's GPU should run its part of the schedule.
 /// `is_dear` says that the CPU takes longer over its arithmetic than over a float sum.
@@ -47,8 +49,10 @@ bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates);
 /// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
 bool padding_pays(size_t bytes, size_t padded_bytes);
 
-/// An exchange cuts long blocks into such pieces. On a stream it has that many lanes each way.
-constexpr size_t exchange_piece_bytes = size_t{512} << 10;
+/// Of a slice between nodes, and of the pieces into which an exchange cuts long blocks. Each takes
+/// its proxy microseconds, so it is longer than within a node.
+constexpr size_t most_network_message_bytes = size_t{1} << 20;
+/// Each way, on a stream.
 constexpr int exchange_lanes = 8;
 
 /// Whether an exchange's piece is long enough to go by device memory, where the NIC reaches that.

@@ -2,6 +2,7 @@
 
 #include "kernels/executor/execution.hpp"
 #include "kernels/protocols/line_formats.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <algorithm>
 #include <array>
@@ -66,9 +67,8 @@ std::array<Fifo, 2> fifos_of(const ScheduleShape &shape, const SlotOptions &slot
 
 } // namespace
 
-// A message takes its host microseconds, so it is longer than within a node.
 SlotOptions proxied_slots(size_t element_bytes) {
-  return {.slice_bytes = 512 << 10,
+  return {.slice_bytes = cost::most_network_message_bytes,
           .inbox_bytes = 2 << 20,
           .room = most_network_room,
           .element_bytes = static_cast<uint32_t>(element_bytes)};

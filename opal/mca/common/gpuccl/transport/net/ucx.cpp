@@ -110,7 +110,7 @@ void leave_out_gpus(ucp_config_t *config) {
   check(ucp_config_modify(config, "TLS", kept.c_str()), "ucp_config_modify");
 }
 
-// Over TCP, UCX sends 8 KiB at a time and receives up to 64. Sending that much more than doubles
+// Over TCP, UCX sends 8 KiB at a time and receives up to 64. Longer segments more than double
 // its rate. It warns of the setting unless it uses TCP.
 void lengthen_tcp_segments(ucp_config_t *config) {
   const std::string transports = setting_in(config, "UCX_TLS");
@@ -120,8 +120,10 @@ void lengthen_tcp_segments(ucp_config_t *config) {
       std::getenv("UCX_TCP_RX_SEG_SIZE") != nullptr) {
     return;
   }
-  check(ucp_config_modify(config, minor_version() < 17 ? "TX_SEG_SIZE" : "TCP_TX_SEG_SIZE", "64k"),
-        "ucp_config_modify");
+  const std::string prefix = minor_version() < 17 ? "" : "TCP_";
+  for (const char *name : {"TX_SEG_SIZE", "RX_SEG_SIZE"}) {
+    check(ucp_config_modify(config, (prefix + name).c_str(), "256k"), "ucp_config_modify");
+  }
 }
 
 std::shared_ptr<ucp_context> open_context(const Options &options) {
@@ -140,6 +142,10 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
   }
   if (options.host_only) {
     leave_out_gpus(read);
+  } else if (setting_in(read, "UCX_RNDV_THRESH").find("auto") != std::string::npos) {
+    // UCX lands an eager message in device memory by a copy, which may queue behind the very
+    // kernel that waits for it.
+    check(ucp_config_modify(read, "RNDV_THRESH", "1"), "ucp_config_modify");
   }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
