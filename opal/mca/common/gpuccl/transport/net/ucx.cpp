@@ -90,24 +90,42 @@ bool nics_reach(const PoolBlock &block) {
   return dmabuf >= 0 && close(dmabuf) == 0 && minor_version() >= first_with_dmabuf;
 }
 
-// With a GPU transport, the first endpoint allocates device memory and calls cuCtxSetFlags. That
-// waits for every kernel, even one that waits for this endpoint.
-void leave_out_gpus(ucp_config_t *config) {
+/// Leaves out the transports whose names begin with any of those.
+void leave_out(ucp_config_t *config, const std::vector<std::string> &unwanted) {
   const std::string given = setting_in(config, "UCX_TLS");
   std::string kept;
   if (given == "all" || given.starts_with('^')) {
-    kept = (given == "all" ? "^" : given + ",") + "cuda,rocm";
-    // A UCX that has neither would warn of the names.
+    kept = given == "all" ? "^" : given;
+    for (const std::string &name : unwanted) {
+      kept += (kept == "^" ? "" : ",") + name;
+    }
+    // A UCX that lacks them would warn of the names.
     check(ucp_config_modify(config, "WARN_INVALID_CONFIG", "n"), "ucp_config_modify");
   } else {
     std::istringstream names(given);
     for (std::string name; std::getline(names, name, ',');) {
-      if (!name.starts_with("cuda") && !name.starts_with("rocm") && name != "gdr_copy") {
+      if (std::ranges::none_of(unwanted,
+                               [&](const auto &start) { return name.starts_with(start); })) {
         kept += (kept.empty() ? "" : ",") + name;
       }
     }
   }
   check(ucp_config_modify(config, "TLS", kept.c_str()), "ucp_config_modify");
+}
+
+// A copy on the GPU may queue behind the very kernel that waits for it. UCX would make one for an
+// eager message, for a pipeline and for IPC, so it must leave device memory to the NICs.
+void avoid_gpu_copies(ucp_config_t *config, bool has_nics) {
+  const auto set_unless_given = [&](const std::string &name, const char *value) {
+    if (setting_in(config, "UCX_" + name).find("auto") != std::string::npos) {
+      check(ucp_config_modify(config, name.c_str(), value), "ucp_config_modify");
+    }
+  };
+  set_unless_given("RNDV_THRESH", "1");
+  if (has_nics) {
+    set_unless_given("RNDV_SCHEME", "get_zcopy");
+    leave_out(config, {"cuda_ipc", "rocm_ipc"});
+  }
 }
 
 // Over TCP, UCX sends 8 KiB at a time and receives up to 64. Longer segments more than double
@@ -141,11 +159,11 @@ std::shared_ptr<ucp_context> open_context(const Options &options) {
     lengthen_tcp_segments(read);
   }
   if (options.host_only) {
-    leave_out_gpus(read);
-  } else if (setting_in(read, "UCX_RNDV_THRESH").find("auto") != std::string::npos) {
-    // UCX lands an eager message in device memory by a copy, which may queue behind the very
-    // kernel that waits for it.
-    check(ucp_config_modify(read, "RNDV_THRESH", "1"), "ucp_config_modify");
+    // With a GPU transport, the first endpoint allocates device memory and calls cuCtxSetFlags.
+    // That waits for every kernel, even one that waits for this endpoint.
+    leave_out(read, {"cuda", "rocm", "gdr_copy"});
+  } else {
+    avoid_gpu_copies(read, !options.rdma_ports.empty());
   }
   ucp_params_t parameters{};
   parameters.field_mask = UCP_PARAM_FIELD_FEATURES | UCP_PARAM_FIELD_MT_WORKERS_SHARED |
