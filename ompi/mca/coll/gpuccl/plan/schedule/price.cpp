@@ -117,9 +117,11 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
     price.us_per_byte +=
         context_switch_us * sharers * lane_blocks / (messages_in_flight * slice_bytes);
   }
-  // Hops beyond a lane's own steps are spent waiting for the first slice.
+  // Hops beyond a lane's own steps are spent waiting for the first slice. Those that carry one
+  // piece of a message take only its share.
+  const int pieces = effort.linked_count > 0 ? effort.count / effort.linked_count : 1;
   price.fill_us_per_byte =
-      std::max(0, effort.hops + 1 - effort.steps) * price.us_per_byte / effort.steps;
+      std::max(0, effort.hops / pieces + 1 - effort.steps) * price.us_per_byte / effort.steps;
   price.fill_bytes = message_bytes / effort.step_blocks;
   return price;
 }
