@@ -2,6 +2,7 @@
 
 #include "contrib/bench/measure.hpp"
 #include "plan/algorithms/tuning.hpp"
+#include "plan/schedule/buffers.hpp"
 #include "plan/schedule/cost_model.hpp"
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"

@@ -1,12 +1,17 @@
 #include "test/job/job.hpp"
 
 #include <cstdio>
+#include <filesystem>
 #include <sstream>
 #include <sys/wait.h>
 
 std::string environment(const char *name) {
   const char *value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+bool is_built(const std::string &transport) {
+  return std::filesystem::exists(environment("BUILD") + "/lib/gpuccl/gpuccl_" + transport + ".so");
 }
 
 Outcome shell(const std::string &command) {

@@ -16,6 +16,7 @@ struct Outcome {
 
 /// Empty if unset.
 std::string environment(const char *name);
+bool is_built(const std::string &transport);
 Outcome shell(const std::string &command);
 
 std::string mpirun(int ranks, const std::string &arguments);

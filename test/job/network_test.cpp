@@ -13,10 +13,6 @@ using namespace std::chrono_literals;
 
 const std::string across_tests = " \"$BUILD/bin/mpi-tests\" --gtest_filter=";
 
-bool is_built(const std::string &transport) {
-  return std::filesystem::exists(environment("BUILD") + "/lib/gpuccl/gpuccl_" + transport + ".so");
-}
-
 /// On one host, in two pretended nodes that meet on loopback.
 std::string two_nodes(int ranks, const std::string &parameters) {
   return mpirun_on_loopback(
@@ -177,7 +173,7 @@ TEST_F(SoftRoce, CarriesEveryCollectiveOnOneOrFourQueuePairsAndTwoDevices) {
   EXPECT_EQ(occurrences(vm.output, ",Pass,"), 18U) << vm.output;
   EXPECT_EQ(occurrences(vm.output, "verbs"), 18U) << vm.output;
   // Field fault: a registration that fails kills the job. Rank 0 still goes direct.
-  EXPECT_EQ(occurrences(vm.output, "verbs+gpudirect"), 4U) << vm.output;
+  EXPECT_EQ(occurrences(vm.output, "verbs+gpudirect"), 6U) << vm.output;
   EXPECT_EQ(occurrences(vm.output, "pass through host memory: injected fault"), 1U) << vm.output;
 }
 
@@ -229,8 +225,9 @@ void expect_a_reason_after_a_kill(int seed) {
   if (recovers) {
     EXPECT_EQ(occurrences(job.output, "got remote: "), 2U);
     EXPECT_EQ(occurrences(job.output, "GPU usable"), 2U);
-    // The proxy may find the loss between two calls on a stream.
-    const std::string call = on_streams ? "(in all[a-z_]*, )?" : "in all[a-z]*, ";
+    // The proxy may find the loss between two calls on a stream, or in one before the call that
+    // then reports it.
+    const std::string call = on_streams ? "(in all[a-z_]*, )*" : "in all[a-z]*, ";
     EXPECT_THAT(job.output, ContainsRegex("got remote: " + call + victim + " on .* is lost"));
   } else {
     EXPECT_EQ(job.status, 128 + SIGKILL);

@@ -1,4 +1,5 @@
 // Ranks that share GPUs, across nodes.
+#include "api/gpuccl.h"
 #include "test/mpi/spreads.hpp"
 
 #include <gmock/gmock.h>

@@ -1,5 +1,6 @@
 // What a job would choose on 2 to 16,384 nodes of 8 H100s, laid out with no GPU.
 #include "plan/algorithms/chooser.hpp"
+#include "plan/schedule/buffers.hpp"
 #include "plan/schedule/cost_model.hpp"
 #include "plan/schedule/schedule_layout.hpp"
 #include "test/schedule/support.hpp"

@@ -1,6 +1,7 @@
 // The part of a JobWriter that takes collectives across nodes.
 #include "exec/exchange_program.hpp"
 #include "exec/host_run.hpp"
+#include "plan/schedule/cost_model.hpp"
 #include "stream/job_writer.hpp"
 
 namespace gpuccl::stream {
