@@ -31,5 +31,5 @@ lib/gpuccl/python/gpuccl/%: %D%/python/gpuccl/%
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
 
 EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh \
-  %D%/list-parameters %D%/report %D%/bench/plot.py %D%/bench/floor.cu
+  %D%/list-parameters %D%/report %D%/bench/plot.py %D%/bench/floor.cu %D%/bench/messages.cu
 dist_man_MANS = docs/man/gpuccl-bench.1 docs/man/gpuccl-info.1 docs/man/gpuccl.3 docs/man/gpuccl.7

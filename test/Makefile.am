@@ -24,7 +24,8 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/engine_test.cpp %D%/mpi/failure_test.cpp %D%/mpi/forms_test.cpp \
   %D%/mpi/gpu_aware_test.cpp %D%/mpi/groups.cpp %D%/mpi/groups.hpp %D%/mpi/growth_test.cpp \
   %D%/mpi/independence_test.cpp %D%/mpi/large_test.cpp %D%/mpi/main.cpp %D%/mpi/mapping_test.cpp \
-  %D%/mpi/network_scenario_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/placement_test.cpp \
+  %D%/mpi/network_scenario_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/p2p_property_test.cpp \
+  %D%/mpi/p2p_test.cpp %D%/mpi/payload.cpp %D%/mpi/payload.hpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/random_calls.cpp %D%/mpi/random_calls.hpp \
   %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp %D%/mpi/schedule_test.cpp \
   %D%/mpi/shared_gpus_test.cpp %D%/mpi/spreads.cpp %D%/mpi/spreads.hpp %D%/mpi/staging_test.cpp \
@@ -39,7 +40,7 @@ bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/language_test.cpp %D%/job/manual_test.cpp %D%/job/network_test.cpp \
+  %D%/job/language_test.cpp %D%/job/manual_test.cpp %D%/job/network_test.cpp %D%/job/p2p_test.cpp \
   %D%/job/planning_test.cpp %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)

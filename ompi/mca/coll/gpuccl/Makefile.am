@@ -27,7 +27,8 @@ libengine_a_SOURCES = \
   %D%/core/report.hpp %D%/core/signature.cpp %D%/core/signature.hpp %D%/core/stage_run.cpp \
   %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp %D%/core/stream_order.cpp \
   %D%/core/stream_order.hpp %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
-  %D%/exec/average_marks.hpp %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
+  %D%/exec/average_marks.hpp %D%/exec/block_packer.cpp %D%/exec/block_packer.hpp \
+  %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
   %D%/exec/exchange_program.cpp %D%/exec/exchange_program.hpp %D%/exec/host_peer.cpp \
   %D%/exec/host_peer.hpp %D%/exec/host_run.cpp %D%/exec/host_run.hpp %D%/exec/kernel_run.hpp \
   %D%/exec/launcher.hpp %D%/exec/ordered_reduction.cpp %D%/exec/ordered_reduction.hpp \
@@ -37,12 +38,15 @@ libengine_a_SOURCES = \
   %D%/exec/schedule_launch.cpp %D%/exec/schedule_launch.hpp %D%/exec/schedule_program.cpp \
   %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp \
   %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp \
-  %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \
-  %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
-  %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \
-  %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp %D%/plan/node_plan.cpp \
-  %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp %D%/plan/peer_blocks.cpp \
-  %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
+  %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
+  %D%/p2p/message.cpp %D%/p2p/message.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
+  %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp %D%/p2p/unexpected.cpp \
+  %D%/p2p/unexpected.hpp %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp \
+  %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp \
+  %D%/plan/algorithms/servers.hpp %D%/plan/algorithms/stream_round.cpp \
+  %D%/plan/algorithms/stream_round.hpp %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp \
+  %D%/plan/node_plan.cpp %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp \
+  %D%/plan/peer_blocks.cpp %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
   %D%/plan/schedule/batch_writer.cpp %D%/plan/schedule/batch_writer.hpp \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \
@@ -63,11 +67,11 @@ libengine_a_CXXFLAGS = $(AM_CXXFLAGS) $(HWLOC_CFLAGS) $(LTO_FLAGS) -fvisibility=
 
 component_PROGRAMS = lib/openmpi/mca_coll_gpuccl.so
 lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
-  %D%/mca/compatibility.c %D%/mca/component.c %D%/mca/datatypes.c %D%/mca/entries.c \
-  %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c %D%/mca/handles.h %D%/mca/host.c \
-  %D%/mca/messages.c \
-  %D%/mca/module.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c %D%/mca/tags.c \
-  %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/streams.c %D%/mca/versions.h
+  %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/compatibility.c %D%/mca/component.c \
+  %D%/mca/datatypes.c %D%/mca/entries.c %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c \
+  %D%/mca/handles.h %D%/mca/host.c %D%/mca/messages.c %D%/mca/module.c %D%/mca/pml.c %D%/mca/pml.h \
+  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/streams.c %D%/mca/tags.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins
 lib_openmpi_mca_coll_gpuccl_so_LDADD = libengine.a libschedule.a $(topo_libraries) $(common_library) \
@@ -79,11 +83,12 @@ EXTRA_lib_openmpi_mca_coll_gpuccl_so_DEPENDENCIES = libtopo.a $(common_library)
 api_library = lib/libgpuccl.so.0
 apidir = $(libdir)
 api_PROGRAMS = lib/libgpuccl.so.0
-lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c %D%/api/gpuccl_cpu.cpp %D%/api/streams.c
+lib_libgpuccl_so_0_SOURCES = %D%/api/gpuccl.c %D%/api/gpuccl_cpu.cpp %D%/api/streams.c \
+  %D%/api/interposed.c
 lib_libgpuccl_so_0_CPPFLAGS = $(AM_CPPFLAGS) $(OMPI_CPPFLAGS)
 lib_libgpuccl_so_0_LDFLAGS = $(shared_object) $(public_names) -Wl,-soname,libgpuccl.so.0 \
   -Wl,-rpath,'$$ORIGIN/openmpi:$$ORIGIN/gpuccl:$(componentdir):$(pkglibdir)'
-lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so $(common_library)
+lib_libgpuccl_so_0_LDADD = lib/openmpi/mca_coll_gpuccl.so $(common_library) $(OMPI_LIBS)
 include_HEADERS = %D%/api/gpuccl.h %D%/api/gpuccl_cpu.h
 pkgconfigdir = $(libdir)/pkgconfig
 pkgconfig_DATA = gpuccl.pc

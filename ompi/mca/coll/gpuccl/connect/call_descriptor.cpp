@@ -174,7 +174,7 @@ std::optional<ExportSlot> OwnDescriptor::export_ordinary(Side side, Exports &exp
   try {
     return exports.acquire(place, Exports::Term::kept);
   } catch (const DeviceError &error) {
-    node_.process.warn("Some buffers are copied on their way to peers", error.what());
+    node_.process.warn(mapping_loss, error.what());
     return {};
   }
 }

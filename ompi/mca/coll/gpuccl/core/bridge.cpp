@@ -258,14 +258,14 @@ int gpuccl_progress() {
     Operation::watch_stock_call();
     return 0;
   });
-  if (engine->pending == 0) {
-    return 0;
-  }
-  if (engine->thread && !ProgressThread::is_this_thread()) {
+  if (engine->thread && engine->has_work_for_thread() && !ProgressThread::is_this_thread()) {
     engine->thread->note_poll();
   }
+  size_t completed = engine->messenger ? engine->messenger->advance() : 0;
+  if (engine->pending == 0) {
+    return static_cast<int>(completed);
+  }
   Pass pass;
-  size_t completed = 0;
   const auto poll = [&](gpuccl_operation &operation) {
     const auto result = advance(operation, pass);
     if (result) {
@@ -283,7 +283,7 @@ int gpuccl_progress() {
 bool Engine::advance_in_background() {
   if (process.host.threads) {
     process.host.progress();
-    return pending > 0;
+    return has_work_for_thread();
   }
   Pass pass;
   bool more = false;

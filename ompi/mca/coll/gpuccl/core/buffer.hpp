@@ -32,6 +32,14 @@ struct Block {
   [[nodiscard]] bool contiguous() const {
     return type.solid && (count <= 1 || type.extent == static_cast<ptrdiff_t>(type.size));
   }
+  /// From its lowest byte to the end of its highest.
+  [[nodiscard]] std::pair<char *, char *> range() const {
+    const ptrdiff_t to_last = (static_cast<ptrdiff_t>(count) - 1) * type.extent;
+    // The origin may be null and the offset negative, which is undefined for a pointer.
+    const uintptr_t start = same_bits<uintptr_t>(origin) + type.lowest;
+    return {same_bits<char *>(start + std::min<ptrdiff_t>(to_last, 0)),
+            same_bits<char *>(start + type.span + std::max<ptrdiff_t>(to_last, 0))};
+  }
   void visit_pieces(const gpuccl_host &host,
                     const std::function<void(char *, size_t)> &visit) const;
 };

@@ -3,6 +3,7 @@
 
 #include "core/backlog.hpp"
 #include "core/progress_thread.hpp"
+#include "p2p/messenger.hpp"
 #include "stream/dispatcher.hpp"
 
 namespace gpuccl {
@@ -17,6 +18,9 @@ struct Engine {
 
   /// For the thread. False once it has nothing more to do.
   bool advance_in_background();
+  [[nodiscard]] bool has_work_for_thread() const {
+    return pending > 0 || (messenger && messenger->queued_sends > 0);
+  }
 
   Process process;
   /// Those on host buffers too.
@@ -29,6 +33,8 @@ struct Engine {
   std::unordered_map<const gpuccl_node *, Backlog> backlogs;
   std::optional<ProgressThread> thread;
   stream::Dispatcher streams{process};
+  /// A guest has none.
+  std::optional<p2p::Messenger> messenger;
 };
 
 // Not a smart pointer: a program may finalize in an exit handler, after static destructors.

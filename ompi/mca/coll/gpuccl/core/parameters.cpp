@@ -58,6 +58,9 @@ auto table = std::to_array<gpuccl_parameter>({
         "A thread advances nonblocking calls while the program computes. auto: those on device "
         "buffers. 1: all. 0: none. Unless it is 0, a job on several nodes has Open MPI take its "
         "locks; with 1, any job"),
+    row("p2p", "auto", 2,
+        "Whether gpuccl serves MPI's sends and receives on device buffers. auto: unless Open MPI "
+        "is GPU-aware for that vendor"),
     row("net", "auto", 2,
         "Between nodes: auto, ucx, verbs or pml. Also an info key of a communicator"),
     row("net_devices", "", 3,
@@ -85,8 +88,8 @@ auto table = std::to_array<gpuccl_parameter>({
         "1 makes the GPU's copy engines carry the messages of schedules, and short buffers that "
         "are not mapped"),
     row("zero_copy", "auto", 5,
-        "Whether peers map ordinary buffers that come often. auto: on one GPU. 1: between GPUs "
-        "too. "
+        "Whether peers map ordinary buffers that come often. auto: on one GPU, and for sends. 1: "
+        "between GPUs too. "
         "eager: there too, and from their first call. 0: no memory of the program's is mapped"),
     row("layout", "", 8,
         "For tests. NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs "
@@ -268,7 +271,8 @@ ProcessSettings ProcessSettings::read() {
                            .schedules = Value("schedules").text(),
                            .tuning = Value("tuning").text(),
                            .network = read_network(),
-                           .progress_thread = Value("progress_thread").boolean_or_auto()};
+                           .progress_thread = Value("progress_thread").boolean_or_auto(),
+                           .p2p = Value("p2p").boolean_or_auto()};
   if (const Value fault("fault"); !fault.empty()) {
     constexpr const char *form = "STEP:RANK or STEP:RANK:N";
     const auto parts = fault.split(':');

@@ -43,6 +43,7 @@ struct ProcessSettings {
   NetworkSettings network{};
   /// Nothing for `auto`.
   std::optional<bool> progress_thread{};
+  std::optional<bool> p2p{};
 
   static ProcessSettings read();
 };

@@ -14,6 +14,8 @@ namespace gpuccl {
 
 constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
 
+constexpr const char *mapping_loss = "Some buffers are copied on their way to peers";
+
 /// The same in all processes on this machine.
 uint64_t host_id();
 

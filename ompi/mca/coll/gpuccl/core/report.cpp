@@ -48,11 +48,18 @@ const char *title_of(gpuccl_kind kind, gpuccl_form form) {
 }
 
 void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
-  last_.store(same_bits<uint64_t>(path), std::memory_order_relaxed);
+  count({static_cast<uint8_t>(kind), static_cast<uint8_t>(form), path}, bytes);
+}
+
+void Report::note_message(bool sends, Path path, size_t bytes) {
+  count({static_cast<uint8_t>(gpuccl_kinds + (sends ? 1 : 0)), 0, path}, bytes);
+}
+
+void Report::count(Key key, size_t bytes) {
+  last_.store(same_bits<uint64_t>(key.path), std::memory_order_relaxed);
   if (counting_) {
     const std::lock_guard lock(mutex_);
-    Totals &totals = totals_[same_bits<PackedKey>(
-        Key{static_cast<uint8_t>(kind), static_cast<uint8_t>(form), path})];
+    Totals &totals = totals_[same_bits<PackedKey>(key)];
     ++totals.calls;
     totals.bytes += bytes;
   }
@@ -88,7 +95,10 @@ void Report::print(std::FILE *file) {
   for (const auto &[packed, totals] : totals_) {
     const auto key = std::bit_cast<Key>(packed);
     std::fprintf(file, "%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
-                 title_of(static_cast<gpuccl_kind>(key.kind), static_cast<gpuccl_form>(key.form)),
+                 key.kind < gpuccl_kinds    ? title_of(static_cast<gpuccl_kind>(key.kind),
+                                                       static_cast<gpuccl_form>(key.form))
+                 : key.kind == gpuccl_kinds ? "gpuccl: recv"
+                                            : "gpuccl: send",
                  describe(key.path).c_str(), totals.calls, totals.bytes);
   }
 }

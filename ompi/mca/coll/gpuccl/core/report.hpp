@@ -61,6 +61,8 @@ public:
 
   [[nodiscard]] bool counting() const { return counting_; }
   void note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes);
+  /// One of MPI's own, on a device buffer.
+  void note_message(bool sends, Path path, size_t bytes);
   [[nodiscard]] std::string last_path() const;
   /// For a tuner: the machine that the last plan was made for.
   void note_plan(std::string text);
@@ -71,6 +73,7 @@ public:
 
 private:
   struct Key {
+    /// After the collectives come receives and sends.
     uint8_t kind;
     uint8_t form;
     Path path;
@@ -80,6 +83,8 @@ private:
     uint64_t bytes = 0;
   };
   using PackedKey = std::array<uint8_t, sizeof(Key)>;
+
+  void count(Key key, size_t bytes);
 
   bool counting_;
   std::atomic<uint64_t> last_ = 0;

@@ -77,8 +77,10 @@ static int register_variables(void) {
                                     OPAL_INFO_LVL_1 + parameter->level - 1,
                                     MCA_BASE_VAR_SCOPE_ALL_EQ, &parameter->value);
   }
-  register_reading("last_path", "The path that this process's last collective took",
-                   MCA_BASE_VAR_TYPE_STRING, read_last_path, NULL);
+  register_reading(
+      "last_path",
+      "The path that this process's last collective, or send or receive on a GPU, took",
+      MCA_BASE_VAR_TYPE_STRING, read_last_path, NULL);
   register_reading("last_plan", "The machine that this process's last plan was made for",
                    MCA_BASE_VAR_TYPE_STRING, read_last_plan, NULL);
   static struct {
@@ -170,6 +172,7 @@ static int open_component(void) {
   }
   require_fitting_open_mpi();
   gpuccl_announce();
+  gpuccl_announce_mailbox();
   /* The point-to-point is chosen after this. */
   if (!ompi_mpi_thread_multiple && gpuccl_needs_threads((int)ompi_process_info.num_procs,
                                                         ompi_process_info.num_local_peers + 1)) {
@@ -192,6 +195,7 @@ static int start_engine(bool progress_threads, bool mpi_threads) {
     gpuccl_release_other_ranks();
     gpuccl_stop_job();
   }
+  gpuccl_stand_before_pml();
   return OMPI_SUCCESS;
 }
 
@@ -209,6 +213,7 @@ static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int
 }
 
 static int close_component(void) {
+  gpuccl_leave_pml();
   opal_progress_unregister(gpuccl_progress);
   gpuccl_close();
   gpuccl_forget_note_key();

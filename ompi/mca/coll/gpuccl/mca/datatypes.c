@@ -24,14 +24,15 @@ void gpuccl_describe_type(void *type, struct gpuccl_type *description) {
   description->packs_wrongly = has_long_doubles(layout);
 }
 
-void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
-                         void *context) {
+/* It ends soon after `most_bytes`. */
+static void visit_first_pieces(void *type, size_t count, size_t most_bytes,
+                               void (*visit)(void *, ptrdiff_t, size_t), void *context) {
   opal_convertor_t convertor;
   OBJ_CONSTRUCT(&convertor, opal_convertor_t);
   /* With no buffer, the addresses that come back are offsets. */
   opal_convertor_copy_and_prepare_for_send(
       ompi_mpi_local_convertor, &((ompi_datatype_t *)type)->super, count, NULL, 0, &convertor);
-  for (int finished = 0; finished == 0;) {
+  for (int finished = 0; finished == 0 && convertor.bConverted < most_bytes;) {
     struct iovec pieces[64];
     uint32_t found = sizeof pieces / sizeof pieces[0];
     size_t bytes = 0;
@@ -43,6 +44,11 @@ void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff
     }
   }
   OBJ_DESTRUCT(&convertor);
+}
+
+void gpuccl_visit_pieces(void *type, size_t count, void (*visit)(void *, ptrdiff_t, size_t),
+                         void *context) {
+  visit_first_pieces(type, count, SIZE_MAX, visit, context);
 }
 
 void gpuccl_copy_elements(const void *from, void *to, size_t count, void *type) {
@@ -67,9 +73,14 @@ static void copy_piece(void *context, ptrdiff_t offset, size_t length) {
 
 static void convert(bool packs, const void *elements, size_t count, void *type, struct iovec row) {
   const opal_datatype_t *layout = &((ompi_datatype_t *)type)->super;
-  if (has_long_doubles(layout)) {
-    gpuccl_visit_pieces(type, count, copy_piece,
-                        &(struct piecewise){packs, (uintptr_t)elements, row});
+  struct piecewise copy = {packs, (uintptr_t)elements, row};
+  if (opal_datatype_is_contiguous_memory_layout(layout, count > 1 ? 2 : 1)) {
+    copy_piece(&copy, layout->true_lb, row.iov_len);
+    return;
+  }
+  /* Open MPI does not pack part of a number. */
+  if (has_long_doubles(layout) || row.iov_len % layout->size != 0) {
+    visit_first_pieces(type, count, row.iov_len, copy_piece, &copy);
     return;
   }
   opal_convertor_t convertor;

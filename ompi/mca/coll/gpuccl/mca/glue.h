@@ -3,9 +3,11 @@
 #define GPUCCL_MCA_GLUE_H
 
 #include "mca/versions.h"
+#include "p2p/bridge.h"
 
 #include "ompi/datatype/ompi_datatype.h"
 #include "ompi/mca/coll/base/coll_tags.h"
+#include "ompi/mca/pml/pml.h"
 #include "ompi/op/op.h"
 
 #include <stdatomic.h>
@@ -17,7 +19,8 @@
 enum {
   /* A communicator has one set, and its parts another. */
   gpuccl_communicator_tags = gpuccl_tag_sets * gpuccl_own_tags,
-  gpuccl_first_call_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_communicator_tags
+  gpuccl_first_offer_tag = MCA_COLL_BASE_TAG_NONBLOCKING_BASE - gpuccl_offer_tags,
+  gpuccl_first_call_tag = gpuccl_first_offer_tag - gpuccl_communicator_tags
 };
 
 /* Each sort of call has tags of its own, as only calls of one sort come in one order everywhere. */
@@ -133,6 +136,30 @@ int gpuccl_receive(struct gpuccl_communicator *shared, const struct gpuccl_messa
 bool gpuccl_request_finished(void *handle, struct gpuccl_status *status);
 void gpuccl_free_request(void *handle);
 void gpuccl_cancel_request(void *request);
+
+/* pml.c */
+void gpuccl_stand_before_pml(void);
+void gpuccl_leave_pml(void);
+
+/* pml_request.c: the request that a program holds for one of the engine's messages. */
+int gpuccl_make_p2p_request(const struct gpuccl_posting *posting, enum gpuccl_form form,
+                            struct gpuccl_p2p_message *message, ompi_request_t **request);
+void gpuccl_complete_p2p_request(void *request, const struct gpuccl_outcome *outcome);
+/* As MPI says, this leaves the error field alone. */
+static inline void gpuccl_fill_status(ompi_status_public_t *status,
+                                      const struct gpuccl_outcome *outcome) {
+  if (status != MPI_STATUS_IGNORE) {
+    status->MPI_SOURCE = outcome->source;
+    status->MPI_TAG = outcome->tag;
+    status->_cancelled = outcome->cancelled;
+    status->_ucount = outcome->bytes;
+  }
+}
+
+/* pml_below.c: the function comes before the processes' fence in MPI_Init. */
+void gpuccl_announce_mailbox(void);
+extern mca_pml_base_module_t gpuccl_pml_below;
+extern const struct gpuccl_pml gpuccl_pml_services;
 
 /* datatypes.c */
 void gpuccl_describe_type(void *type, struct gpuccl_type *description);

@@ -19,6 +19,7 @@
 #define GPUCCL_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #define GPUCCL_PMIX_INT OPAL_INT
 #define GPUCCL_PMIX_GLOBAL OPAL_PMIX_GLOBAL
+#define GPUCCL_PMIX_LOCAL OPAL_PMIX_LOCAL
 #define gpuccl_start_fence(done, context) opal_pmix.fence_nb(NULL, 0, done, context)
 
 static inline unsigned gpuccl_number_of(ompi_communicator_t *comm) {
@@ -52,6 +53,7 @@ static inline void gpuccl_keep_info(ompi_communicator_t *comm, const char *key) 
 #endif
 #define GPUCCL_PMIX_INT PMIX_INT
 #define GPUCCL_PMIX_GLOBAL PMIX_GLOBAL
+#define GPUCCL_PMIX_LOCAL PMIX_LOCAL
 #define gpuccl_start_fence(done, context) PMIx_Fence_nb(NULL, 0, NULL, 0, done, context)
 
 static inline unsigned gpuccl_number_of(ompi_communicator_t *comm) {

@@ -2,9 +2,13 @@
 
 #include "device/cpu/cpu_runtime.hpp"
 
+#include <algorithm>
 #include <dlfcn.h>
 #include <filesystem>
 #include <link.h>
+#include <pthread.h>
+#include <span>
+#include <sys/auxv.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -37,6 +41,16 @@ bool host_can_read(const void *address) {
   const iovec to{&byte, 1};
   const iovec from{const_cast<void *>(address), 1};
   return process_vm_readv(getpid(), &to, 1, &from, 1, 0) == 1 || errno != EFAULT;
+}
+
+std::span<const char> find_stack() {
+  void *start = nullptr;
+  size_t bytes = 0;
+  if (pthread_attr_t attributes; pthread_getattr_np(pthread_self(), &attributes) == 0) {
+    pthread_attr_getstack(&attributes, &start, &bytes);
+    pthread_attr_destroy(&attributes);
+  }
+  return {static_cast<const char *>(start), bytes};
 }
 
 } // namespace
@@ -81,6 +95,18 @@ Runtime &best_runtime() {
   return cpu::runtime();
 }
 
+bool is_ordinary_memory(const char *low, const char *high) {
+  static const auto *const program = same_bits<const char *>(getauxval(AT_PHDR));
+  if (low >= program && high <= sbrk(0)) {
+    return true;
+  }
+  thread_local const std::span<const char> stack = find_stack();
+  // The first thread's stack is said to reach as far as it might grow, so only what is in use
+  // counts.
+  const auto *const frame = static_cast<const char *>(__builtin_frame_address(0));
+  return frame >= stack.data() && low >= frame && high <= stack.data() + stack.size();
+}
+
 bool Runtimes::refresh(uint64_t seen) {
   const uint64_t libraries = libraries_ever_loaded();
   if (libraries == seen) {
@@ -89,17 +115,24 @@ bool Runtimes::refresh(uint64_t seen) {
   const std::lock_guard lock(mutex_);
   for (Vendor &vendor : vendors_) {
     if (!vendor.seen && is_loaded(vendor.library)) {
-      vendor.seen = true;
+
       try {
         vendor.runtime = &load_runtime(vendor.backend);
       } catch (const DeviceError &error) {
         vendor.failure = error.what();
         vendor.failed = true;
       }
+      vendor.seen = true;
     }
   }
   libraries_seen_.store(libraries, std::memory_order_release);
   return true;
+}
+
+bool Runtimes::is_in_use(Backend backend) const {
+  return backend == Backend::cpu
+             ? cpu::has_memory()
+             : std::ranges::find(vendors_, backend, &Vendor::backend)->seen.load();
 }
 
 Location Runtimes::locate(const void *address) const {

@@ -21,11 +21,17 @@ Runtime &load_runtime(Backend backend);
 /// The first GPU back end that has a device, or else the CPU's.
 Runtime &best_runtime();
 
+/// Whether that range is in the program's static data, its heap or this thread's stack, where no
+/// runtime puts device memory. It is far quicker to say than a runtime's answer.
+bool is_ordinary_memory(const char *low, const char *high);
+
 class Runtimes {
 public:
   /// Looks for runtimes that were loaded since `seen` was taken. True if there may be new ones.
   bool refresh(uint64_t seen);
   [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
+  /// Whether the program has loaded that runtime, or for the CPU's, has memory of it.
+  [[nodiscard]] bool is_in_use(Backend backend) const;
   /// Throws for memory that is not the host's, if the program uses a runtime that gpuccl cannot.
   [[nodiscard]] Location locate(const void *address) const;
   /// As a runtime's, or the CPU back end's if the program has no GPU.
@@ -36,7 +42,7 @@ private:
     Backend backend;
     std::string_view library;
     std::atomic<Runtime *> runtime = nullptr;
-    bool seen = false;
+    std::atomic<bool> seen = false;
     /// Why its back end does not load. It is set before the flag.
     std::string failure{};
     std::atomic<bool> failed = false;

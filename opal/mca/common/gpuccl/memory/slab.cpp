@@ -52,10 +52,12 @@ Slab::Handle Slab::carve(size_t least, size_t wanted) {
   return {new Block{range.segment, range.offset, bytes}, give_back};
 }
 
+void Slab::add_segment(size_t bytes) {
+  free_->add({segments_.emplace_back(std::make_shared<Allocation>(allocate_(bytes))), 0, bytes});
+  segment_bytes_ += bytes;
+}
+
 void Slab::grow(size_t least) {
-  const auto add_segment = [&](size_t bytes) {
-    free_->add({segments_.emplace_back(std::make_shared<Allocation>(allocate_(bytes))), 0, bytes});
-  };
   const size_t needed = round_up(least, device_page_bytes);
   if (segments_.empty() && needed < first_bytes) {
     try {
@@ -81,6 +83,22 @@ Slab::Handle Slab::take(size_t least, size_t wanted) {
     block = carve(least, wanted);
   }
   return block;
+}
+
+Slab::Handle Slab::take_within(size_t bytes, size_t most_bytes) {
+  bytes = round_up(std::max<size_t>(bytes, 1), block_granule);
+  const std::lock_guard lock(mutex_);
+  const size_t needed = round_up(bytes, device_page_bytes);
+  const size_t room = most_bytes - segment_bytes_;
+  if (Handle block = carve(bytes, bytes); block != nullptr || needed > room) {
+    return block;
+  }
+  try {
+    add_segment(std::clamp(segment_bytes_, needed, room));
+  } catch (const DeviceError &) {
+    return nullptr;
+  }
+  return carve(bytes, bytes);
 }
 
 void Slab::end_loans() {

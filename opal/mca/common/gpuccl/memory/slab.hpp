@@ -32,6 +32,9 @@ public:
   /// As near to `wanted` as there is room for, and at least `least`.
   Handle take(size_t least, size_t wanted);
   Handle take(size_t bytes) { return take(bytes, bytes); }
+  /// For a slab that starts small and doubles. Null if it would outgrow `most_bytes`, or cannot
+  /// grow.
+  Handle take_within(size_t bytes, size_t most_bytes);
 
   /// Keeps the block until that many peers have counted down. Returns the index of their count.
   uint16_t lend(Handle block, unsigned peers);
@@ -48,6 +51,7 @@ private:
 
   Handle carve(size_t least, size_t wanted);
   void grow(size_t least);
+  void add_segment(size_t bytes);
   void end_loans();
 
   std::function<Allocation(size_t)> allocate_;
@@ -55,6 +59,7 @@ private:
   std::shared_ptr<FreeRanges> free_ = std::make_shared<FreeRanges>();
   std::mutex mutex_;
   std::vector<std::shared_ptr<const Allocation>> segments_;
+  size_t segment_bytes_ = 0;
   std::map<uint16_t, Handle> loans_;
 };
 

@@ -140,6 +140,11 @@ void Gpu::note_sharer(const Peer &peer) {
   exports_.set_sharers(sharers_.size());
 }
 
+void Gpu::note_importer(const Peer &peer) {
+  const std::lock_guard lock(mutex_);
+  link(peer);
+}
+
 ExportSlot Gpu::export_segment(const Slab::Block &block) {
   const std::lock_guard lock(mutex_);
   if (const auto known = segment_slots_.find(block.segment.get()); known != segment_slots_.end()) {

@@ -47,6 +47,8 @@ public:
   /// For a peer that has ended.
   void forget(const Peer &peer);
   void note_sharer(const Peer &peer);
+  /// Has that peer close its mappings as soon as they are withdrawn.
+  void note_importer(const Peer &peer);
 
   Slab &slab() { return slab_; }
   /// Where peers find that block's segment. It is exported at first need, and for good.
@@ -57,6 +59,10 @@ public:
 
   /// For host copies of device buffers.
   Pool &pinned_pool() { return pinned_pool_; }
+  /// Likewise for messages, which come in thousands and in all sizes. Null once 256 MiB are in use.
+  Slab::Handle take_pinned(size_t bytes) {
+    return pinned_slab_.take_within(bytes, size_t{256} << 20);
+  }
   /// For the slots that data passes through, pinned or for the copy engine. These never free any.
   Pool &slot_pool(bool on_device) { return on_device ? device_slots_ : pinned_slots_; }
 
@@ -125,6 +131,11 @@ private:
   uint16_t generation_;
   std::mutex mutex_;
   Slab slab_;
+  Slab pinned_slab_{[this](size_t bytes) {
+                      fault_point(Fault::pin);
+                      return Allocation(*device_, bytes, MemoryKind::pinned);
+                    },
+                    self_.page().loans};
   std::unordered_map<const Allocation *, ExportSlot> segment_slots_;
   struct Table {
     uint64_t id;

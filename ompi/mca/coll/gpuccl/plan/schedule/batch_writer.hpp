@@ -12,6 +12,10 @@ struct Spot {
   char *address;
   const Strides *strides = nullptr;
   size_t start = 0;
+
+  [[nodiscard]] Spot after(size_t bytes) const {
+    return strides != nullptr ? Spot{address, strides, start + bytes} : Spot{address + bytes};
+  }
 };
 
 class BatchWriter {

@@ -36,6 +36,16 @@ double saved_by_mapping_us(size_t moved_bytes, bool takes_turns);
 /// host, by copy engines, where their kernels would each need a turn.
 bool host_pays(size_t buffer_bytes, unsigned sharers);
 
+/// MPI's own sends of up to this size end with no receive, once they have waited that long for one.
+constexpr size_t most_eager_bytes = size_t{32} << 10;
+constexpr std::chrono::microseconds eager_patience{100};
+/// For a send that is not mapped: whether it should pass through device memory, and not the host's.
+constexpr bool passage_pays(size_t bytes) { return bytes > most_eager_bytes; }
+/// What the sends to one peer take of that memory, and those that no receive has matched.
+constexpr size_t most_passage_bytes = size_t{16} << 20;
+/// Whether a message should be launched at once, and not with the next ones.
+constexpr bool own_launch_pays(size_t bytes) { return bytes >= size_t{1} << 20; }
+
 /// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
 /// component if all buffers are on the host.
 constexpr bool vote_pays(size_t block_bytes, size_t blocks) {

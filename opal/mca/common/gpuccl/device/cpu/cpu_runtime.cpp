@@ -215,6 +215,8 @@ void unguard_scattered(uint64_t *words) {
 
 Runtime &runtime() { return instance(); }
 
+bool has_memory() { return instance().memory.bytes_in_use() > 0; }
+
 void copy_on_default_stream(const StridedCopy &copy, std::chrono::milliseconds delay) {
   instance().enqueue(copy, delay);
 }

@@ -8,6 +8,8 @@
 namespace gpuccl::cpu {
 
 Runtime &runtime();
+/// Whether any of its device memory is allocated.
+bool has_memory();
 
 /// Stands in for a slow kernel on the default stream: the copy happens once `delay` has passed
 /// and something looks at that stream.

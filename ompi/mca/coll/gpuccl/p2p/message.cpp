@@ -1,0 +1,185 @@
+#include "p2p/message.hpp"
+
+#include "p2p/messenger.hpp"
+
+namespace gpuccl::p2p {
+
+Message::Message(Messenger &messenger, const gpuccl_posting &posting, const Block &block,
+                 const BufferLocation &location)
+    : messenger_(messenger), posting_(posting),
+      location_(location), placed_{block, {block.first()}, location.on_device()} {
+  if (on_device() && !block.contiguous()) {
+    layout_ = TypeLayout::of(messenger.process.host, block.handle, block.type);
+    strides_ = layout_->strides;
+    placed_.spot = {block.origin + layout_->first, &strides_};
+  }
+}
+
+void Message::start(std::shared_ptr<StreamOrder> &order) {
+  outcome = {};
+  transport_ = staged;
+  if (on_device()) {
+    place_on_gpu();
+    const Location place = gpu_ != nullptr ? gpu_->device().place() : Location(location_);
+    if (order == nullptr || !order->is_of(place)) {
+      if (order != nullptr) {
+        order->passed();
+      }
+      order = std::make_shared<StreamOrder>(place);
+    }
+    order_ = order;
+  }
+  begin();
+}
+
+void Message::place_on_gpu() {
+  gpu_ = messenger_.find_gpu(location_);
+  if (gpu_ != nullptr && layout_ != nullptr && !layout_->table.empty()) {
+    try {
+      table_ =
+          gpu_->table(layout_->id, layout_->table.data(), layout_->table.size() * sizeof(Piece));
+      strides_.table = reinterpret_cast<const Piece *>(table_->data());
+    } catch (const DeviceError &error) {
+      messenger_.process.warn(offer_loss, error.what());
+      gpu_ = nullptr;
+    }
+  }
+  placed_.by_pieces = gpu_ == nullptr || location_.mixed;
+}
+
+Message::Step Message::advance() {
+  for (;;) {
+    // Its callback comes a moment before it is complete.
+    if (pml_request_ != nullptr && !messenger_.pml.test(pml_request_, &pml_outcome_)) {
+      return Step::poll_again;
+    }
+    if (pml_request_ != nullptr) {
+      messenger_.pml.release(std::exchange(pml_request_, nullptr));
+    }
+    if (const std::optional<Step> result = step()) {
+      return *result;
+    }
+  }
+}
+
+void Message::finish(int error) {
+  if (error != 0) {
+    outcome.result = error;
+    if (offer_ != nullptr) {
+      offer_->state = Offer::State::abandoned;
+    }
+  } else if (on_device() && !outcome.cancelled) {
+    messenger_.process.report.note_message(
+        posting_.mode != gpuccl_any_receive,
+        {transport_ == staged ? Algorithm::stock : Algorithm::direct, location_.runtime->backend(),
+         transport_},
+        outcome.bytes);
+  }
+  leave_offer();
+  let_go();
+  unlaunched_ = false;
+  ticket_.reset();
+  table_.reset();
+  order_.reset();
+  staging_memory_.reset();
+}
+
+std::optional<Message::Step> Message::post(const gpuccl_posting &posting) {
+  const gpuccl_pml &pml = messenger_.pml;
+  void *made = nullptr;
+  // The PML's own errors, such as a full buffer of MPI_Bsend, are the program's to see.
+  if (const int result = pml.post(&posting, &made); result != 0) {
+    outcome.result = result;
+    return Step::done;
+  }
+  pml_request_ = made;
+  noticed_.store(false, std::memory_order_relaxed);
+  if (look_for_completion()) {
+    return {};
+  }
+  pml.watch(made, this);
+  return look_for_completion() ? std::nullopt : std::optional(Step::awaits_pml);
+}
+
+bool Message::notice(size_t bytes) {
+  const bool is_first = !noticed_.exchange(true);
+  if (is_first) {
+    arrived(bytes);
+  }
+  return is_first;
+}
+
+bool Message::look_for_completion() {
+  gpuccl_outcome found{};
+  return messenger_.pml.test(pml_request_, &found) && notice(found.bytes);
+}
+
+gpuccl_posting Message::with_bytes(void *data, size_t bytes) const {
+  gpuccl_posting posting = posting_;
+  posting.data = data;
+  posting.count = bytes;
+  posting.type = messenger_.process.host.byte_type;
+  return posting;
+}
+
+int Message::tag_of(const Offer &offer) const {
+  return messenger_.pml.first_offer_tag + same_bits<uint16_t>(offer.token.offer);
+}
+
+void Message::leave_offer() {
+  if (offer_ != nullptr) {
+    --std::exchange(offer_, nullptr)->holders;
+  }
+}
+
+bool Message::stream_passed() {
+  if (order_ != nullptr && messenger_.has_passed(order_)) {
+    order_.reset();
+  }
+  return order_ == nullptr;
+}
+
+void Message::take_staging(size_t bytes, bool wants_pinned) {
+  if (Slab::Handle pinned = gpu_ != nullptr && wants_pinned ? gpu_->take_pinned(bytes) : nullptr) {
+    staging_ = {pinned->data(), bytes, PackedBytes::Memory::pinned};
+    staging_memory_ = std::move(pinned);
+  } else {
+    std::shared_ptr<PoolBlock> block = messenger_.pageable.take(bytes);
+    staging_ = {block->data(), bytes, PackedBytes::Memory::pageable};
+    staging_memory_ = std::move(block);
+  }
+}
+
+void Message::move(BlockPacker::Way way, size_t bytes) {
+  if (gpu_ == nullptr) {
+    return BlockPacker(messenger_.process, nullptr, Queue::aside)
+        .move(way, placed_, 0, staging_.part(0, bytes));
+  }
+  join_launch();
+  messenger_.packer().move(way, placed_, 0, staging_.part(0, bytes));
+}
+
+void Message::copy_on_device(const Spot &from, const Spot &to, size_t bytes) {
+  join_launch();
+  messenger_.packer().copy_on_device(from, to, bytes);
+}
+
+void Message::join_launch() {
+  if (!std::exchange(unlaunched_, true)) {
+    messenger_.join_launch(*this);
+  }
+}
+
+void Message::launched(uint64_t ticket) {
+  unlaunched_ = false;
+  ticket_ = ticket;
+}
+
+bool Message::copied() {
+  if (!unlaunched_ && ticket_ && messenger_.packer().finished(*ticket_)) {
+    ticket_.reset();
+  }
+  return !unlaunched_ && !ticket_;
+}
+
+} // namespace gpuccl::p2p

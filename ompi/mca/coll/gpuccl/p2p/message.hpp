@@ -1,0 +1,101 @@
+// What a send and a receive have in common. All but notice() is under the Messenger's lock.
+#pragma once
+
+#include "core/layout.hpp"
+#include "core/stream_order.hpp"
+#include "exec/block_packer.hpp"
+#include "p2p/links.hpp"
+
+#include <list>
+
+struct gpuccl_p2p_message {};
+
+namespace gpuccl::p2p {
+
+class Messenger;
+
+class Message : public gpuccl_p2p_message {
+public:
+  enum class Step : uint8_t { poll_again, awaits_pml, done };
+
+  Message(Messenger &messenger, const gpuccl_posting &posting, const Block &block,
+          const BufferLocation &location);
+  Message(const Message &) = delete;
+  Message &operator=(const Message &) = delete;
+  virtual ~Message() = default;
+
+  /// `order` is the last one of the messages that start with it.
+  void start(std::shared_ptr<StreamOrder> &order);
+  Step advance();
+  /// Gives back all that it holds. With an error, the peer fails too.
+  void finish(int error);
+  virtual void cancel() {}
+  /// Whether its call must not return yet. Needs no lock.
+  [[nodiscard]] virtual bool holds_caller() const { return false; }
+
+  /// The PML's request is completing with that length. True for the first thread to say so.
+  bool notice(size_t bytes);
+  /// The same, if it is complete.
+  bool look_for_completion();
+  /// Its copies have that ticket.
+  virtual void launched(uint64_t ticket);
+
+  [[nodiscard]] size_t bytes() const { return placed_.block.bytes(); }
+  [[nodiscard]] bool on_device() const { return location_.on_device(); }
+
+  /// The one that the program holds.
+  void *request = nullptr;
+  gpuccl_outcome outcome{};
+  /// Among those that await the PML.
+  std::optional<std::list<Message *>::iterator> waiting;
+
+protected:
+  virtual void begin() = 0;
+  /// Nothing if the next stage should follow at once.
+  virtual std::optional<Step> step() = 0;
+  virtual void let_go() {}
+  virtual void arrived(size_t /*bytes*/) {}
+
+  /// The next step() comes once the PML has completed it, with `pml_outcome_`.
+  std::optional<Step> post(const gpuccl_posting &posting);
+  [[nodiscard]] bool awaits_pml() const { return pml_request_ != nullptr && !noticed_; }
+  /// The same envelope, for those bytes.
+  [[nodiscard]] gpuccl_posting with_bytes(void *data, size_t bytes) const;
+  [[nodiscard]] int tag_of(const Offer &offer) const;
+  void leave_offer();
+
+  bool stream_passed();
+  void take_staging(size_t bytes, bool wants_pinned);
+  /// Between the first bytes of the buffer and the staging memory.
+  void move(BlockPacker::Way way, size_t bytes);
+  void copy_on_device(const Spot &from, const Spot &to, size_t bytes);
+  bool copied();
+
+  Messenger &messenger_;
+  const gpuccl_posting posting_;
+  const BufferLocation location_;
+  PlacedBlock placed_;
+  /// Null unless its kernels can work on the buffer.
+  Gpu *gpu_ = nullptr;
+  PackedBytes staging_{};
+  Offer *offer_ = nullptr;
+  void *pml_request_ = nullptr;
+  gpuccl_outcome pml_outcome_{};
+  /// For the report.
+  Transport transport_ = staged;
+
+private:
+  void place_on_gpu();
+  void join_launch();
+
+  std::shared_ptr<const TypeLayout> layout_;
+  Strides strides_{};
+  std::shared_ptr<const PoolBlock> table_;
+  std::shared_ptr<StreamOrder> order_;
+  std::shared_ptr<const void> staging_memory_;
+  std::atomic<bool> noticed_ = false;
+  bool unlaunched_ = false;
+  std::optional<uint64_t> ticket_;
+};
+
+} // namespace gpuccl::p2p

@@ -1,0 +1,291 @@
+#include "p2p/messenger.hpp"
+
+#include "core/engine.hpp"
+#include "p2p/receive.hpp"
+#include "plan/schedule/cost_model.hpp"
+
+namespace gpuccl::p2p {
+
+Messenger::Messenger(Process &process, const gpuccl_pml &pml,
+                     std::unique_ptr<SharedSegment> mailbox, const Settings &settings,
+                     std::optional<bool> wanted)
+    : process(process), pml(pml), zero_copy(settings.zero_copy),
+      links(process, this->pml, std::move(mailbox), settings.layout), wanted_(wanted) {}
+
+bool Messenger::serves(Backend backend) const {
+  return wanted_.value_or(!(backend == Backend::cuda
+                                ? process.host.takes_cuda_memory
+                                : backend == Backend::hip && process.host.takes_rocm_memory));
+}
+
+bool Messenger::look_for_runtime() {
+  if (!watching_) {
+    process.runtimes.refresh(process.runtimes.seen());
+    for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::hip}) {
+      if (process.runtimes.is_in_use(backend) && serves(backend)) {
+        watching_ = true;
+      }
+    }
+  }
+  return watching_;
+}
+
+BufferLocation Messenger::locate(const Block &block) {
+  const auto [low, high] = block.range();
+  if (block.bytes() == 0 || is_ordinary_memory(low, high) || !look_for_runtime()) {
+    return {};
+  }
+  gpuccl_arguments arguments{};
+  arguments.base = block.origin;
+  arguments.count = static_cast<ptrdiff_t>(block.count);
+  arguments.type = block.handle;
+  const Buffer buffer(process.host, arguments, 1);
+  process.runtimes.refresh(process.runtimes.seen());
+  Locator locator(process.runtimes);
+  const BufferLocation location = buffer.locate(locator);
+  return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
+}
+
+bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_p2p_route &route) {
+  // Counted first, so that no other thread can find none and start to accept offers.
+  if (!watching_) {
+    ++unwatched_;
+    route.unwatched = !watching_;
+    if (route.unwatched) {
+      return false;
+    }
+    --unwatched_;
+  }
+  return wanted.peer == gpuccl_any_peer ||
+         pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer;
+}
+
+gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form form) {
+  Block block{static_cast<char *>(posting.data), posting.count, posting.type, {}};
+  process.host.describe_type(posting.type, &block.type);
+  const BufferLocation location = locate(block);
+  const bool receives = posting.mode == gpuccl_any_receive;
+  // These may last, and would keep offers away for as long.
+  if (form == gpuccl_persistent || (receives && form == gpuccl_nonblocking)) {
+    look_for_runtime();
+  }
+  gpuccl_p2p_route route{};
+  if (receives) {
+    if (location.on_device() || posting.peeked != nullptr ||
+        (posting.matched == nullptr && may_meet_token(posting, route))) {
+      route.message = new Receive(*this, posting, block, location);
+    }
+  } else if (location.on_device() || looks_like_token(posting, block.bytes()) ||
+             (form == gpuccl_persistent ? watching_.load() : queued_sends > 0)) {
+    route.message = new Send(*this, posting, block, location);
+  } else if (form == gpuccl_persistent) {
+    has_unwatched_sends = true;
+  }
+  return route;
+}
+
+Gpu *Messenger::find_gpu(const Location &location) {
+  try {
+    if (Gpu *const gpu = process.local.gpu_for(location)) {
+      if (std::exchange(generation_, gpu->generation()) != gpu->generation()) {
+        packer_.emplace(process, gpu, Queue::aside);
+      }
+      if (packer_->gpu() != nullptr && unwatched_ == 0) {
+        links.accept_offers(*gpu);
+      }
+      return packer_->gpu();
+    }
+    process.warn(offer_loss, "this process has buffers on more than one GPU or context");
+  } catch (const DeviceError &error) {
+    process.warn(offer_loss, error.what());
+  }
+  return nullptr;
+}
+
+// Asking takes a microsecond, and later marks of a busy stream have hardly passed.
+bool Messenger::has_passed(const std::shared_ptr<StreamOrder> &order) {
+  if (busy_stream_ != nullptr && busy_stream_->is_of(order->place) &&
+      busy_stream_->serial <= order->serial) {
+    return false;
+  }
+  const bool passed = order->passed();
+  if (!passed) {
+    busy_stream_ = order;
+  }
+  return passed;
+}
+
+void Messenger::drop_queue_if_empty(const gpuccl_posting &send) {
+  if (const auto queue = queues_.find({send.comm, send.peer}); queue->second.empty()) {
+    queues_.erase(queue);
+  }
+}
+
+std::chrono::steady_clock::time_point Messenger::now() {
+  return now_ ? *now_ : now_.emplace(std::chrono::steady_clock::now());
+}
+
+template <class Step> bool Messenger::attempt(Message &message, Step step) {
+  Message::Step result = Message::Step::done;
+  const int error = guarded(process.host, [&] {
+    result = step();
+    return 0;
+  });
+  if (result == Message::Step::done) {
+    finish(message, error);
+  } else if (result == Message::Step::awaits_pml && process.host.threads) {
+    message.waiting = waiting_.insert(waiting_.end(), &message);
+  }
+  return result == Message::Step::poll_again;
+}
+
+void Messenger::finish(Message &message, int error) {
+  if (error != 0) {
+    std::erase(unlaunched_, &message);
+  }
+  message.finish(error);
+  finished_.push_back(&message);
+}
+
+void Messenger::launch() {
+  if (unlaunched_.empty()) {
+    return;
+  }
+  uint64_t ticket = 0;
+  const int error = guarded(process.host, [&] {
+    ticket = packer_->launch();
+    return 0;
+  });
+  for (Message *message : std::exchange(unlaunched_, {})) {
+    if (error == 0) {
+      message->launched(ticket);
+    } else {
+      std::erase(polled_, message);
+      finish(*message, error);
+    }
+  }
+  if (error != 0) {
+    packer_->forget_copies();
+  }
+}
+
+// Without the lock, since a request's callback may do anything.
+size_t Messenger::complete_finished(Lock &held) {
+  busy_stream_.reset();
+  now_.reset();
+  if (!polled_.empty() && !busy_.load(std::memory_order_relaxed)) {
+    busy_ = true;
+  }
+  size_t completed = 0;
+  while (!finished_.empty()) {
+    std::array<Message *, 32> some;
+    const size_t count = std::min(finished_.size(), some.size());
+    std::copy_n(finished_.end() - static_cast<ptrdiff_t>(count), count, some.begin());
+    finished_.resize(finished_.size() - count);
+    const bool more = !finished_.empty();
+    held = {};
+    for (Message *message : std::span(some).first(count)) {
+      pml.complete(message->request, &message->outcome);
+    }
+    completed += count;
+    if (!more) {
+      break;
+    }
+    held = lock();
+  }
+  return completed;
+}
+
+void Messenger::start(std::span<gpuccl_p2p_message *const> messages) {
+  Lock held = lock();
+  const Activity before = std::exchange(activity_, Activity::starting);
+  std::shared_ptr<StreamOrder> order;
+  size_t bytes = 0;
+  for (gpuccl_p2p_message *handle : messages) {
+    auto &message = static_cast<Message &>(*handle);
+    bytes += message.bytes();
+    if (attempt(message, [&] {
+          message.start(order);
+          return message.advance();
+        })) {
+      polled_.push_back(&message);
+    }
+  }
+  // Before the program adds to the stream. Each message meets any error again.
+  if (order != nullptr) {
+    guarded(process.host, [&] { return static_cast<int>(order->passed()); });
+  }
+  // Short ones that follow each other wait for the next launch, and share it.
+  if (before == Activity::none && !unlaunched_.empty() &&
+      (packer_->at_rest() || cost::own_launch_pays(bytes))) {
+    launch();
+  }
+  activity_ = before;
+  complete_finished(held);
+}
+
+void Messenger::notice(Message &message, size_t bytes) {
+  if (message.notice(bytes)) {
+    const std::lock_guard guard(noticed_mutex_);
+    noticed_.push_back(&message);
+    busy_.store(true, std::memory_order_release);
+  }
+}
+
+void Messenger::take_noticed() {
+  if (!waiting_.empty()) {
+    waiting_.splice(waiting_.end(), waiting_, waiting_.begin());
+  }
+  Message *const missed =
+      !waiting_.empty() && waiting_.back()->look_for_completion() ? waiting_.back() : nullptr;
+  const std::lock_guard guard(noticed_mutex_);
+  if (missed != nullptr) {
+    noticed_.push_back(missed);
+  }
+  for (Message *message : noticed_) {
+    if (const auto place = std::exchange(message->waiting, std::nullopt)) {
+      waiting_.erase(*place);
+    }
+    polled_.push_back(message);
+  }
+  noticed_.clear();
+  busy_.store(false, std::memory_order_relaxed);
+}
+
+size_t Messenger::advance() {
+  constexpr unsigned polls_per_sweep = 64;
+  if (!busy_.load(std::memory_order_acquire) &&
+      !(process.host.threads && watching_ && ++polls_ % polls_per_sweep == 0)) {
+    return 0;
+  }
+  Lock held = process.host.threads ? Lock(mutex_, std::try_to_lock) : Lock();
+  if ((process.host.threads && !held) || activity_ != Activity::none) {
+    return 0;
+  }
+  activity_ = Activity::advancing;
+  take_noticed();
+  size_t kept = 0;
+  // By index, as the PML may have another component start a message meanwhile.
+  for (size_t index = 0; index < polled_.size(); ++index) { // NOLINT(modernize-loop-convert)
+    Message &message = *polled_[index];
+    if (attempt(message, [&] { return message.advance(); })) {
+      polled_[kept++] = &message;
+    }
+  }
+  polled_.resize(kept);
+  launch();
+  activity_ = Activity::none;
+  return complete_finished(held);
+}
+
+void Messenger::cancel(Message &message) {
+  const Lock held = lock();
+  message.cancel();
+}
+
+gpuccl_probed Messenger::probe(const gpuccl_posting &wanted, bool takes) {
+  const Lock held = lock();
+  return unexpected.probe(wanted, takes);
+}
+
+} // namespace gpuccl::p2p
