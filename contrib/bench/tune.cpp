@@ -57,7 +57,7 @@ public:
       const auto size = static_cast<double>(at->first);
       const double most =
           next == best.end() ? 2 * size : std::sqrt(size * static_cast<double>(next->first));
-      const size_t blocks = planner::has_block_for_each_rank(kind) ? world_.local.size() : 1;
+      const size_t blocks = planner::most_blocks(kind, static_cast<int>(world_.local.size()));
       entries.push_back({gpuccl::cost::vote_pays(at->first, blocks) ? machine_ : map_, kind,
                          static_cast<int>(world_.local.size()),
                          entries.empty() ? at->first / 2 : entries.back().most_bytes + 1,

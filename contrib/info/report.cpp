@@ -52,7 +52,7 @@ void predict(const planner::Chooser &chooser, const planner::Placement &placemen
   constexpr size_t most_buffer_bytes = size_t{64} << 30;
   for (int index = 0; index < gpuccl_kinds; ++index) {
     const auto kind = static_cast<gpuccl_kind>(index);
-    const size_t blocks = planner::has_block_for_each_rank(kind) ? ranks : 1;
+    const size_t blocks = planner::most_blocks(kind, ranks);
     for (size_t bytes = least_bytes; bytes <= most_bytes && bytes * blocks <= most_buffer_bytes;
          bytes *= 8) {
       if (const auto choice = planner::has_schedules(kind)

@@ -23,7 +23,7 @@ protected:
   };
 
   [[nodiscard]] size_t blocks_of(gpuccl_kind kind) const {
-    return has_block_for_each_rank(kind) ? placement_.ranks() : 1;
+    return most_blocks(kind, placement_.ranks());
   }
 
   [[nodiscard]] Taken choose(gpuccl_kind kind, size_t bytes) const {

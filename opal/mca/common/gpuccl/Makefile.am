@@ -58,7 +58,8 @@ network_flags = $(shared_object) $(public_names) -Wl,-z,defs $(private_rpath)
 
 if WITH_UCX
 private_PROGRAMS += lib/gpuccl/gpuccl_ucx.so
-lib_gpuccl_gpuccl_ucx_so_SOURCES = %D%/transport/net/ucx.cpp
+lib_gpuccl_gpuccl_ucx_so_SOURCES = %D%/transport/net/ucx.cpp %D%/transport/net/ucx_context.cpp \
+  %D%/transport/net/ucx_context.hpp
 lib_gpuccl_gpuccl_ucx_so_CPPFLAGS = $(AM_CPPFLAGS) $(UCX_CPPFLAGS)
 lib_gpuccl_gpuccl_ucx_so_LDFLAGS = $(network_flags)
 lib_gpuccl_gpuccl_ucx_so_LDADD = $(common_library) $(UCX_LIBS)

@@ -45,7 +45,7 @@ HierarchicalRun::HierarchicalRun(GpuGroups &groups, const Call &call, uint32_t r
 
 // A small call crosses from the host, so the first stage puts it there.
 void HierarchicalRun::find_hub(bool on_device) {
-  const int blocks = planner::has_block_for_each_rank(kind_) ? whole_.communicator.size : 1;
+  const int blocks = planner::most_blocks(kind_, whole_.communicator.size);
   const size_t bytes = block_bytes_ * blocks;
   const Buffer &own = kind_ == gpuccl_bcast && is_root(0) ? whole_.send : whole_.recv;
   if (on_device && own.bytes() == bytes) {
@@ -98,7 +98,7 @@ void HierarchicalRun::describe_collect() {
 
 void HierarchicalRun::describe_cross() {
   gpuccl_call &call = stage_call_;
-  const int blocks = planner::has_block_for_each_rank(kind_) ? groups_.sharers.mpi.size : 1;
+  const int blocks = planner::most_blocks(kind_, groups_.sharers.mpi.size);
   call.root = planner::has_root(kind_) ? groups_.leader_of(whole_.call.root) : 0;
   call.recv = {hub_,   static_cast<ptrdiff_t>(block_bytes_) * blocks, {}, {}, whole_.host.byte_type,
                nullptr};

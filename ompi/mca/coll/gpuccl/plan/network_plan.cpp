@@ -61,7 +61,7 @@ NetworkPlan NetworkPlan::of(const Communicator &communicator, const Collective &
     pad(plan, description);
   }
   if (planner::has_schedules(plan.kind)) {
-    const size_t blocks = planner::has_block_for_each_rank(plan.kind) ? communicator.mpi.size : 1;
+    const size_t blocks = planner::most_blocks(plan.kind, communicator.mpi.size);
     plan.large = cost::vote_pays(plan.signature.block_bytes, blocks);
     const bool needs_order =
         (communicator.node.settings.reproducible && collective.depends_on_order()) ||

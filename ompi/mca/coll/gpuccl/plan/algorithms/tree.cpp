@@ -197,7 +197,7 @@ Effort effort(const Task &task) {
   const bool turns = height > 0 || (combines(task.kind) && !has_root(task.kind));
   effort.hops = turns ? 2 * depth : depth;
   effort.network_hops = 2 * height;
-  effort.steps = has_block_for_each_rank(task.kind) ? placement.ranks() : 1;
+  effort.steps = most_blocks(task.kind, placement.ranks());
   effort.step_blocks = 1.0 / task.channels;
   effort.network_messages = task.channels * effort.steps * std::min(placement.nodes() - 1, 3);
   // Where branches meet, a rank that keeps no result has nowhere else for the partial one.

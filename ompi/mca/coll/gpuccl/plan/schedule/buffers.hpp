@@ -21,6 +21,9 @@ bool combines(gpuccl_kind kind);
 inline bool is_prefix(gpuccl_kind kind) { return kind == gpuccl_scan || kind == gpuccl_exscan; }
 /// Whether the larger buffer has a block for each rank.
 bool has_block_for_each_rank(gpuccl_kind kind);
+inline int most_blocks(gpuccl_kind kind, int ranks) {
+  return has_block_for_each_rank(kind) ? ranks : 1;
+}
 
 /// A block of the output is that block of those ranks' inputs, reduced.
 struct Origin {

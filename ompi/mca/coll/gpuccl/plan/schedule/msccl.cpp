@@ -41,7 +41,7 @@ ScheduleShape read_shape(const xml::Element &algo, const Source &source) {
     shape.root = static_cast<int>(algo.integer_or("root", 0, shape.ranks - 1, 0));
   }
   const int64_t chunks = algo.integer("nchunksperloop", 1, limits::chunks / shape.ranks);
-  const int blocks = planner::has_block_for_each_rank(shape.kind) ? shape.ranks : 1;
+  const int blocks = planner::most_blocks(shape.kind, shape.ranks);
   if (chunks % blocks != 0) {
     algo.fail("nchunksperloop is not a multiple of ngpus");
   }

@@ -89,8 +89,7 @@ const Program *Shortlist::pick(const Query &query) const {
         (query.needs_same_bits && !program->proof.same_bits)) {
       continue;
     }
-    const size_t bytes =
-        query.block_bytes * (planner::has_block_for_each_rank(shape.kind) ? shape.ranks : 1);
+    const size_t bytes = query.block_bytes * planner::most_blocks(shape.kind, shape.ranks);
     if (bytes >= program->least_bytes && bytes <= program->most_bytes) {
       return program;
     }
