@@ -6,6 +6,8 @@
 #include "kernels/program/program.hpp"
 #include "plan/schedule/batch_writer.hpp"
 
+#include <unistd.h>
+
 namespace gpuccl::stream {
 namespace {
 
@@ -173,6 +175,25 @@ char *Regions::add(gpuccl_communicator &communicator, const Wanted &wanted,
   return memory;
 }
 
+void Regions::offer(char *memory, size_t bytes) {
+  Region region;
+  try {
+    region = adopt({.memory = memory, .bytes = bytes});
+  } catch (const DeviceError &error) {
+    throw Error(gpuccl_bad_buffer,
+                std::string("that memory cannot be registered: ") + error.what());
+  }
+  region.offered = true;
+  export_region(region);
+  if (region.slot) {
+    region.mappings[getpid()] = word_of(memory);
+    gpu_of(region)->invite_peers(*region.slot);
+  }
+  const std::lock_guard lock(mutex_);
+  regions_.emplace(memory, std::move(region));
+  ++count_;
+}
+
 // The memory comes back only once peers have closed their mappings.
 void Regions::withdraw(const Region &region) {
   if (Gpu *const gpu = region.slot ? gpu_of(region) : nullptr) {
@@ -199,6 +220,9 @@ void Regions::remove(char *memory, bool allocated) {
   if (device == nullptr) {
     return;
   }
+  if (entry.mapped().offered) {
+    return withdraw(entry.mapped());
+  }
   // First, as peers' kernels use their mappings for as long as this rank's own do.
   if (device->alive()) {
     device->streams().wait_for_all();
@@ -208,16 +232,28 @@ void Regions::remove(char *memory, bool allocated) {
   device->deferred_free.flush();
 }
 
+uint64_t Regions::mapping_of(const Region &region, int process) {
+  if (const auto known = region.mappings.find(process); known != region.mappings.end()) {
+    return known->second;
+  }
+  const ExportTable::Answer *const answer =
+      region.offered && region.slot
+          ? process_.local.self()->page().exports.answer_of(*region.slot, process)
+          : nullptr;
+  return answer != nullptr && answer->base != 0
+             ? answer->base + (region.memory - region.location.base)
+             : 0;
+}
+
 // Regions may overlap, as the same memory can be registered with several communicators.
 uint64_t Regions::mapped_to(int process, const char *bytes, size_t length) {
   const std::lock_guard lock(mutex_);
   for (auto next = std::make_reverse_iterator(regions_.upper_bound(bytes));
        next != regions_.rend() && next->second.location.covers(bytes, 0); ++next) {
     const auto &[base, region] = *next;
-    const auto mapping = region.mappings.find(process);
-    if (bytes + length <= base + region.bytes && mapping != region.mappings.end() &&
-        mapping->second != 0) {
-      return mapping->second + (bytes - base);
+    const uint64_t mapping = mapping_of(region, process);
+    if (bytes + length <= base + region.bytes && mapping != 0) {
+      return mapping + (bytes - base);
     }
   }
   return 0;

@@ -23,7 +23,9 @@ public:
   /// Collective. If one rank has no such memory, all fail. `check` throws to end a wait.
   char *add(gpuccl_communicator &communicator, const Wanted &wanted,
             const std::function<void()> &check);
-  /// Undoes one add() at that address. Waits for the GPU.
+  /// Not collective. The processes that are connected to this one map it as soon as they can.
+  void offer(char *memory, size_t bytes);
+  /// Undoes one of those two at that address. After add(), it waits for the GPU.
   void remove(char *memory, bool allocated);
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
@@ -41,6 +43,8 @@ private:
     std::optional<ExportSlot> slot{};
     /// By process id: where its first byte is.
     std::map<int, uint64_t> mappings{};
+    /// Peers put their mappings in the table of exports instead.
+    bool offered = false;
   };
 
   Region allocate(size_t bytes);
@@ -48,6 +52,7 @@ private:
   [[nodiscard]] Gpu *gpu_of(const Region &region) const;
   void export_region(Region &region);
   void withdraw(const Region &region);
+  uint64_t mapping_of(const Region &region, int process);
 
   Process &process_;
   std::mutex mutex_;

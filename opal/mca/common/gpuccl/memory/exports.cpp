@@ -20,6 +20,21 @@ std::pair<uintptr_t, uintptr_t> pages_of(const Location &location) {
 
 } // namespace
 
+const ExportTable::Answer *ExportTable::answer_of(ExportSlot slot, int process) const {
+  const std::span given =
+      std::span(answers.at(slot)).first(std::min(entries.at(slot).answers.load(), most_answers));
+  const auto found =
+      std::ranges::find_if(given, [&](const Answer &one) { return one.process == process; });
+  return found != given.end() ? &*found : nullptr;
+}
+
+void ExportTable::answer(ExportSlot slot, int process, uint64_t base) {
+  if (const unsigned place = entries.at(slot).answers++; place < most_answers) {
+    answers.at(slot).at(place).base = base;
+    answers.at(slot).at(place).process = process;
+  }
+}
+
 Exports::~Exports() {
   while (!records_.empty()) {
     withdraw(records_.begin());
@@ -125,6 +140,10 @@ std::optional<ExportSlot> Exports::acquire(const Location &location, Term term) 
     entry.handle = device_.export_memory(location.base);
     std::tie(entry.first_page, entry.end_page) = pages_of(location);
     entry.kept = term == Term::kept;
+    entry.invites = false;
+    for (unsigned old = std::min(entry.answers.exchange(0), ExportTable::most_answers); old > 0;) {
+      table_.answers.at(*slot).at(--old).process = 0;
+    }
     entry.offered = true;
     records_.emplace(location.allocation, Record{location, *slot, term, 1});
     allocation_of_slot_[*slot] = location.allocation;
@@ -145,7 +164,7 @@ std::optional<ExportSlot> Exports::take_slot(Term term) {
   if (first + index >= end) {
     return {};
   }
-  table_.used.at(own ? 1 : 0) = std::max(part.size(), index + 1);
+  std::atomic_ref(table_.used.at(own ? 1 : 0)) = std::max(part.size(), index + 1);
   return first + index;
 }
 

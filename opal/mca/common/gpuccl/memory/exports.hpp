@@ -32,13 +32,29 @@ struct ExportTable {
     uintptr_t end_page;
     /// Whether they count against the budget.
     bool kept;
+    /// The owner asks its peers to map it now, and to answer with the address.
+    std::atomic<bool> invites;
+    std::atomic<uint32_t> answers;
     IpcHandle handle;
   };
+  struct Answer {
+    std::atomic<int> process;
+    /// Zero if it cannot map the memory.
+    uint64_t base;
+  };
+  static constexpr unsigned most_answers = 64;
+
+  /// Null until that process has answered the entry's invitation.
+  [[nodiscard]] const Answer *answer_of(ExportSlot slot, int process) const;
+  void answer(ExportSlot slot, int process, uint64_t base);
+
   /// While it stays the same, so does every mapping.
   std::atomic<uint64_t> withdrawals;
   /// Entries beyond these, in the two parts of the table, have never been used.
   std::array<unsigned, 2> used;
   std::array<Entry, slots> entries;
+  /// Their pages take no memory until there is an invitation.
+  std::array<std::array<Answer, most_answers>, program_slots> answers;
 };
 
 class Exports {

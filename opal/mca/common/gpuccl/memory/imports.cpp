@@ -2,6 +2,8 @@
 
 #include "device/faults.hpp"
 
+#include <unistd.h>
+
 namespace gpuccl {
 
 const Mapping &Imports::acquire(ExportSlot slot) {
@@ -19,6 +21,26 @@ const Mapping &Imports::acquire(ExportSlot slot) {
   };
   return mappings_.emplace(slot, Mapping(device_->import_memory(entry.handle), close))
       .first->second;
+}
+
+void Imports::answer_invitations() {
+  for (ExportSlot slot = 0; slot < std::atomic_ref(table_->used[0]); ++slot) {
+    ExportTable::Entry &entry = table_->entries.at(slot);
+    if (!entry.offered || !entry.invites) {
+      continue;
+    }
+    ++entry.mappers; // From here on, the owner gives the entry to no other allocation.
+    if (entry.offered && entry.invites && table_->answer_of(slot, getpid()) == nullptr) {
+      uint64_t base = 0;
+      try {
+        base = reinterpret_cast<uint64_t>(acquire(slot).get());
+      } catch (const DeviceError &) {
+        base = 0; // The owner then goes on copying.
+      }
+      table_->answer(slot, getpid(), base);
+    }
+    --entry.mappers;
+  }
 }
 
 void Imports::take_withdrawn(std::vector<Mapping> &withdrawn) {

@@ -15,6 +15,8 @@ public:
 
   /// The owner must be holding the export. The mapping stays at least until that is withdrawn.
   const Mapping &acquire(ExportSlot slot);
+  /// Maps what the owner has invited its peers to, and tells it where.
+  void answer_invitations();
   /// Hands over those that the owner has withdrawn.
   void take_withdrawn(std::vector<Mapping> &withdrawn);
 

@@ -39,6 +39,15 @@ bool probe_release(Device &device) {
   }
 }
 
+/// They take a millisecond, unless their processes have kernels that may be waiting.
+template <class Done> void await_sweepers(Done done) {
+  using namespace std::chrono_literals;
+  const auto end = std::chrono::steady_clock::now() + 50ms;
+  while (!done() && std::chrono::steady_clock::now() < end) {
+    std::this_thread::sleep_for(100us);
+  }
+}
+
 } // namespace
 
 Gpu::Gpu(std::unique_ptr<Device> device, Peer &self, uint16_t generation,
@@ -91,13 +100,21 @@ Gpu::Link &Gpu::link(const Peer &peer) {
 }
 
 void Gpu::await_unmapping(const Location &location) {
-  using namespace std::chrono_literals;
-  // It takes a millisecond, unless the peer has kernels that may be waiting.
-  const auto end = std::chrono::steady_clock::now() + 50ms;
-  while (with_exports([&](Exports &exports) { return exports.is_blocked(location); }) &&
-         std::chrono::steady_clock::now() < end) {
-    std::this_thread::sleep_for(100us);
+  await_sweepers([&] {
+    return !with_exports([&](Exports &exports) { return exports.is_blocked(location); });
+  });
+}
+
+void Gpu::invite_peers(ExportSlot slot) {
+  ExportTable::Entry &entry = self_.page().exports.entries.at(slot);
+  entry.invites = true;
+  std::unique_lock lock(mutex_);
+  const size_t peers = links_.size() - links_.count(&self_);
+  for (const auto &[peer, link] : links_) {
+    sem_post(&peer->page().doorbell);
   }
+  lock.unlock();
+  await_sweepers([&] { return entry.answers >= peers; });
 }
 
 Mapping Gpu::acquire_import(const Peer &peer, ExportSlot slot) {
@@ -113,6 +130,9 @@ void Gpu::sweep() {
     exports.sweep(free_bytes);
     for (auto &[peer, link] : links_) {
       link.imports.take_withdrawn(withdrawn);
+      if (peer != &self_) {
+        link.imports.answer_invitations();
+      }
     }
     return exports.take_unfit();
   });

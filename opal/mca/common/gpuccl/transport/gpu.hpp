@@ -40,6 +40,8 @@ public:
 
   /// Gives peers a moment to close their mappings of what has been freed or withdrawn there.
   void await_unmapping(const Location &location);
+  /// Has the peers' sweepers map that export of the program's memory, and gives them a moment.
+  void invite_peers(ExportSlot slot);
   Mapping acquire_import(const Peer &peer, ExportSlot slot);
   /// Withdraws what the program has freed, and closes what peers have withdrawn. This and the next
   /// may wait for the GPU, but hold no lock meanwhile.
