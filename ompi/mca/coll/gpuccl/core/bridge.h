@@ -106,6 +106,13 @@ struct gpuccl_p2p {
   bool sends;
 };
 
+/* What a rank's operands are multiplied by before they are reduced. */
+struct gpuccl_factor {
+  /* An element that is read when the call runs. If this is null, the element starts `bits`. */
+  void *address;
+  unsigned long long bits;
+};
+
 struct gpuccl_type {
   size_t size;
   ptrdiff_t extent;
@@ -309,9 +316,14 @@ void gpuccl_discard(struct gpuccl_operation *operation);
 int gpuccl_progress(void);
 const struct gpuccl_call *gpuccl_call_of(const struct gpuccl_operation *operation);
 
-/* Streams. A barrier is an Allreduce of one byte, for which the engine finds the buffers. */
+/* Streams. A barrier is an Allreduce of one byte, for which the engine finds the buffers.
+ * Beyond MPI, a Bcast's root may have a second buffer to receive in, the result of a
+ * Reduce_scatter_block may lie over the rank's own block, and an even reduction of contiguous
+ * numbers may have a factor. */
 int gpuccl_enqueue_call(struct gpuccl_communicator *communicator, const struct gpuccl_call *call,
-                        bool is_barrier, void *stream);
+                        bool is_barrier, const struct gpuccl_factor *factor, void *stream);
+/* Does what the first collective on a stream would wait for, on this thread's GPU. */
+int gpuccl_connect_streams(struct gpuccl_communicator *communicator);
 int gpuccl_enqueue_p2p(struct gpuccl_communicator *communicator, const struct gpuccl_p2p *work,
                        void *stream);
 /* Says why a call is refused, which also spoils this thread's group. */
@@ -326,6 +338,8 @@ int gpuccl_async_error(struct gpuccl_communicator *communicator);
 void gpuccl_leave_streams(struct gpuccl_communicator *communicator);
 int gpuccl_allocate_region(struct gpuccl_communicator *communicator, size_t bytes, void **memory);
 int gpuccl_add_region(struct gpuccl_communicator *communicator, void *memory, size_t bytes);
+/* Registers memory with no call on other ranks. Its removal does not wait for the GPU. */
+int gpuccl_offer_region(void *memory, size_t bytes);
 /* The first is for allocated memory, and the second for registered. */
 int gpuccl_free_region(void *memory);
 int gpuccl_remove_region(void *memory);

@@ -1,4 +1,4 @@
-/* What the component exports for libgpuccl. */
+/* What the component exports for libgpuccl, and for the library with NCCL's interface. */
 #ifndef GPUCCL_MCA_HANDLES_H
 #define GPUCCL_MCA_HANDLES_H
 
@@ -6,6 +6,9 @@
 
 #include <mpi.h>
 
+#ifdef __cplusplus
+extern "C" {
+#endif
 #pragma GCC visibility push(default)
 
 MPI_Datatype mca_coll_gpuccl_type(enum gpuccl_element element);
@@ -27,6 +30,21 @@ int mca_coll_gpuccl_free_mem(void *memory);
 int mca_coll_gpuccl_register(void *memory, MPI_Aint size, MPI_Comm comm);
 int mca_coll_gpuccl_deregister(void *memory);
 
+/* These are as gpuccl_enqueue_call(), gpuccl_connect_streams() and gpuccl_offer_region(). For the
+ * first, only MPI_IN_PLACE means in place. */
+int mca_coll_gpuccl_enqueue_as_given(MPI_Comm comm, const struct gpuccl_call *call,
+                                     const struct gpuccl_factor *factor, void *stream);
+int mca_coll_gpuccl_connect(MPI_Comm comm);
+int mca_coll_gpuccl_offer(void *memory, size_t size, MPI_Comm comm);
+
+/* Before MPI_Init: has Open MPI take its locks, whatever the program asks for. `opened` runs in
+ * MPI_Init, before that waits for other ranks. */
+void mca_coll_gpuccl_expect_threads(void (*opened)(void));
+bool mca_coll_gpuccl_has_threads(void);
+
 #pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
 
 #endif

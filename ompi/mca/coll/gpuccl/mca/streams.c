@@ -62,7 +62,8 @@ static struct gpuccl_communicator *for_streams(gpuccl_module_t *module) {
   return &module->shared;
 }
 
-static int enqueue(gpuccl_module_t *module, const struct gpuccl_call *given, void *stream) {
+static int enqueue(gpuccl_module_t *module, const struct gpuccl_call *given,
+                   const struct gpuccl_factor *factor, void *stream) {
   const struct gpuccl_call barrier = {.kind = gpuccl_allreduce,
                                       .send = EVEN(NULL, 1, MPI_BYTE),
                                       .recv = EVEN(NULL, 1, MPI_BYTE),
@@ -71,22 +72,33 @@ static int enqueue(gpuccl_module_t *module, const struct gpuccl_call *given, voi
   call.form = gpuccl_enqueued;
   gpuccl_number_call(&module->shared, &call, false);
   return handled(module->comm,
-                 gpuccl_enqueue_call(for_streams(module), &call, given == NULL, stream));
+                 gpuccl_enqueue_call(for_streams(module), &call, given == NULL, factor, stream));
+}
+
+static int check_call(MPI_Comm comm, const struct gpuccl_call *call) {
+  if (module_of(comm) == NULL) {
+    return refuse_communicator(comm);
+  }
+  char reason[gpuccl_reason_capacity];
+  const int code = call != NULL ? gpuccl_check_call(comm, call, reason) : MPI_SUCCESS;
+  return code != MPI_SUCCESS ? refuse(comm, code, reason) : code;
+}
+
+int mca_coll_gpuccl_enqueue_as_given(MPI_Comm comm, const struct gpuccl_call *call,
+                                     const struct gpuccl_factor *factor, void *stream) {
+  const int code = check_call(comm, call);
+  return code != MPI_SUCCESS ? code : enqueue(module_of(comm), call, factor, stream);
 }
 
 int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *stream) {
-  gpuccl_module_t *module = module_of(comm);
-  if (module == NULL) {
-    return refuse_communicator(comm);
-  }
   if (call == NULL) {
-    return enqueue(module, NULL, stream);
+    return mca_coll_gpuccl_enqueue_as_given(comm, NULL, NULL, stream);
   }
-  char reason[gpuccl_reason_capacity];
-  const int code = gpuccl_check_call(comm, call, reason);
+  const int code = check_call(comm, call);
   if (code != MPI_SUCCESS) {
-    return refuse(comm, code, reason);
+    return code;
   }
+  gpuccl_module_t *module = module_of(comm);
   const int rank = module->shared.rank;
   if (call->kind == gpuccl_reduce_scatter) {
     call->recv.count = gpuccl_number(call->send.counts, rank);
@@ -97,7 +109,13 @@ int mca_coll_gpuccl_enqueue(MPI_Comm comm, struct gpuccl_call *call, void *strea
                                    : call->op != NULL || call->kind == gpuccl_alltoall)) {
     call->send.base = MPI_IN_PLACE;
   }
-  return enqueue(module, call, stream);
+  return enqueue(module, call, NULL, stream);
+}
+
+int mca_coll_gpuccl_connect(MPI_Comm comm) {
+  gpuccl_module_t *module = module_of(comm);
+  return module == NULL ? refuse_communicator(comm)
+                        : handled(comm, gpuccl_connect_streams(for_streams(module)));
 }
 
 int mca_coll_gpuccl_enqueue_p2p(MPI_Comm comm, struct gpuccl_p2p *work, void *stream) {
@@ -127,7 +145,7 @@ int mca_coll_gpuccl_enqueue_request(MPI_Request request, void *stream) {
   }
   /* The only one that is not gpuccl's own is a barrier. */
   const struct gpuccl_call *call = gpuccl_call_of_request(request);
-  return call != NULL && call->key == 0 ? MPI_SUCCESS : enqueue(module, call, stream);
+  return call != NULL && call->key == 0 ? MPI_SUCCESS : enqueue(module, call, NULL, stream);
 }
 
 int mca_coll_gpuccl_group_start(void) {
@@ -198,6 +216,11 @@ int mca_coll_gpuccl_register(void *memory, MPI_Aint size, MPI_Comm comm) {
   return code != MPI_SUCCESS
              ? code
              : handled(comm, gpuccl_add_region(&module_of(comm)->shared, memory, size));
+}
+
+int mca_coll_gpuccl_offer(void *memory, size_t size, MPI_Comm comm) {
+  return module_of(comm) == NULL ? refuse_communicator(comm)
+                                 : handled(comm, gpuccl_offer_region(memory, size));
 }
 
 int mca_coll_gpuccl_free_mem(void *memory) {

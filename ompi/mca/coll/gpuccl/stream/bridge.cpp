@@ -57,8 +57,11 @@ using stream::group;
 using stream::Request;
 
 int gpuccl_enqueue_call(gpuccl_communicator *communicator, const gpuccl_call *call, bool is_barrier,
-                        void *stream) {
+                        const gpuccl_factor *factor, void *stream) {
   return stream::enqueue(stream, [&](Request &request) {
+    if (factor != nullptr) {
+      request.factor = *factor;
+    }
     const gpuccl_call &lasting =
         group.depth > 0 ? request.kept.emplace(engine->process.host, *communicator, *call).call()
                         : *call;
@@ -70,6 +73,13 @@ int gpuccl_enqueue_p2p(gpuccl_communicator *communicator, const gpuccl_p2p *work
   return stream::enqueue(stream, [&](Request &request) {
     request.kept_type = stream::retained(engine->process.host, work->buffer.type);
     engine->streams.describe(request, communicator_of(communicator), *work);
+  });
+}
+
+int gpuccl_connect_streams(gpuccl_communicator *communicator) {
+  return guarded(engine->process.host, [&] {
+    engine->streams.connect(communicator_of(communicator));
+    return 0;
   });
 }
 
@@ -165,6 +175,13 @@ int gpuccl_add_region(gpuccl_communicator *communicator, void *memory, size_t by
   return guarded(engine->process.host, [&] {
     engine->streams.show(communicator_of(communicator),
                          {.memory = static_cast<char *>(memory), .bytes = bytes});
+    return 0;
+  });
+}
+
+int gpuccl_offer_region(void *memory, size_t bytes) {
+  return guarded(engine->process.host, [&] {
+    engine->streams.regions.offer(static_cast<char *>(memory), bytes);
     return 0;
   });
 }

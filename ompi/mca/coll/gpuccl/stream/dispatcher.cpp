@@ -77,6 +77,19 @@ void Dispatcher::describe(Request &request, Communicator &communicator, const gp
     require_reach(process_, *request.context->device, collective.send, collective.send_location);
     require_reach(process_, *request.context->device, collective.recv, collective.recv_location);
   }
+  const auto require_also = [&](void *base, ptrdiff_t count) {
+    gpuccl_arguments arguments = call.recv;
+    arguments.base = base;
+    arguments.count = count;
+    const Buffer buffer(process_.host, arguments, 1);
+    require_reach(process_, *request.context->device, buffer, buffer.locate(locator));
+  };
+  if (request.copies_at_root()) {
+    require_also(call.recv.base, call.recv.count);
+  }
+  if (request.factor && request.factor->address != nullptr) {
+    require_also(request.factor->address, 1);
+  }
   if (!request.is_for_everyone()) {
     request.posts = posts_to_neighbors(collective);
   }
@@ -147,6 +160,26 @@ void Dispatcher::submit(std::span<const Request *> requests) {
   Submission(*tracker_, *proxy_, regions, requests, ++submissions_).run();
   ++launches_;
   tracker_->tidy(false);
+}
+
+void Dispatcher::connect(Communicator &communicator) {
+  const std::shared_ptr<StreamContext> context = context_for(communicator, nullptr, {});
+  StreamContext::Target &all = context->target(StreamContext::everyone);
+  try {
+    wait_for(
+        process_.host, communicator.mpi, "its set-up", [&] { return context->connect(all); },
+        [&] { return context->awaited(all); });
+  } catch (const Error &error) {
+    communicator.fail(error);
+  } catch (const std::exception &cause) {
+    communicator.fail(failure_of(process_.host, communicator.mpi, cause));
+  }
+  if (const Error *error = communicator.failure()) {
+    communicator.fail(*error);
+    context->status_page.check();
+    context->connect(all); // Withdraws its messages.
+    throw Error(*error);
+  }
 }
 
 char *Dispatcher::show(Communicator &communicator, const Regions::Wanted &wanted) {

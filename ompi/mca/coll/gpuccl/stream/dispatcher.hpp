@@ -14,6 +14,8 @@ public:
                 bool is_barrier);
   void describe(Request &request, Communicator &communicator, const gpuccl_p2p &work);
   void submit(std::span<const Request *> requests);
+  /// Collective. Makes the connections of its collectives now, on this thread's GPU.
+  void connect(Communicator &communicator);
 
   /// For gpuccl_alloc_mem and gpuccl_register.
   char *show(Communicator &communicator, const Regions::Wanted &wanted);

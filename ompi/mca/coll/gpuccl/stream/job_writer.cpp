@@ -13,7 +13,15 @@ P2pWork p2p_of(std::span<char> data, int64_t tag = 0) { return {data.data(), dat
 } // namespace
 
 void JobWriter::add(const Request &request) {
+  if (request.factor) {
+    return add_scaled(*request.collective, *request.factor);
+  }
   if (request.is_for_everyone()) {
+    if (request.copies_at_root()) {
+      const Block block = request.collective->send.block(0);
+      launch_.copies.copy_before(block.first(), static_cast<char *>(request.call.recv.base),
+                                 block.bytes());
+    }
     return add_collective(*request.collective);
   }
   unsigned transports = 0;
@@ -59,6 +67,17 @@ void JobWriter::add_collective(const Collective &collective) {
   } else if (!add_node_schedule(collective)) {
     add_all_pairs(collective);
   }
+}
+
+void JobWriter::add_scaled(const Collective &collective, const gpuccl_factor &factor) {
+  gpuccl_call call = collective.call;
+  call.send.base = launch_.copies.scale(serializer(),
+                                        {collective.send.block(0).first(), collective.send.bytes()},
+                                        collective.reduction.value_or(Reduction{}).element, factor);
+  Collective scaled(collective.process, collective.communicator, call);
+  Locator locator(collective.process.runtimes);
+  scaled.locate(locator);
+  add_collective(scaled);
 }
 
 std::span<char> JobWriter::place_for_round(const Collective &collective, Side side, int index) {

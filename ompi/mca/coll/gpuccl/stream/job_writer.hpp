@@ -38,6 +38,7 @@ private:
   static Signature with_placing(Signature signature, bool in_place);
 
   void add_collective(const Collective &collective);
+  void add_scaled(const Collective &collective, const gpuccl_factor &factor);
 
   bool add_node_schedule(const Collective &collective);
   ScheduleCall place_for_schedule(const Collective &collective, const ScheduleShape &shape,

@@ -18,13 +18,16 @@ ScheduleCall JobWriter::place_for_schedule(const Collective &collective, const S
   const int sent = collective.send.blocks();
   const int received = collective.recv.blocks();
   const bool overwritten = !shape.in_place && collective.in_place && reduces(shape.kind);
-  if (auto own =
-          overwritten ? std::nullopt : ScheduleCall::in_own_buffers(collective, block_bytes)) {
+  // A schedule may write its output before it has read this rank's own block.
+  const bool overlaid = !collective.in_place && shape.kind == gpuccl_reduce_scatter_block &&
+                        collective.recv.block(0).first() == collective.send.block(rank).first();
+  if (auto own = overwritten || overlaid ? std::nullopt
+                                         : ScheduleCall::in_own_buffers(collective, block_bytes)) {
     own->place_roots_output(shape, rank);
     return *own;
   }
   char *input = overwritten ? nullptr : collective.even_blocks(send_side, block_bytes);
-  char *output = collective.even_blocks(recv_side, block_bytes);
+  char *output = overlaid ? nullptr : collective.even_blocks(recv_side, block_bytes);
   bool packs = sent > 0 && input == nullptr;
   bool unpacks = received > 0 && output == nullptr;
   if (shape.in_place && (packs || unpacks)) {

@@ -23,10 +23,16 @@ struct Request {
   std::shared_ptr<void> kept_type;
   gpuccl_call call{};
   std::optional<Collective> collective;
+  std::optional<gpuccl_factor> factor;
   /// Instead of a collective, and for one between neighbours.
   std::vector<Post> posts;
 
   [[nodiscard]] bool is_for_everyone() const { return collective && !goes_to_neighbors(call.kind); }
+  /// Whether it is a Bcast whose root, this rank, has a second buffer to receive in.
+  [[nodiscard]] bool copies_at_root() const {
+    return call.kind == gpuccl_bcast && call.send.base != call.recv.base &&
+           collective->send.blocks() > 0;
+  }
 };
 
 } // namespace gpuccl::stream
