@@ -1,4 +1,5 @@
 #include "mca/glue.h"
+#include "mca/handles.h"
 
 #include "ompi/mca/coll/base/base.h"
 #include "ompi/runtime/mpiruntime.h"
@@ -18,6 +19,8 @@ static mca_coll_base_module_t *query_communicator(ompi_communicator_t *comm, int
 static enum { off, on, guest } state;
 /* gpuccl, and not the program, has asked for MPI_THREAD_MULTIPLE. */
 static bool added_threads;
+/* Set by a library that calls MPI from threads of its own. */
+static void (*tell_threaded_library)(void);
 
 __attribute__((visibility("default"))) const mca_coll_base_component_t mca_coll_gpuccl_component = {
     .collm_version =
@@ -163,7 +166,14 @@ static void open_engine(void) {
   opal_progress_register(gpuccl_progress);
 }
 
+void mca_coll_gpuccl_expect_threads(void (*opened)(void)) { tell_threaded_library = opened; }
+
+bool mca_coll_gpuccl_has_threads(void) { return ompi_mpi_thread_multiple; }
+
 static int open_component(void) {
+  if (tell_threaded_library != NULL) {
+    tell_threaded_library();
+  }
   const int named = names_with_gpuccl();
   if (named == 0 && !gpuccl_parameter_is_on("enable")) {
     return OMPI_ERR_NOT_AVAILABLE;
@@ -171,8 +181,9 @@ static int open_component(void) {
   require_fitting_open_mpi();
   gpuccl_announce();
   /* The point-to-point is chosen after this. */
-  if (!ompi_mpi_thread_multiple && gpuccl_needs_threads((int)ompi_process_info.num_procs,
-                                                        ompi_process_info.num_local_peers + 1)) {
+  if (!ompi_mpi_thread_multiple && (tell_threaded_library != NULL ||
+                                    gpuccl_needs_threads((int)ompi_process_info.num_procs,
+                                                         ompi_process_info.num_local_peers + 1))) {
     added_threads = true;
     ompi_mpi_thread_multiple = true;
     opal_set_using_threads(true);
