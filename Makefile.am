@@ -27,6 +27,7 @@ include opal/mca/common/gpuccl/Makefile.am
 include ompi/mca/coll/gpuccl/plan/schedule/Makefile.am
 include ompi/mca/coll/gpuccl/plan/algorithms/Makefile.am
 include ompi/mca/coll/gpuccl/Makefile.am
+include ompi/mca/coll/gpuccl/api/nccl/Makefile.am
 include contrib/Makefile.am
 include contrib/info/Makefile.am
 include contrib/packaging/Makefile.am
@@ -34,6 +35,7 @@ include test/Makefile.am
 include test/topo/Makefile.am
 include test/schedule/Makefile.am
 include test/executor/Makefile.am
+include test/nccl/Makefile.am
 
 .PHONY: print-lint-flags tests
 print-lint-flags:

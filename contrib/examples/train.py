@@ -1,24 +1,27 @@
-"""Data-parallel training in PyTorch, with gradients averaged as bfloat16 on its stream.
+"""Data-parallel training with PyTorch's own nccl back end. Nothing in it is gpuccl's.
 
-mpirun -np 4 --mca coll gpuccl python3 train.py
+mpirun -np 4 --mca coll gpuccl -x LD_PRELOAD=PREFIX/lib/gpuccl/nccl/libnccl.so.2 \\
+    -x MASTER_ADDR=localhost -x MASTER_PORT=29500 python3 train.py
 """
 
+import os
 import sys
 
-import gpuccl
 import torch
-from mpi4py import MPI
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
 
 
 def main() -> int:
-    comm = MPI.COMM_WORLD
-    torch.cuda.set_device(comm.rank % torch.cuda.device_count())
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
+    dist.init_process_group("nccl")
     torch.set_default_device("cuda")
     torch.manual_seed(0)
     truth = torch.randn(32, 1)
-    model = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))
+    layers = torch.nn.Sequential(torch.nn.Linear(32, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))
+    model = DistributedDataParallel(layers)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02)
-    torch.manual_seed(1 + comm.rank)
+    torch.manual_seed(1 + dist.get_rank())
 
     losses = []
     for _ in range(150):
@@ -26,20 +29,16 @@ def main() -> int:
         loss = torch.nn.functional.mse_loss(model(inputs), inputs @ truth)
         losses.append(loss.detach())
         loss.backward()
-        gradients = [parameter.grad.bfloat16() for parameter in model.parameters()]
-        with gpuccl.group():
-            for gradient in gradients:
-                gpuccl.allreduce(comm, gradient, op=gpuccl.AVG)
-        for parameter, gradient in zip(model.parameters(), gradients, strict=True):
-            parameter.grad.copy_(gradient)
         optimizer.step()
         optimizer.zero_grad()
 
     first, last = losses[0].item(), losses[-1].item()
-    gpuccl.check(comm)
-    alike = len(set(comm.allgather(model[0].weight.sum().item()))) == 1
-    if comm.rank == 0:
+    weights = layers[0].weight.detach().clone()
+    dist.all_reduce(weights, dist.ReduceOp.MAX)
+    alike = torch.equal(weights, layers[0].weight)
+    if dist.get_rank() == 0:
         print(f"The loss fell from {first:.2f} to {last:.2f}. All models are alike: {alike}")
+    dist.destroy_process_group()
     return 0 if alike and last < first / 10 else 1
 
 

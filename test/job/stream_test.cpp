@@ -125,7 +125,21 @@ protected:
     const Outcome job = shell(
         mpirun(3, with_gpuccl() + python + " \"$SOURCE/test/python/module_test.py\" " + library));
     EXPECT_SUCCEEDS(job);
-    EXPECT_EQ(occurrences(job.output, "Ran 10 tests"), 3U) << job.output;
+    EXPECT_EQ(occurrences(job.output, "Ran 14 tests"), 3U) << job.output;
+  }
+
+  /// Runs a program of PyTorch's through NCCL's interface.
+  static void expect_pytorch_runs(const std::string &program) {
+    const std::string python = has_nvidia_gpu() ? with("torch") : "";
+    if (python.empty()) {
+      GTEST_SKIP() << "needs torch, and a GPU";
+    }
+    const Outcome job = shell(mpirun(2, with_gpuccl("report=1") +
+                                            " -x LD_PRELOAD=\"$BUILD/lib/gpuccl/nccl/libnccl.so.2\""
+                                            " -x MASTER_ADDR=127.0.0.1 -x MASTER_PORT=29517" +
+                                            python + " \"$SOURCE/" + program + "\""));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, HasSubstr("gpuccl: allreduce_enqueue direct device=cuda"));
   }
 };
 
@@ -133,15 +147,7 @@ TEST_F(Python, WithNumPy) { expect_module_works("numpy"); }
 TEST_F(Python, WithCuPy) { expect_module_works("cupy"); }
 TEST_F(Python, WithPyTorch) { expect_module_works("torch"); }
 
-TEST_F(Python, TrainingExample) {
-  const std::string python = has_nvidia_gpu() ? with("mpi4py, torch") : "";
-  if (python.empty()) {
-    GTEST_SKIP() << "needs mpi4py and torch, and a GPU";
-  }
-  const Outcome job =
-      shell(mpirun(2, with_gpuccl("report=1") + python + " \"$SOURCE/contrib/examples/train.py\""));
-  EXPECT_SUCCEEDS(job);
-  EXPECT_THAT(job.output, ContainsRegex("allreduce_enqueue direct [^\n]*calls=600 "));
-}
+TEST_F(Python, TrainingExample) { expect_pytorch_runs("contrib/examples/train.py"); }
+TEST_F(Python, PyTorchsOwnBackEnd) { expect_pytorch_runs("test/nccl/pytorch_test.py"); }
 
 } // namespace
