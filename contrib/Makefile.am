@@ -22,7 +22,7 @@ bin_gpuccl_bench_LDFLAGS = $(private_rpath) $(api_rpath)
 bin_gpuccl_bench_LDADD = libschedule.a $(topo_libraries) $(harness_libraries) -ldl
 bin_gpuccl_bench_DEPENDENCIES = libschedule.a libtopo.a libharness.a $(common_library) $(api_library)
 
-python_files = __init__.py _arrays.py _library.py _resources.py py.typed
+python_files = __init__.py _arrays.py _dlpack.py _library.py _resources.py py.typed
 python_moduledir = $(pkglibdir)/python/gpuccl
 python_module_DATA = $(python_files:%=lib/gpuccl/python/gpuccl/%)
 CLEANFILES += $(python_module_DATA)
@@ -31,5 +31,5 @@ lib/gpuccl/python/gpuccl/%: %D%/python/gpuccl/%
 	$(AM_V_GEN)$(MKDIR_P) $(@D) && cp -f $< $@
 
 EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh \
-  %D%/list-parameters %D%/report %D%/bench/plot.py %D%/bench/floor.cu
+  %D%/list-parameters %D%/report %D%/bench/plot.py %D%/bench/transformer.py %D%/bench/floor.cu
 dist_man_MANS = docs/man/gpuccl-bench.1 docs/man/gpuccl-info.1 docs/man/gpuccl.3 docs/man/gpuccl.7

@@ -1,5 +1,6 @@
 """The Python module, under mpirun. Its argument names the arrays: numpy, cupy or torch."""
 
+import functools
 import sys
 import threading
 import unittest
@@ -17,11 +18,13 @@ if LIBRARY == "cupy":
 
     cupy.cuda.Stream(non_blocking=True).use()
     stream, to_device, to_host = None, cupy.asarray, cupy.asnumpy
+    zeros, current_stream = cupy.zeros, cupy.cuda.get_current_stream
 elif LIBRARY == "torch":
     import torch
 
     torch.cuda.set_stream(torch.cuda.Stream())
-    stream = None
+    stream, current_stream = None, torch.cuda.current_stream
+    zeros = functools.partial(torch.zeros, device="cuda")
 
     def to_device(array):
         return torch.as_tensor(array, device="cuda")
@@ -30,6 +33,7 @@ elif LIBRARY == "torch":
         return array.cpu().numpy()
 else:
     stream, to_device = gpuccl.CpuStream(), numpy.array
+    zeros, current_stream = numpy.zeros, lambda: stream
 
     def to_host(array):
         stream.synchronize()
@@ -82,6 +86,37 @@ class Module(unittest.TestCase):
         gpuccl.alltoallv(comm, sent, range(size), received, [rank] * size, stream=stream)
         self.expect(received, [other for other in range(size) for _ in range(rank)] + [-1])
 
+    def test_any_dense_array(self):
+        plain = numpy.arange(24).reshape(2, 3, 4)
+        values, result = (array(plain * factor).swapaxes(1, 2) for factor in (rank, 0))
+        gpuccl.allreduce(comm, values, result, stream=stream)
+        self.expect(result, (plain.swapaxes(1, 2) * sum(range(size))).tolist())
+
+    def test_dlpack(self):
+        class Foreign:
+            def __init__(self, inner):
+                self.__dlpack__ = inner.__dlpack__
+
+        values = array([[1, 2], [3, 4]], "int16").T
+        to_host(values)
+        gpuccl.allreduce(comm, Foreign(values), stream=current_stream())
+        self.expect(values, [[size, 3 * size], [2 * size, 4 * size]])
+
+    def test_a_count_past_an_int(self):
+        # The receive says how much room it has, so only the short message moves.
+        room = zeros(2**31 + 1, dtype=array([], "int8").dtype)
+        with gpuccl.group():
+            gpuccl.send(comm, array([7], "int8"), rank, stream=stream)
+            gpuccl.recv(comm, room, rank, stream=stream)
+        self.expect(room[:2], [7, 0])
+
+    def test_registration(self):
+        values = array(numpy.ones(1 << 21))
+        with gpuccl.Registration(comm, values) as registration:
+            gpuccl.allreduce(comm, values, stream=stream)
+            self.assertTrue((to_host(values) == size).all())
+        registration.close()
+
     def test_a_group_cannot_deadlock_and_an_exception_cancels_it(self):
         result = array([0] * 100000)
         with gpuccl.group():
@@ -96,7 +131,8 @@ class Module(unittest.TestCase):
     def test_mistakes_are_exceptions(self):
         values = array([[1, 2], [3, 4]])
         for kind, words, call in (
-            (ValueError, "contiguous", lambda: gpuccl.allreduce(comm, values.T)),
+            (ValueError, "contiguous", lambda: gpuccl.allreduce(comm, values[:, 0])),
+            (ValueError, "different orders", lambda: gpuccl.allreduce(comm, values.T, values)),
             (ValueError, "do not fit", lambda: gpuccl.allgather(comm, values, values)),
             (TypeError, "not an array", lambda: gpuccl.allreduce(comm, [1])),
             (TypeError, "not a stream", lambda: gpuccl.allreduce(comm, values, stream="x")),

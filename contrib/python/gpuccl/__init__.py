@@ -1,7 +1,8 @@
-"""gpuccl's calls on streams, for mpi4py's communicators and the arrays of CuPy or PyTorch.
+"""gpuccl's calls on streams, for mpi4py's communicators and dense arrays on a GPU.
 
 An array may also be a pair of an array and an MPI datatype. With no stream, a call takes the
-current one of the array's library. With no `recv`, it works in place. Failures raise Error.
+current one of the array's library. With no `recv`, it works in place. Elements are taken in the
+order in which they lie in memory. Failures raise Error.
 """
 
 import ctypes
@@ -22,13 +23,13 @@ from ._arrays import (
     stream_handle,
 )
 from ._library import Error, RemoteError, c_int, handle, library, own_op, raise_if
-from ._resources import CpuStream, Memory
+from ._resources import CpuStream, Memory, Registration
 
 __all__ = [
     "AVG", "BFLOAT16", "FLOAT8_E4M3", "FLOAT8_E5M2", "FLOAT16", "MAX", "MIN", "PROD", "SUM",
-    "CpuStream", "Error", "Memory", "RemoteError", "abort", "allgather", "allreduce", "alltoall",
-    "alltoallv", "barrier", "bcast", "check", "gather", "group", "recv", "reduce", "reduce_scatter",
-    "scatter", "send", "start",
+    "CpuStream", "Error", "Memory", "Registration", "RemoteError", "abort", "allgather",
+    "allreduce", "alltoall", "alltoallv", "barrier", "bcast", "check", "gather", "group", "recv",
+    "reduce", "reduce_scatter", "scatter", "send", "start",
 ]  # fmt: skip
 
 SUM = own_op("sum")
@@ -39,7 +40,7 @@ AVG = own_op("avg")
 
 _NARROW = (FLOAT16, BFLOAT16, FLOAT8_E4M3, FLOAT8_E5M2)
 _FOR_NARROW = ((MPI.SUM, SUM), (MPI.PROD, PROD), (MPI.MIN, MIN), (MPI.MAX, MAX))
-_IGNORED = (None, 0, None)
+_IGNORED = (None, ctypes.c_int64(0), None)
 
 
 class _Group(threading.local):
@@ -58,7 +59,8 @@ def _enqueue(name: str, comm: MPI.Comm, stream: Any, buffers: Sequence[Buffer], 
     if isinstance(stream, CpuStream):
         stream.keep(buffers)
     on = stream_handle(stream, *(buffer.array for buffer in buffers))
-    raise_if(getattr(library, f"gpuccl_{name}_enqueue")(*head, handle(comm), on))
+    form = "enqueue" if name == "barrier" else "enqueue_c"
+    raise_if(getattr(library, f"gpuccl_{name}_{form}")(*head, handle(comm), on))
 
 
 def _peers(comm: MPI.Comm) -> int:
@@ -74,6 +76,8 @@ def _pair(send: Any, recv: Any, sent_blocks: int, received_blocks: int) -> tuple
     )
     if source.nbytes * received_blocks != target.nbytes * sent_blocks:
         raise ValueError(f"{source.nbytes} bytes to send do not fit {target.nbytes} to receive")
+    if source.order != target.order:
+        raise ValueError("the two arrays have their axes in different orders in memory")
     return source, target
 
 
@@ -151,10 +155,10 @@ def alltoall(comm: MPI.Comm, send: Any, recv: Any = None, stream: Any = None) ->
 def _uneven(buffer: Buffer, counts: Sequence[int], ranks: int) -> tuple[Any, ...]:
     if len(counts) != ranks or min(counts) < 0 or sum(counts) > buffer.count:
         raise ValueError(f"{list(counts)} are not {ranks} counts within {buffer.count} elements")
-    sizes, starts = (ctypes.c_int * ranks)(), (ctypes.c_int * ranks)()
+    sizes, starts = (ctypes.c_int64 * ranks)(), (ctypes.c_int64 * ranks)()
     for rank, count in enumerate(counts):
-        sizes[rank] = c_int(int(count))
-        starts[rank] = c_int(starts[rank - 1] + sizes[rank - 1] if rank > 0 else 0)
+        sizes[rank] = int(count)
+        starts[rank] = starts[rank - 1] + sizes[rank - 1] if rank > 0 else 0
     return buffer.address, sizes, starts, handle(buffer.datatype)
 
 

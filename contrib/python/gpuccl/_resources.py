@@ -5,6 +5,7 @@ from typing import Any
 
 from mpi4py import MPI
 
+from ._arrays import Buffer, describe
 from ._library import handle, library, pointer_from, raise_if
 
 
@@ -25,6 +26,31 @@ class Memory:
     def __del__(self) -> None:
         if self._address and not MPI.Is_finalized():
             library.gpuccl_free_mem(self._address)
+
+
+class Registration:
+    """Keeps an array alive, and mapped by its peers, until close(). Making it is collective."""
+
+    def __init__(self, comm: MPI.Comm, array: Any) -> None:
+        self._buffers: list[Buffer] = []
+        buffer = describe(array)
+        size = ctypes.c_ssize_t(buffer.nbytes)
+        raise_if(library.gpuccl_register(buffer.address, size, handle(comm)))
+        self._buffers.append(buffer)
+
+    def close(self) -> None:
+        """Waits for the GPU."""
+        if self._buffers and not MPI.Is_finalized():
+            buffer = self._buffers.pop()
+            raise_if(library.gpuccl_deregister(buffer.address))
+
+    def __enter__(self) -> "Registration":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    __del__ = close
 
 
 class CpuStream:

@@ -77,6 +77,40 @@ int gpuccl_send_enqueue(const void *buffer, int count, MPI_Datatype type, int de
 int gpuccl_recv_enqueue(void *buffer, int count, MPI_Datatype type, int source, int tag,
                         MPI_Comm comm, void *stream);
 
+/* The same with 64-bit counts, named as in MPI 4. Ranks may mix the two forms. */
+int gpuccl_allreduce_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count count,
+                               MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream);
+int gpuccl_reduce_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                            MPI_Op op, int root, MPI_Comm comm, void *stream);
+int gpuccl_reduce_scatter_enqueue_c(const void *sendbuf, void *recvbuf,
+                                    const MPI_Count recvcounts[], MPI_Datatype type, MPI_Op op,
+                                    MPI_Comm comm, void *stream);
+int gpuccl_reduce_scatter_block_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
+                                          MPI_Datatype type, MPI_Op op, MPI_Comm comm,
+                                          void *stream);
+int gpuccl_bcast_enqueue_c(void *buffer, MPI_Count count, MPI_Datatype type, int root,
+                           MPI_Comm comm, void *stream);
+int gpuccl_allgather_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                               void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                               MPI_Comm comm, void *stream);
+int gpuccl_gather_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                            void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int root,
+                            MPI_Comm comm, void *stream);
+int gpuccl_scatter_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                             void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int root,
+                             MPI_Comm comm, void *stream);
+int gpuccl_alltoall_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                              void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                              MPI_Comm comm, void *stream);
+int gpuccl_alltoallv_enqueue_c(const void *sendbuf, const MPI_Count sendcounts[],
+                               const MPI_Aint sdispls[], MPI_Datatype sendtype, void *recvbuf,
+                               const MPI_Count recvcounts[], const MPI_Aint rdispls[],
+                               MPI_Datatype recvtype, MPI_Comm comm, void *stream);
+int gpuccl_send_enqueue_c(const void *buffer, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                          MPI_Comm comm, void *stream);
+int gpuccl_recv_enqueue_c(void *buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                          MPI_Comm comm, void *stream);
+
 /* This thread's calls between the two run side by side, from the outermost end. */
 int gpuccl_group_start(void);
 int gpuccl_group_end(void);

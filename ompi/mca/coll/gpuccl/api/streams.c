@@ -9,15 +9,27 @@
 #define REDUCTION(n) .send = EVEN(sendbuf, n, type), .recv = EVEN(recvbuf, n, type), .op = op
 #define BOTH_EVEN                                                                                  \
   .send = EVEN(sendbuf, sendcount, sendtype), .recv = EVEN(recvbuf, recvcount, recvtype)
+#define WIDE(array) ((struct gpuccl_numbers){array, true})
+_Static_assert(sizeof(MPI_Count) == sizeof(ptrdiff_t), "wide numbers are as long as an address");
+
+int gpuccl_allreduce_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count count,
+                               MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream) {
+  return ENQUEUE(allreduce, REDUCTION(count));
+}
 
 int gpuccl_allreduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype type,
                              MPI_Op op, MPI_Comm comm, void *stream) {
-  return ENQUEUE(allreduce, REDUCTION(count));
+  return gpuccl_allreduce_enqueue_c(sendbuf, recvbuf, count, type, op, comm, stream);
+}
+
+int gpuccl_reduce_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count count, MPI_Datatype type,
+                            MPI_Op op, int root, MPI_Comm comm, void *stream) {
+  return ENQUEUE(reduce, REDUCTION(count), .root = root);
 }
 
 int gpuccl_reduce_enqueue(const void *sendbuf, void *recvbuf, int count, MPI_Datatype type,
                           MPI_Op op, int root, MPI_Comm comm, void *stream) {
-  return ENQUEUE(reduce, REDUCTION(count), .root = root);
+  return gpuccl_reduce_enqueue_c(sendbuf, recvbuf, count, type, op, root, comm, stream);
 }
 
 int gpuccl_reduce_scatter_enqueue(const void *sendbuf, void *recvbuf, const int recvcounts[],
@@ -26,39 +38,85 @@ int gpuccl_reduce_scatter_enqueue(const void *sendbuf, void *recvbuf, const int 
                  .recv = EVEN(recvbuf, 0, type), .op = op);
 }
 
+int gpuccl_reduce_scatter_enqueue_c(const void *sendbuf, void *recvbuf,
+                                    const MPI_Count recvcounts[], MPI_Datatype type, MPI_Op op,
+                                    MPI_Comm comm, void *stream) {
+  return ENQUEUE(reduce_scatter, .send = UNEVEN(sendbuf, WIDE(recvcounts), WIDE(NULL), type),
+                 .recv = EVEN(recvbuf, 0, type), .op = op);
+}
+
+int gpuccl_reduce_scatter_block_enqueue_c(const void *sendbuf, void *recvbuf, MPI_Count recvcount,
+                                          MPI_Datatype type, MPI_Op op, MPI_Comm comm,
+                                          void *stream) {
+  return ENQUEUE(reduce_scatter_block, REDUCTION(recvcount));
+}
+
 int gpuccl_reduce_scatter_block_enqueue(const void *sendbuf, void *recvbuf, int recvcount,
                                         MPI_Datatype type, MPI_Op op, MPI_Comm comm, void *stream) {
-  return ENQUEUE(reduce_scatter_block, REDUCTION(recvcount));
+  return gpuccl_reduce_scatter_block_enqueue_c(sendbuf, recvbuf, recvcount, type, op, comm, stream);
+}
+
+int gpuccl_bcast_enqueue_c(void *buffer, MPI_Count count, MPI_Datatype type, int root,
+                           MPI_Comm comm, void *stream) {
+  return ENQUEUE(bcast, .send = EVEN(buffer, count, type), .recv = EVEN(buffer, count, type),
+                 .root = root);
 }
 
 int gpuccl_bcast_enqueue(void *buffer, int count, MPI_Datatype type, int root, MPI_Comm comm,
                          void *stream) {
-  return ENQUEUE(bcast, .send = EVEN(buffer, count, type), .recv = EVEN(buffer, count, type),
-                 .root = root);
+  return gpuccl_bcast_enqueue_c(buffer, count, type, root, comm, stream);
+}
+
+int gpuccl_allgather_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                               void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                               MPI_Comm comm, void *stream) {
+  return ENQUEUE(allgather, BOTH_EVEN);
 }
 
 int gpuccl_allgather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype,
                              void *recvbuf, int recvcount, MPI_Datatype recvtype, MPI_Comm comm,
                              void *stream) {
-  return ENQUEUE(allgather, BOTH_EVEN);
+  return gpuccl_allgather_enqueue_c(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype,
+                                    comm, stream);
+}
+
+int gpuccl_gather_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                            void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int root,
+                            MPI_Comm comm, void *stream) {
+  return ENQUEUE(gather, BOTH_EVEN, .root = root);
 }
 
 int gpuccl_gather_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
                           int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
                           void *stream) {
-  return ENQUEUE(gather, BOTH_EVEN, .root = root);
+  return gpuccl_gather_enqueue_c(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root,
+                                 comm, stream);
+}
+
+int gpuccl_scatter_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                             void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int root,
+                             MPI_Comm comm, void *stream) {
+  return ENQUEUE(scatter, BOTH_EVEN, .root = root);
 }
 
 int gpuccl_scatter_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype, void *recvbuf,
                            int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm,
                            void *stream) {
-  return ENQUEUE(scatter, BOTH_EVEN, .root = root);
+  return gpuccl_scatter_enqueue_c(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, root,
+                                  comm, stream);
+}
+
+int gpuccl_alltoall_enqueue_c(const void *sendbuf, MPI_Count sendcount, MPI_Datatype sendtype,
+                              void *recvbuf, MPI_Count recvcount, MPI_Datatype recvtype,
+                              MPI_Comm comm, void *stream) {
+  return ENQUEUE(alltoall, BOTH_EVEN);
 }
 
 int gpuccl_alltoall_enqueue(const void *sendbuf, int sendcount, MPI_Datatype sendtype,
                             void *recvbuf, int recvcount, MPI_Datatype recvtype, MPI_Comm comm,
                             void *stream) {
-  return ENQUEUE(alltoall, BOTH_EVEN);
+  return gpuccl_alltoall_enqueue_c(sendbuf, sendcount, sendtype, recvbuf, recvcount, recvtype, comm,
+                                   stream);
 }
 
 int gpuccl_alltoallv_enqueue(const void *sendbuf, const int sendcounts[], const int sdispls[],
@@ -67,6 +125,14 @@ int gpuccl_alltoallv_enqueue(const void *sendbuf, const int sendcounts[], const 
                              void *stream) {
   return ENQUEUE(alltoallv, .send = UNEVEN(sendbuf, INTS(sendcounts), INTS(sdispls), sendtype),
                  .recv = UNEVEN(recvbuf, INTS(recvcounts), INTS(rdispls), recvtype));
+}
+
+int gpuccl_alltoallv_enqueue_c(const void *sendbuf, const MPI_Count sendcounts[],
+                               const MPI_Aint sdispls[], MPI_Datatype sendtype, void *recvbuf,
+                               const MPI_Count recvcounts[], const MPI_Aint rdispls[],
+                               MPI_Datatype recvtype, MPI_Comm comm, void *stream) {
+  return ENQUEUE(alltoallv, .send = UNEVEN(sendbuf, WIDE(sendcounts), WIDE(sdispls), sendtype),
+                 .recv = UNEVEN(recvbuf, WIDE(recvcounts), WIDE(rdispls), recvtype));
 }
 
 int gpuccl_barrier_enqueue(MPI_Comm comm, void *stream) {
@@ -85,16 +151,26 @@ int gpuccl_startall_enqueue(int count, MPI_Request requests[], void *stream) {
   return code != MPI_SUCCESS ? code : gpuccl_group_end();
 }
 
+int gpuccl_send_enqueue_c(const void *buffer, MPI_Count count, MPI_Datatype type, int dest, int tag,
+                          MPI_Comm comm, void *stream) {
+  struct gpuccl_p2p work = {EVEN(buffer, count, type), dest, tag, true};
+  return mca_coll_gpuccl_enqueue_p2p(comm, &work, stream);
+}
+
 int gpuccl_send_enqueue(const void *buffer, int count, MPI_Datatype type, int dest, int tag,
                         MPI_Comm comm, void *stream) {
-  struct gpuccl_p2p work = {EVEN(buffer, count, type), dest, tag, true};
+  return gpuccl_send_enqueue_c(buffer, count, type, dest, tag, comm, stream);
+}
+
+int gpuccl_recv_enqueue_c(void *buffer, MPI_Count count, MPI_Datatype type, int source, int tag,
+                          MPI_Comm comm, void *stream) {
+  struct gpuccl_p2p work = {EVEN(buffer, count, type), source, tag, false};
   return mca_coll_gpuccl_enqueue_p2p(comm, &work, stream);
 }
 
 int gpuccl_recv_enqueue(void *buffer, int count, MPI_Datatype type, int source, int tag,
                         MPI_Comm comm, void *stream) {
-  struct gpuccl_p2p work = {EVEN(buffer, count, type), source, tag, false};
-  return mca_coll_gpuccl_enqueue_p2p(comm, &work, stream);
+  return gpuccl_recv_enqueue_c(buffer, count, type, source, tag, comm, stream);
 }
 
 int gpuccl_group_start(void) { return mca_coll_gpuccl_group_start(); }
