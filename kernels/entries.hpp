@@ -19,5 +19,7 @@ const void *entry_for(Protocol protocol);
 const void *entry_for_streams();
 /// For a lone round of lines. Null if that reduction has none.
 const void *entry_for_lines(Reduction reduction);
+/// Takes a Scaling.
+const void *entry_for_scaling();
 
 } // namespace gpuccl

@@ -225,6 +225,10 @@ static void calls(void) {
       check_reduction(comm, type, op);
     }
   }
+  /* An average of integers divides a sum that has wrapped, towards zero. */
+  int8_t byte = rank == 0 ? 101 : 100;
+  OK(ncclReduce(&byte, &byte, 1, ncclInt8, ncclAvg, 1, comm, stream));
+  EXPECT_ELEMENTS(&byte, 1, rank == 1 ? (401 - 512) / 4 : 100 + (rank == 0))
   for (int in_place = 0; in_place < 2; ++in_place) {
     check_collectives(comm, 3, in_place);
     check_collectives(comm, 300001, in_place);

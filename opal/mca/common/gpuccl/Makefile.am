@@ -41,7 +41,7 @@ lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(plugin_link_flags) $(CUDA_LDFLAGS)
 lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
-  kernels/stream.cuda.o kernels/stream_lines.cuda.o -lcudart_static -lcuda -ldl -lrt
+  kernels/stream.cuda.o kernels/stream_lines.cuda.o kernels/scale.cuda.o -lcudart_static -lcuda -ldl -lrt
 endif
 
 if WITH_HIP
@@ -51,7 +51,7 @@ lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(plugin_link_flags)
 lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o kernels/stream.amd.o \
-  kernels/stream_lines.amd.o $(HIP_LIBS) -ldl
+  kernels/stream_lines.amd.o kernels/scale.amd.o $(HIP_LIBS) -ldl
 endif
 
 network_flags = $(shared_object) $(public_names) -Wl,-z,defs $(private_rpath)

@@ -111,6 +111,8 @@ struct gpuccl_factor {
   /* An element that is read when the call runs. If this is null, the element starts `bits`. */
   void *address;
   unsigned long long bits;
+  /* Unless this is zero, the result, which is of integers, is divided by it instead. */
+  unsigned divisor;
 };
 
 struct gpuccl_type {

@@ -5,14 +5,14 @@
 
 namespace gpuccl::stream {
 
-/// Launches copies, or other moves, on a stream. Follow with flush().
+/// Launches copies on a stream. Follow with flush().
 class Copier final : public BatchWriter {
 public:
   Copier(Streams &streams, Stream stream) : BatchWriter({}), streams_(streams), stream_(stream) {}
 
 private:
-  void launch(Reduction reduction, const Batch &batch) override {
-    streams_.launch(stream_, reduction, batch);
+  void launch(Reduction /*reduction*/, const Batch &batch) override {
+    streams_.launch(stream_, batch);
   }
 
   Streams &streams_;

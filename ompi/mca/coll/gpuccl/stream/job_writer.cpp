@@ -70,10 +70,25 @@ void JobWriter::add_collective(const Collective &collective) {
 }
 
 void JobWriter::add_scaled(const Collective &collective, const gpuccl_factor &factor) {
+  const auto scaling = [&](const Buffer &buffer, char *to) {
+    return Scaling{buffer.block(0).first(),
+                   to,
+                   buffer.bytes() / collective.facts.element_bytes,
+                   collective.reduction.value_or(Reduction{}).element,
+                   factor.divisor,
+                   static_cast<const char *>(factor.address),
+                   factor.bits};
+  };
+  if (factor.divisor != 0) {
+    if (collective.recv.blocks() > 0) {
+      launch_.copies.scale_last(scaling(collective.recv, collective.recv.block(0).first()));
+    }
+    return add_collective(collective);
+  }
+  char *const input = launch_.copies.take_scratch(serializer(), collective.send.bytes());
+  launch_.copies.scale_first(scaling(collective.send, input));
   gpuccl_call call = collective.call;
-  call.send.base = launch_.copies.scale(serializer(),
-                                        {collective.send.block(0).first(), collective.send.bytes()},
-                                        collective.reduction.value_or(Reduction{}).element, factor);
+  call.send.base = input;
   Collective scaled(collective.process, collective.communicator, call);
   Locator locator(collective.process.runtimes);
   scaled.locate(locator);

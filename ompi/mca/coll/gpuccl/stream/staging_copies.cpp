@@ -3,8 +3,6 @@
 #include "core/layout.hpp"
 #include "stream/copier.hpp"
 
-#include <cstring>
-
 namespace gpuccl::stream {
 
 Spot StagingCopies::spot_of(StreamSerializer &serializer, const Block &block) {
@@ -62,34 +60,6 @@ void StagingCopies::pack(StreamSerializer &serializer, const Buffer &buffer, uns
   }
 }
 
-// The kernels multiply arrays, so the factor is spread over one that all stretches of the input
-// share.
-char *StagingCopies::scale(StreamSerializer &serializer, std::span<const char> input,
-                           gpuccl_element element, const gpuccl_factor &factor) {
-  const Reduction product{element, GPUCCL_OPERATOR_PRODUCT};
-  const size_t element_bytes = facts_of(product).element_bytes;
-  char *one = static_cast<char *>(factor.address);
-  if (one == nullptr) {
-    char *const pinned = take_pinned(element_bytes);
-    std::memcpy(pinned, &factor.bits, element_bytes);
-    one = take_scratch(serializer, element_bytes);
-    tables_.push_back({{pinned}, {one}, element_bytes});
-  }
-  Strides &repeat = repeats_.emplace_front();
-  repeat.run_bytes = repeat.alignment_bits = element_bytes;
-  const size_t stretch =
-      std::min(input.size(), round_up<size_t>(input.size() / Batch::move_capacity + 1, 64 << 10));
-  char *const factors = take_scratch(serializer, stretch);
-  before_.push_back({{one, &repeat}, {factors}, stretch});
-  char *const scaled = take_scratch(serializer, input.size());
-  for (size_t at = 0; at < input.size(); at += stretch) {
-    products_.push_back({product,
-                         {word_of(&input[at]), word_of(factors), word_of(scaled + at)},
-                         std::min(stretch, input.size() - at)});
-  }
-  return scaled;
-}
-
 void StagingCopies::launch(Streams &streams, Stream stream, const std::vector<Copy> &copies) {
   if (!copies.empty()) {
     Copier copier(streams, stream);
@@ -101,20 +71,18 @@ void StagingCopies::launch(Streams &streams, Stream stream, const std::vector<Co
 }
 
 void StagingCopies::launch_before(Streams &streams, Stream stream) const {
+  for (const Scaling &scaling : first_) {
+    streams.launch(stream, scaling);
+  }
   launch(streams, stream, tables_);
   launch(streams, stream, before_);
-  if (!products_.empty()) {
-    Copier copier(streams, stream);
-    for (const Product &product : products_) {
-      copier.switch_to(product.reduction);
-      std::ranges::copy(product.words, copier.add(Shape::fan, 2, 1, product.bytes));
-    }
-    copier.flush();
-  }
 }
 
 void StagingCopies::launch_after(Streams &streams, Stream stream) const {
   launch(streams, stream, after_);
+  for (const Scaling &scaling : last_) {
+    streams.launch(stream, scaling);
+  }
 }
 
 } // namespace gpuccl::stream

@@ -5,7 +5,6 @@
 #include "plan/schedule/batch_writer.hpp"
 #include "stream/stream_serializer.hpp"
 
-#include <forward_list>
 #include <map>
 
 namespace gpuccl::stream {
@@ -31,9 +30,9 @@ public:
   void pack(StreamSerializer &serializer, const Buffer &buffer, unsigned use, char *packed,
             size_t stride);
   void copy_before(char *from, char *to, size_t bytes) { before_.push_back({{from}, {to}, bytes}); }
-  /// A copy in the serializer's scratch, with each element multiplied by the factor.
-  char *scale(StreamSerializer &serializer, std::span<const char> input, gpuccl_element element,
-              const gpuccl_factor &factor);
+  /// These two come before and after all copies.
+  void scale_first(const Scaling &scaling) { first_.push_back(scaling); }
+  void scale_last(const Scaling &scaling) { last_.push_back(scaling); }
 
   char *take_scratch(StreamSerializer &serializer, size_t bytes) {
     return serializer.take_scratch(bytes, holdings_);
@@ -50,13 +49,6 @@ private:
     size_t bytes;
   };
 
-  struct Product {
-    Reduction reduction;
-    /// Two sources and the target.
-    std::array<uint64_t, 3> words;
-    size_t bytes;
-  };
-
   Spot spot_of(StreamSerializer &serializer, const Block &block);
   static void launch(Streams &streams, Stream stream, const std::vector<Copy> &copies);
 
@@ -67,10 +59,9 @@ private:
   std::map<uint64_t, Strides> strides_;
   std::vector<Copy> tables_;
   std::vector<Copy> before_;
-  /// Each repeats one element. The products follow the copies, which make their factors.
-  std::forward_list<Strides> repeats_;
-  std::vector<Product> products_;
   std::vector<Copy> after_;
+  std::vector<Scaling> first_;
+  std::vector<Scaling> last_;
 };
 
 } // namespace gpuccl::stream

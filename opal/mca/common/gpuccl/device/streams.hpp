@@ -2,7 +2,7 @@
 // unless it says so.
 #pragma once
 
-#include "kernels/work.hpp"
+#include "kernels/scale.hpp"
 
 #include <memory>
 
@@ -42,7 +42,9 @@ public:
   virtual bool reaches(const void *host) = 0;
   virtual std::unique_ptr<StreamEvent> make_event() = 0;
   virtual void launch(Stream stream, const stream::Program &program) = 0;
-  virtual void launch(Stream stream, Reduction reduction, const Batch &batch) = 0;
+  /// Only copies.
+  virtual void launch(Stream stream, const Batch &batch) = 0;
+  virtual void launch(Stream stream, const Scaling &scaling) = 0;
   /// The graph under capture, and all made from it, keep `token`. Any thread may drop it.
   virtual void keep_in_graph(Stream stream, std::shared_ptr<void> token) = 0;
 

@@ -78,6 +78,10 @@ void enqueue(gpuccl_kind kind, const Arguments &given, ncclComm &comm, void *str
     require(known->second.type == given.type, "that operation was made for another datatype");
     factor = known->second.factor;
     call.op = GPUCCL_SUM;
+  } else if (op == ncclAvg && given.type <= ncclUint64) {
+    // NCCL divides a sum that has wrapped, where GPUCCL_AVG never overflows.
+    factor = {nullptr, 0, static_cast<unsigned>(comm.world_ranks.size())};
+    call.op = GPUCCL_SUM;
   } else if (given.op) {
     static const std::array ops{GPUCCL_SUM, GPUCCL_PROD, GPUCCL_MAX, GPUCCL_MIN, GPUCCL_AVG};
     call.op = ops.at(op);
@@ -164,7 +168,7 @@ ncclResult_t ncclRedOpCreatePreMulSum(ncclRedOp_t *op, void *scalar, ncclDataTyp
     require(residence == ncclScalarDevice || residence == ncclScalarHostImmediate,
             "the scalar is neither on the device nor on the host");
     const size_t bytes = bytes_of(type);
-    PreMulSum made{type, {scalar, 0}};
+    PreMulSum made{type, {scalar, 0, 0}};
     if (residence == ncclScalarHostImmediate) {
       std::memcpy(&made.factor.bits, std::exchange(made.factor.address, nullptr), bytes);
     }

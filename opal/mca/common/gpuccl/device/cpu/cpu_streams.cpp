@@ -66,8 +66,17 @@ public:
   void launch(Stream stream, const stream::Program &program) override {
     WorkStream::of(stream).add([program] { run_side_by_side(program); });
   }
-  void launch(Stream stream, Reduction reduction, const Batch &batch) override {
-    WorkStream::of(stream).add([=] { run_quickly(reduction, unguarded(batch)); });
+  void launch(Stream stream, const Batch &batch) override {
+    WorkStream::of(stream).add([batch] { run_quickly({}, unguarded(batch)); });
+  }
+  void launch(Stream stream, const Scaling &scaling) override {
+    WorkStream::of(stream).add([work = scaling] {
+      Scaling reached = work;
+      reached.from = unguard(work.from);
+      reached.to = unguard(work.to);
+      reached.factor = unguard(work.factor);
+      scale(reached, 0, 1);
+    });
   }
 
   void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {

@@ -105,12 +105,18 @@ public:
     (kernels_.start_early ? vendor::launch_early : vendor::launch)(
         kernel, program.blocks, threads, arguments.data(), handle_of(stream));
   }
-  void launch(Stream stream, Reduction reduction, const Batch &batch) override {
+  void launch(Stream stream, const Batch &batch) override {
     const Scope scope(place_);
     Completion unreported{};
     std::array<void *, 2> arguments{const_cast<Batch *>(&batch), &unreported};
-    vendor::launch(kernels_.for_batches.at(reduction.index()), batch.blocks(), block_threads,
-                   arguments.data(), handle_of(stream));
+    vendor::launch(kernels_.copier, batch.blocks(), block_threads, arguments.data(),
+                   handle_of(stream));
+  }
+  void launch(Stream stream, const Scaling &scaling) override {
+    const Scope scope(place_);
+    void *argument = const_cast<Scaling *>(&scaling);
+    vendor::launch(kernels_.scaler, scaling.blocks(), wide_block_threads, &argument,
+                   handle_of(stream));
   }
   void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {
     const Scope scope(place_);

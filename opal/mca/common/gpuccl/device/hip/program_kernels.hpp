@@ -19,13 +19,13 @@ public:
     for (int index = 0; index < reduction_indices; ++index) {
       const void *entry = entry_for_lines(Reduction::at(index));
       for_lines_.at(index) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
-      entry = entries_for(Reduction::at(index)).batch;
-      for_batches.at(index) = entry != nullptr ? vendor::load_kernel(entry) : nullptr;
     }
     for (unsigned protocol = 0; protocol < protocols; ++protocol) {
       executors_.at(protocol) = vendor::load_kernel(entry_for(static_cast<Protocol>(protocol)));
     }
     general_ = vendor::load_kernel(entry_for_streams());
+    copier = vendor::load_kernel(entries_for({}).batch);
+    scaler = vendor::load_kernel(entry_for_scaling());
     start_early = vendor::can_start_early(entry_for_streams());
   }
 
@@ -45,7 +45,8 @@ public:
     return {general_, stream::sync_threads + stream::workers};
   }
 
-  std::array<void *, reduction_indices> for_batches{};
+  void *copier = nullptr;
+  void *scaler = nullptr;
   /// One may start while the one before it ends.
   bool start_early = false;
 
