@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/pytorch_test.py
+EXTRA_DIST += %D%/loading_test.py %D%/pytorch_test.py
 
 if WITH_TESTS
 bin_job_tests_SOURCES += %D%/job_test.cpp

@@ -45,6 +45,19 @@ TEST(Nccl, AProgramMayStartAndEndMpiItself) { run_nccl("late_mpi", 2); }
 
 TEST(Nccl, RegisteredMemoryIsNotCopied) { run_nccl("registration", 2, "layout=1x2"); }
 
+TEST(Nccl, PythonMayLoadItBeforeMpiOrAfter) {
+  if (shell("/usr/bin/python3 -c 'import mpi4py'").status != 0) {
+    GTEST_SKIP() << "needs mpi4py";
+  }
+  const std::string library = "\"$BUILD/lib/gpuccl/nccl/librccl.so.1\"";
+  const std::string program = " /usr/bin/python3 \"$SOURCE/test/nccl/loading_test.py\" " + library;
+  for (const std::string &preload : {" -x LD_PRELOAD=" + library, std::string()}) {
+    const Outcome job = shell(mpirun(2, with_gpuccl().append(preload).append(program)));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_EQ(occurrences(job.output, "The sum is 3\n"), 2U) << job.output;
+  }
+}
+
 TEST(Nccl, TheNetworksNamePicksTheTransport) {
   if (!is_built("ucx")) {
     GTEST_SKIP() << "needs UCX";

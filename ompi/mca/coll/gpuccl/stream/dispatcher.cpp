@@ -84,7 +84,7 @@ void Dispatcher::describe(Request &request, Communicator &communicator, const gp
     const Buffer buffer(process_.host, arguments, 1);
     require_reach(process_, *request.context->device, buffer, buffer.locate(locator));
   };
-  if (request.copies_at_root()) {
+  if (copies_at_root(collective)) {
     require_also(call.recv.base, call.recv.count);
   }
   if (request.factor && request.factor->address != nullptr) {

@@ -17,11 +17,6 @@ void JobWriter::add(const Request &request) {
     return add_scaled(*request.collective, *request.factor);
   }
   if (request.is_for_everyone()) {
-    if (request.copies_at_root()) {
-      const Block block = request.collective->send.block(0);
-      launch_.copies.copy_before(block.first(), static_cast<char *>(request.call.recv.base),
-                                 block.bytes());
-    }
     return add_collective(*request.collective);
   }
   unsigned transports = 0;
@@ -65,7 +60,12 @@ void JobWriter::add_collective(const Collective &collective) {
   } else if (!in_kernels || connections().transport() == 0) {
     add_host_task(collective);
   } else if (!add_node_schedule(collective)) {
-    add_all_pairs(collective);
+    return add_all_pairs(collective);
+  }
+  if (copies_at_root(collective)) {
+    const Block block = collective.send.block(0);
+    launch_.copies.copy_before(block.first(), static_cast<char *>(collective.call.recv.base),
+                               block.bytes());
   }
 }
 
@@ -118,11 +118,16 @@ void JobWriter::add_all_pairs(const Collective &collective) {
       blocks[side][index] = place_for_round(collective, side, index);
     }
   }
+  int received = collective.recv.blocks();
+  if (copies_at_root(collective)) {
+    blocks[recv_side][received++] = {static_cast<char *>(collective.call.recv.base),
+                                     collective.send.bytes()};
+  }
   const RoundRequest request{collective.call.kind,
                              collective.call.root,
                              *collective.reduction,
                              std::span(blocks[send_side]).first(collective.send.blocks()),
-                             std::span(blocks[recv_side]).first(collective.recv.blocks()),
+                             std::span(blocks[recv_side]).first(received),
                              collective.facts};
   collective.note({Algorithm::direct, backend(),
                    static_cast<uint16_t>(add_round(request, collective.signature()))});
@@ -137,6 +142,12 @@ unsigned JobWriter::add_round(const RoundRequest &request, const Signature &sign
       own.from != nullptr && own.to != nullptr && own.from_bytes != own.to_bytes) {
     throw misfit(signature, communicator_.mpi.rank, own.from_bytes, communicator_.mpi.rank,
                  own.to_bytes);
+  }
+  // In two shots, peers send nothing back to the root of a Bcast.
+  if (request.kind == gpuccl_bcast && round.has_two_shots() && !request.send.empty() &&
+      !request.recv.empty()) {
+    launch_.copies.copy_before(request.send[0].data(), request.recv[0].data(),
+                               request.send[0].size());
   }
   round.signature = same_bits<uint64_t>(signature);
   round.kind = signature.kind;

@@ -14,6 +14,13 @@ struct Post {
   bool sends;
 };
 
+/// Whether it is a Bcast whose root, this rank, has a second buffer to receive in.
+inline bool copies_at_root(const Collective &collective) {
+  const gpuccl_call &call = collective.call;
+  return call.kind == gpuccl_bcast && call.send.base != call.recv.base &&
+         collective.send.blocks() > 0;
+}
+
 struct Request {
   std::shared_ptr<StreamContext> context;
   Stream stream = nullptr;
@@ -28,11 +35,6 @@ struct Request {
   std::vector<Post> posts;
 
   [[nodiscard]] bool is_for_everyone() const { return collective && !goes_to_neighbors(call.kind); }
-  /// Whether it is a Bcast whose root, this rank, has a second buffer to receive in.
-  [[nodiscard]] bool copies_at_root() const {
-    return call.kind == gpuccl_bcast && call.send.base != call.recv.base &&
-           collective->send.blocks() > 0;
-  }
 };
 
 } // namespace gpuccl::stream

@@ -46,7 +46,8 @@ private:
     case gpuccl_allreduce: return reduce(everyone(), everyone());
     case gpuccl_reduce: return reduce(everyone(), root);
     case gpuccl_bcast:
-      return in_two_shots() ? two_shots(root, everyone() & ~root) : copy(root, everyone() & ~root);
+      return in_two_shots() ? two_shots(root, everyone() & ~root)
+                            : copy(root, everyone() & ~(request_.recv.empty() ? root : 0));
     case gpuccl_scan: return one_shot(before | bit(me_), everyone() & ~before);
     case gpuccl_exscan: return one_shot(before, everyone() & ~before & ~bit(me_));
     case gpuccl_reduce_scatter:
