@@ -5,6 +5,7 @@
 #include "api/nccl/interface.h"
 
 #include <dlfcn.h>
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -346,6 +347,21 @@ static void failures(void) {
   expect_members(comm, "01");
 }
 
+static void killed(void) {
+  ncclComm_t comm = everyone("id");
+  expect_members(comm, "012");
+  if (rank == 0) {
+    raise(SIGKILL);
+  }
+  OK(ncclAllReduce(&size, &size, 1, ncclInt32, ncclMax, comm, stream));
+  gpuccl_cpu_stream_synchronize(stream);
+  FAILS(state_of(comm), ncclRemoteError, "is lost");
+  ncclComm_t rest = NULL;
+  OK(ncclCommShrink(comm, &(int){0}, 1, &rest, NULL, NCCL_SHRINK_ABORT));
+  OK(ncclCommAbort(comm));
+  expect_members(rest, "12");
+}
+
 /* The host cannot touch device memory, but a rank can send to itself. */
 static void copy(const int *from, int *to, size_t count, ncclComm_t comm) {
   OK(ncclGroupStart());
@@ -448,7 +464,8 @@ int main(int argc, char **argv) {
     void (*run)(void);
   } scenarios[] = {SCENARIO(calls),    SCENARIO(subsets),      SCENARIO(nonblocking),
                    SCENARIO(failures), SCENARIO(registration), SCENARIO(big_count),
-                   SCENARIO(late_mpi), SCENARIO(network),      SCENARIO(no_launcher)};
+                   SCENARIO(late_mpi), SCENARIO(network),      SCENARIO(no_launcher),
+                   SCENARIO(killed)};
   EXPECT(argc == 3 && chdir(argv[2]) == 0);
   /* The library sets these, as torchrun would. */
   rank = getenv("RANK") != NULL ? atoi(getenv("RANK")) : 0;

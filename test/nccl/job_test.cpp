@@ -45,6 +45,13 @@ TEST(Nccl, AProgramMayStartAndEndMpiItself) { run_nccl("late_mpi", 2); }
 
 TEST(Nccl, RegisteredMemoryIsNotCopied) { run_nccl("registration", 2, "layout=1x2"); }
 
+TEST(Nccl, TheOthersGoOnWithoutAKilledRank) {
+  const Outcome job =
+      shell(mpirun(3, with_gpuccl() + " --enable-recovery" + nccl_scenario("killed")));
+  EXPECT_THAT(job.status, Not(testing::AnyOf(124, 137))) << job.output;
+  EXPECT_EQ(occurrences(job.output, " has passed\n"), 2U) << job.output;
+}
+
 TEST(Nccl, PythonMayLoadItBeforeMpiOrAfter) {
   if (shell("/usr/bin/python3 -c 'import mpi4py'").status != 0) {
     GTEST_SKIP() << "needs mpi4py";
