@@ -13,6 +13,9 @@ P2pWork p2p_of(std::span<char> data, int64_t tag = 0) { return {data.data(), dat
 } // namespace
 
 void JobWriter::add(const Request &request) {
+  if (request.factor) {
+    return add_scaled(*request.collective, *request.factor);
+  }
   if (request.is_for_everyone()) {
     return add_collective(*request.collective);
   }
@@ -57,8 +60,39 @@ void JobWriter::add_collective(const Collective &collective) {
   } else if (!in_kernels || connections().transport() == 0) {
     add_host_task(collective);
   } else if (!add_node_schedule(collective)) {
-    add_all_pairs(collective);
+    return add_all_pairs(collective);
   }
+  if (copies_at_root(collective)) {
+    const Block block = collective.send.block(0);
+    launch_.copies.copy_before(block.first(), static_cast<char *>(collective.call.recv.base),
+                               block.bytes());
+  }
+}
+
+void JobWriter::add_scaled(const Collective &collective, const gpuccl_factor &factor) {
+  const auto scaling = [&](const Buffer &buffer, char *to) {
+    return Scaling{buffer.block(0).first(),
+                   to,
+                   buffer.bytes() / collective.facts.element_bytes,
+                   collective.reduction.value_or(Reduction{}).element,
+                   factor.divisor,
+                   static_cast<const char *>(factor.address),
+                   factor.bits};
+  };
+  if (factor.divisor != 0) {
+    if (collective.recv.blocks() > 0) {
+      launch_.copies.scale_last(scaling(collective.recv, collective.recv.block(0).first()));
+    }
+    return add_collective(collective);
+  }
+  char *const input = launch_.copies.take_scratch(serializer(), collective.send.bytes());
+  launch_.copies.scale_first(scaling(collective.send, input));
+  gpuccl_call call = collective.call;
+  call.send.base = input;
+  Collective scaled(collective.process, collective.communicator, call);
+  Locator locator(collective.process.runtimes);
+  scaled.locate(locator);
+  add_collective(scaled);
 }
 
 std::span<char> JobWriter::place_for_round(const Collective &collective, Side side, int index) {
@@ -84,11 +118,16 @@ void JobWriter::add_all_pairs(const Collective &collective) {
       blocks[side][index] = place_for_round(collective, side, index);
     }
   }
+  int received = collective.recv.blocks();
+  if (copies_at_root(collective)) {
+    blocks[recv_side][received++] = {static_cast<char *>(collective.call.recv.base),
+                                     collective.send.bytes()};
+  }
   const RoundRequest request{collective.call.kind,
                              collective.call.root,
                              *collective.reduction,
                              std::span(blocks[send_side]).first(collective.send.blocks()),
-                             std::span(blocks[recv_side]).first(collective.recv.blocks()),
+                             std::span(blocks[recv_side]).first(received),
                              collective.facts};
   collective.note({Algorithm::direct, backend(),
                    static_cast<uint16_t>(add_round(request, collective.signature()))});
@@ -103,6 +142,12 @@ unsigned JobWriter::add_round(const RoundRequest &request, const Signature &sign
       own.from != nullptr && own.to != nullptr && own.from_bytes != own.to_bytes) {
     throw misfit(signature, communicator_.mpi.rank, own.from_bytes, communicator_.mpi.rank,
                  own.to_bytes);
+  }
+  // In two shots, peers send nothing back to the root of a Bcast.
+  if (request.kind == gpuccl_bcast && round.has_two_shots() && !request.send.empty() &&
+      !request.recv.empty()) {
+    launch_.copies.copy_before(request.send[0].data(), request.recv[0].data(),
+                               request.send[0].size());
   }
   round.signature = same_bits<uint64_t>(signature);
   round.kind = signature.kind;

@@ -14,6 +14,13 @@ struct Post {
   bool sends;
 };
 
+/// Whether it is a Bcast whose root, this rank, has a second buffer to receive in.
+inline bool copies_at_root(const Collective &collective) {
+  const gpuccl_call &call = collective.call;
+  return call.kind == gpuccl_bcast && call.send.base != call.recv.base &&
+         collective.send.blocks() > 0;
+}
+
 struct Request {
   std::shared_ptr<StreamContext> context;
   Stream stream = nullptr;
@@ -23,6 +30,7 @@ struct Request {
   std::shared_ptr<void> kept_type;
   gpuccl_call call{};
   std::optional<Collective> collective;
+  std::optional<gpuccl_factor> factor;
   /// Instead of a collective, and for one between neighbours.
   std::vector<Post> posts;
 

@@ -71,12 +71,18 @@ void StagingCopies::launch(Streams &streams, Stream stream, const std::vector<Co
 }
 
 void StagingCopies::launch_before(Streams &streams, Stream stream) const {
+  for (const Scaling &scaling : first_) {
+    streams.launch(stream, scaling);
+  }
   launch(streams, stream, tables_);
   launch(streams, stream, before_);
 }
 
 void StagingCopies::launch_after(Streams &streams, Stream stream) const {
   launch(streams, stream, after_);
+  for (const Scaling &scaling : last_) {
+    streams.launch(stream, scaling);
+  }
 }
 
 } // namespace gpuccl::stream

@@ -29,6 +29,10 @@ public:
   /// All blocks, `stride` apart.
   void pack(StreamSerializer &serializer, const Buffer &buffer, unsigned use, char *packed,
             size_t stride);
+  void copy_before(char *from, char *to, size_t bytes) { before_.push_back({{from}, {to}, bytes}); }
+  /// These two come before and after all copies.
+  void scale_first(const Scaling &scaling) { first_.push_back(scaling); }
+  void scale_last(const Scaling &scaling) { last_.push_back(scaling); }
 
   char *take_scratch(StreamSerializer &serializer, size_t bytes) {
     return serializer.take_scratch(bytes, holdings_);
@@ -56,6 +60,8 @@ private:
   std::vector<Copy> tables_;
   std::vector<Copy> before_;
   std::vector<Copy> after_;
+  std::vector<Scaling> first_;
+  std::vector<Scaling> last_;
 };
 
 } // namespace gpuccl::stream

@@ -112,6 +112,12 @@ public:
     vendor::launch(kernels_.copier, batch.blocks(), block_threads, arguments.data(),
                    handle_of(stream));
   }
+  void launch(Stream stream, const Scaling &scaling) override {
+    const Scope scope(place_);
+    void *argument = const_cast<Scaling *>(&scaling);
+    vendor::launch(kernels_.scaler, scaling.blocks(), wide_block_threads, &argument,
+                   handle_of(stream));
+  }
   void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {
     const Scope scope(place_);
     vendor::keep_in_graph(handle_of(stream), std::move(token));

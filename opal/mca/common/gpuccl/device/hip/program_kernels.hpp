@@ -25,6 +25,7 @@ public:
     }
     general_ = vendor::load_kernel(entry_for_streams());
     copier = vendor::load_kernel(entries_for({}).batch);
+    scaler = vendor::load_kernel(entry_for_scaling());
     start_early = vendor::can_start_early(entry_for_streams());
   }
 
@@ -45,6 +46,7 @@ public:
   }
 
   void *copier = nullptr;
+  void *scaler = nullptr;
   /// One may start while the one before it ends.
   bool start_early = false;
 
