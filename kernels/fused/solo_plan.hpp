@@ -16,16 +16,21 @@ inline unsigned plan_solo(Reduction reduction, const Batch &batch, Solo &solo) {
   constexpr uint64_t most_single_units = 1024;
   const Move &move = batch.moves[0];
   const auto shape = static_cast<Shape>(move.shape);
+  const bool is_one_copy = reduction.copies() && shape == Shape::fan && move.targets == 1;
   if (batch.move_count > 1 || batch.word_count > Solo::word_capacity ||
       std::max(move.sources, move.targets) > Solo::most_sources ||
-      (reduction.copies() ? !transposes(shape) : shape != Shape::fan)) {
+      (reduction.copies() ? !transposes(shape) && !is_one_copy : shape != Shape::fan)) {
     return 0;
   }
   uint64_t address_bits = reduction.copies() ? move.bytes : 0;
+  if (is_one_copy) { // As a transpose, whose strides are never used.
+    solo.words[1] = solo.words[3] = 0;
+  }
   for (unsigned i = 0; i < batch.word_count; ++i) {
-    const unsigned place = reduction.copies() ? i
-                           : i < move.sources ? 2 * i
-                                              : 2 * (i - move.sources) + 1;
+    const unsigned place = is_one_copy          ? 2 * i
+                           : reduction.copies() ? i
+                           : i < move.sources   ? 2 * i
+                                                : 2 * (i - move.sources) + 1;
     address_bits |= solo.words[place] = batch.words[i];
   }
   const ReductionFacts facts = facts_of(reduction);

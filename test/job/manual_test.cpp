@@ -42,7 +42,10 @@ TEST(Manual, HasEveryOptionOfTheTools) {
 TEST(Exports, AreOnlyThePublicNames) {
   using testing::Each;
   using testing::StartsWith;
-  EXPECT_EQ(exports_of("libgpuccl.so.0"), functions_in("gpuccl.h gpuccl_cpu.h"));
+  std::vector<std::string> names = functions_in("gpuccl.h gpuccl_cpu.h");
+  names.insert(names.end(), {"MPI_Pack", "MPI_Unpack", "MPI_Sendrecv_replace",
+                             "MPIX_Query_cuda_support", "MPIX_Query_rocm_support"});
+  EXPECT_THAT(exports_of("libgpuccl.so.0"), testing::UnorderedElementsAreArray(names));
   EXPECT_THAT(exports_of("openmpi/mca_coll_gpuccl.so"),
               testing::AllOf(Each(StartsWith("mca_coll_gpuccl_")),
                              testing::Contains("mca_coll_gpuccl_component")));

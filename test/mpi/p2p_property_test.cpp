@@ -90,8 +90,8 @@ private:
     SendMode mode = dice_.up_to(is_awaited ? SendMode::ready : SendMode::buffered);
     mode = mode == SendMode::buffered && !buffers_ ? SendMode::standard : mode;
     const auto index = static_cast<size_t>(mode);
-    Pending &pending = pending_.emplace_back(std::make_unique<Payload>(
-        dice_.memory(), planned.least_bytes, planned.seed, planned.pieces, planned.misalignment));
+    Pending &pending = pending_.emplace_back(Pending{std::make_unique<Payload>(
+        dice_.memory(), planned.least_bytes, planned.seed, planned.pieces, planned.misalignment)});
     const Payload &out = *pending.payload;
     const Form form = dice_.up_to(Form::persistent);
     if (form == Form::blocking && is_awaited) {
@@ -145,8 +145,8 @@ private:
   void receive(const Planned &planned, int source, int tag, bool may_block) {
     const std::vector<char> message = message_for(planned);
     const size_t room = message.size() + dice_.below(2) * dice_.bytes();
-    Pending &pending = pending_.emplace_back(std::make_unique<Payload>(
-        dice_.memory(), room, ~planned.seed, dice_.pieces(), dice_.below(2) * dice_.below(16)));
+    Pending &pending = pending_.emplace_back(Pending{std::make_unique<Payload>(
+        dice_.memory(), room, ~planned.seed, dice_.pieces(), dice_.below(2) * dice_.below(16))});
     pending.message = message;
     pending.tag = planned.tag;
     const Payload &in = *pending.payload;
@@ -222,6 +222,7 @@ TEST(MessageScenario, ThreadsOnTheirOwnCommunicators) {
   NEEDS(has_threads(), "needs --threads");
   const std::array<Messaging, 3> groups;
   std::vector<std::jthread> threads;
+  threads.reserve(groups.size());
   for (const Messaging &group : groups) {
     threads.emplace_back(run_rounds, group.comm(), 1000 * (threads.size() + 1), 60, false);
   }

@@ -4,8 +4,10 @@
 #include <deque>
 
 // Open MPI declares only those that it has.
-extern "C" int MPIX_Query_cuda_support(); // NOLINT(readability-identifier-naming)
-extern "C" int MPIX_Query_rocm_support(); // NOLINT(readability-identifier-naming)
+// NOLINTBEGIN(readability-identifier-naming,readability-redundant-declaration)
+extern "C" int MPIX_Query_cuda_support();
+extern "C" int MPIX_Query_rocm_support();
+// NOLINTEND(readability-identifier-naming,readability-redundant-declaration)
 
 namespace {
 

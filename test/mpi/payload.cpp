@@ -1,5 +1,7 @@
 #include "test/mpi/payload.hpp"
 
+#include <cstring>
+
 namespace {
 
 constexpr size_t margin_bytes = 128;

@@ -4,6 +4,8 @@
 
 #include "test/mpi/support.hpp"
 
+#include <span>
+
 enum class Pieces : uint8_t { bytes, doubles, vector, backwards, subarray, irregular };
 
 class Payload {

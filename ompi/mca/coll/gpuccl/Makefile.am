@@ -40,13 +40,14 @@ libengine_a_SOURCES = \
   %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp \
   %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
   %D%/p2p/message.cpp %D%/p2p/message.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
-  %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp %D%/p2p/unexpected.cpp \
-  %D%/p2p/unexpected.hpp %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp \
-  %D%/plan/algorithms/serve.cpp %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp \
-  %D%/plan/algorithms/servers.hpp %D%/plan/algorithms/stream_round.cpp \
-  %D%/plan/algorithms/stream_round.hpp %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp \
-  %D%/plan/node_plan.cpp %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp \
-  %D%/plan/peer_blocks.cpp %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
+  %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp \
+  %D%/p2p/stream_marks.cpp %D%/p2p/stream_marks.hpp %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
+  %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \
+  %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
+  %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \
+  %D%/plan/network_plan.cpp %D%/plan/network_plan.hpp %D%/plan/node_plan.cpp \
+  %D%/plan/node_plan.hpp %D%/plan/node_plan_schedules.cpp %D%/plan/peer_blocks.cpp \
+  %D%/plan/peer_blocks.hpp %D%/plan/planner.cpp %D%/plan/planner.hpp \
   %D%/plan/schedule/batch_writer.cpp %D%/plan/schedule/batch_writer.hpp \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \

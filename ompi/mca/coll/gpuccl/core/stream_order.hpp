@@ -12,21 +12,13 @@ class StreamOrder {
 public:
   explicit StreamOrder(const Location &place) : place(place) {}
 
-  [[nodiscard]] bool is_of(const Location &gpu) const {
-    return place.runtime == gpu.runtime && place.ordinal == gpu.ordinal;
-  }
-
   /// Whether that work is done. The first call takes a microsecond, and must come before the
   /// program runs again.
   bool passed();
 
   const Location place;
-  /// Later ones have higher.
-  const uint64_t serial = ++last_serial;
 
 private:
-  static inline std::atomic<uint64_t> last_serial = 0;
-
   std::mutex mutex_;
   std::atomic<bool> passed_ = false;
   std::unique_ptr<StreamMark> mark_;

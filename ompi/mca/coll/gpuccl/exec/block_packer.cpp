@@ -1,4 +1,5 @@
 #include "exec/block_packer.hpp"
+#include "kernels/arithmetic/reductions.hpp"
 
 #include <climits>
 #include <cstring>
@@ -111,8 +112,11 @@ void BlockPacker::move_on_device(Way way, const PlacedBlock &placed, size_t offs
   const Spot own = placed.spot.after(offset);
   const Spot from = way == Way::pack ? own : Spot{packed.data};
   const Spot to = way == Way::pack ? Spot{packed.data} : own;
-  if (takes_turns_ && packed.memory == PackedBytes::Memory::pinned && own.strides == nullptr &&
-      copier_.copies() && (!placed.among_many || packed.bytes >= least_own_copy)) {
+  const bool is_short = packed.bytes < least_own_copy;
+  const bool engine_pays =
+      takes_turns_ ? !(placed.among_many && is_short) : placed.is_alone && is_short;
+  if (engine_pays && packed.memory == PackedBytes::Memory::pinned && own.strides == nullptr &&
+      copier_.copies()) {
     gpu_->device().copy_engine().copy({from.address, to.address, packed.bytes});
     engine_is_copying_ = true;
   } else {

@@ -18,6 +18,9 @@ struct PlacedBlock {
   bool by_pieces = false;
   /// One of so many that a launch for all is quicker than a copy for each short one.
   bool among_many = false;
+  /// No other waits to be copied. If it is short, a copy engine is then 2 to 4 µs quicker than a
+  /// kernel.
+  bool is_alone = false;
 };
 
 struct PackedBytes {

@@ -16,7 +16,7 @@ static void destruct(gpuccl_p2p_request_t *request) {
 
 static OBJ_CLASS_INSTANCE(gpuccl_p2p_request_t, ompi_request_t, NULL, destruct);
 
-static int start(size_t count, ompi_request_t **requests) {
+static int start_as(bool blocks, size_t count, ompi_request_t **requests) {
   struct gpuccl_p2p_message *together[128];
   size_t gathered = 0;
   for (size_t i = 0; i < count; ++i) {
@@ -26,11 +26,15 @@ static int start(size_t count, ompi_request_t **requests) {
     OBJ_RETAIN(requests[i]);
     together[gathered++] = ((gpuccl_p2p_request_t *)requests[i])->message;
     if (i + 1 == count || gathered == sizeof together / sizeof together[0]) {
-      gpuccl_p2p_start(together, gathered);
+      gpuccl_p2p_start(together, gathered, blocks);
       gathered = 0;
     }
   }
   return OMPI_SUCCESS;
+}
+
+static int start(size_t count, ompi_request_t **requests) {
+  return start_as(false, count, requests);
 }
 
 static int free_request(ompi_request_t **handle) {
@@ -67,7 +71,7 @@ int gpuccl_make_p2p_request(const struct gpuccl_posting *posting, enum gpuccl_fo
   OBJ_RETAIN(base->req_mpi_object.comm);
   gpuccl_p2p_set_request(message, base);
   *request = base;
-  return form == gpuccl_persistent ? OMPI_SUCCESS : start(1, request);
+  return form == gpuccl_persistent ? OMPI_SUCCESS : start_as(form == gpuccl_blocking, 1, request);
 }
 
 void gpuccl_complete_p2p_request(void *handle, const struct gpuccl_outcome *outcome) {

@@ -52,15 +52,16 @@ void gpuccl_p2p_set_request(gpuccl_p2p_message *message, void *request) {
   p2p::message_of(message).request = request;
 }
 
-void gpuccl_p2p_start(gpuccl_p2p_message *const *messages, size_t count) {
-  p2p::messenger().start({messages, count});
+void gpuccl_p2p_start(gpuccl_p2p_message *const *messages, size_t count, bool blocks) {
+  p2p::messenger().start({messages, count}, blocks);
   for (gpuccl_p2p_message *message : std::span(messages, count)) {
     while (p2p::message_of(message).holds_caller()) {
       engine->process.host.progress();
     }
   }
   // So that a send that is being packed leaves while the program computes.
-  if (engine->process.host.threads && engine->thread && p2p::messenger().queued_sends > 0) {
+  if (!blocks && engine->process.host.threads && engine->thread &&
+      p2p::messenger().queued_sends > 0) {
     engine->thread->wake(false);
   }
 }
@@ -77,7 +78,7 @@ void gpuccl_p2p_discard(gpuccl_p2p_message *message) { delete &p2p::message_of(m
 
 bool gpuccl_p2p_takes_probe(const gpuccl_posting *wanted, gpuccl_p2p_route *route) {
   *route = {};
-  return p2p::messenger().may_meet_token(*wanted, *route);
+  return p2p::messenger().may_meet_token(*wanted, gpuccl_blocking, *route);
 }
 
 int gpuccl_p2p_probe(const gpuccl_posting *wanted, bool takes, gpuccl_probed *probed) {

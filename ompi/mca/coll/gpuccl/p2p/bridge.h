@@ -94,7 +94,7 @@ int gpuccl_p2p_prepare(const struct gpuccl_posting *posting, enum gpuccl_form fo
 void gpuccl_p2p_end_unwatched(void);
 void gpuccl_p2p_set_request(struct gpuccl_p2p_message *message, void *request);
 /* Those that start together share a launch. An error completes the request. */
-void gpuccl_p2p_start(struct gpuccl_p2p_message *const *messages, size_t count);
+void gpuccl_p2p_start(struct gpuccl_p2p_message *const *messages, size_t count, bool blocks);
 void gpuccl_p2p_notice(struct gpuccl_p2p_message *message, size_t bytes);
 void gpuccl_p2p_cancel(struct gpuccl_p2p_message *message);
 void gpuccl_p2p_discard(struct gpuccl_p2p_message *message);

@@ -3,6 +3,7 @@
 #include "exec/launcher.hpp"
 #include "transport/inbox.hpp"
 
+#include <cstring>
 #include <random>
 
 namespace gpuccl::p2p {

@@ -1,5 +1,6 @@
 #include "p2p/message.hpp"
 
+#include "core/error.hpp"
 #include "p2p/messenger.hpp"
 
 namespace gpuccl::p2p {
@@ -15,19 +16,13 @@ Message::Message(Messenger &messenger, const gpuccl_posting &posting, const Bloc
   }
 }
 
-void Message::start(std::shared_ptr<StreamOrder> &order) {
+void Message::start() {
   outcome = {};
   transport_ = staged;
+  awaits_mark_ = on_device();
+  stream_error_ = 0;
   if (on_device()) {
     place_on_gpu();
-    const Location place = gpu_ != nullptr ? gpu_->device().place() : Location(location_);
-    if (order == nullptr || !order->is_of(place)) {
-      if (order != nullptr) {
-        order->passed();
-      }
-      order = std::make_shared<StreamOrder>(place);
-    }
-    order_ = order;
   }
   begin();
 }
@@ -70,7 +65,7 @@ void Message::finish(int error) {
     }
   } else if (on_device() && !outcome.cancelled) {
     messenger_.process.report.note_message(
-        posting_.mode != gpuccl_any_receive,
+        sends(),
         {transport_ == staged ? Algorithm::stock : Algorithm::direct, location_.runtime->backend(),
          transport_},
         outcome.bytes);
@@ -80,7 +75,7 @@ void Message::finish(int error) {
   unlaunched_ = false;
   ticket_.reset();
   table_.reset();
-  order_.reset();
+  marks_.reset();
   staging_memory_.reset();
 }
 
@@ -133,10 +128,10 @@ void Message::leave_offer() {
 }
 
 bool Message::stream_passed() {
-  if (order_ != nullptr && messenger_.has_passed(order_)) {
-    order_.reset();
+  if (stream_error_ != 0) {
+    throw Error(gpuccl_failure, "a message cannot follow the default stream");
   }
-  return order_ == nullptr;
+  return !awaits_mark_ && (marks_ == nullptr || messenger_.has_passed(*marks_, mark_));
 }
 
 void Message::take_staging(size_t bytes, bool wants_pinned) {
@@ -155,6 +150,8 @@ void Message::move(BlockPacker::Way way, size_t bytes) {
     return BlockPacker(messenger_.process, nullptr, Queue::aside)
         .move(way, placed_, 0, staging_.part(0, bytes));
   }
+  placed_.is_alone = messenger_.is_alone();
+  placed_.among_many = !placed_.is_alone;
   join_launch();
   messenger_.packer().move(way, placed_, 0, staging_.part(0, bytes));
 }

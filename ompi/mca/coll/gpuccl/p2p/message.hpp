@@ -2,9 +2,9 @@
 #pragma once
 
 #include "core/layout.hpp"
-#include "core/stream_order.hpp"
 #include "exec/block_packer.hpp"
 #include "p2p/links.hpp"
+#include "p2p/stream_marks.hpp"
 
 #include <list>
 
@@ -24,9 +24,17 @@ public:
   Message &operator=(const Message &) = delete;
   virtual ~Message() = default;
 
-  /// `order` is the last one of the messages that start with it.
-  void start(std::shared_ptr<StreamOrder> &order);
+  void start();
   Step advance();
+  /// Its device buffer waits for that mark.
+  void follow(std::shared_ptr<StreamMarks> marks, uint64_t mark) {
+    marks_ = std::move(marks);
+    awaits_mark_ = false;
+    mark_ = mark;
+  }
+  /// Unless that is zero, it fails where it would next touch its buffer. The PML may have it by
+  /// now.
+  void spoil(int error) { stream_error_ = error; }
   /// Gives back all that it holds. With an error, the peer fails too.
   void finish(int error);
   virtual void cancel() {}
@@ -42,6 +50,9 @@ public:
 
   [[nodiscard]] size_t bytes() const { return placed_.block.bytes(); }
   [[nodiscard]] bool on_device() const { return location_.on_device(); }
+  [[nodiscard]] const Location &location() const { return location_; }
+  [[nodiscard]] Gpu *gpu() const { return gpu_; }
+  [[nodiscard]] bool sends() const { return posting_.mode != gpuccl_any_receive; }
 
   /// The one that the program holds.
   void *request = nullptr;
@@ -91,7 +102,10 @@ private:
   std::shared_ptr<const TypeLayout> layout_;
   Strides strides_{};
   std::shared_ptr<const PoolBlock> table_;
-  std::shared_ptr<StreamOrder> order_;
+  std::shared_ptr<StreamMarks> marks_;
+  uint64_t mark_ = 0;
+  bool awaits_mark_ = false;
+  int stream_error_ = 0;
   std::shared_ptr<const void> staging_memory_;
   std::atomic<bool> noticed_ = false;
   bool unlaunched_ = false;

@@ -35,22 +35,29 @@ BufferLocation Messenger::locate(const Block &block) {
   if (block.bytes() == 0 || is_ordinary_memory(low, high) || !look_for_runtime()) {
     return {};
   }
+  const uint64_t seen = process.runtimes.seen();
   gpuccl_arguments arguments{};
   arguments.base = block.origin;
   arguments.count = static_cast<ptrdiff_t>(block.count);
   arguments.type = block.handle;
   const Buffer buffer(process.host, arguments, 1);
-  process.runtimes.refresh(process.runtimes.seen());
   Locator locator(process.runtimes);
-  const BufferLocation location = buffer.locate(locator);
+  BufferLocation location = buffer.locate(locator);
+  // It may belong to a runtime that was loaded just now.
+  if (!location.on_device() && process.runtimes.refresh(seen)) {
+    locator.forget();
+    location = buffer.locate(locator);
+  }
   return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
 }
 
-bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_p2p_route &route) {
+bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
+                               gpuccl_p2p_route &route) {
+  const std::atomic<bool> &watches = form == gpuccl_blocking ? uses_device_ : watching_;
   // Counted first, so that no other thread can find none and start to accept offers.
-  if (!watching_) {
+  if (!watches) {
     ++unwatched_;
-    route.unwatched = !watching_;
+    route.unwatched = !watches;
     if (route.unwatched) {
       return false;
     }
@@ -64,6 +71,9 @@ gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form for
   Block block{static_cast<char *>(posting.data), posting.count, posting.type, {}};
   process.host.describe_type(posting.type, &block.type);
   const BufferLocation location = locate(block);
+  if (location.on_device() && !uses_device_) {
+    uses_device_ = true;
+  }
   const bool receives = posting.mode == gpuccl_any_receive;
   // These may last, and would keep offers away for as long.
   if (form == gpuccl_persistent || (receives && form == gpuccl_nonblocking)) {
@@ -72,7 +82,7 @@ gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form for
   gpuccl_p2p_route route{};
   if (receives) {
     if (location.on_device() || posting.peeked != nullptr ||
-        (posting.matched == nullptr && may_meet_token(posting, route))) {
+        (posting.matched == nullptr && may_meet_token(posting, form, route))) {
       route.message = new Receive(*this, posting, block, location);
     }
   } else if (location.on_device() || looks_like_token(posting, block.bytes()) ||
@@ -89,6 +99,7 @@ Gpu *Messenger::find_gpu(const Location &location) {
     if (Gpu *const gpu = process.local.gpu_for(location)) {
       if (std::exchange(generation_, gpu->generation()) != gpu->generation()) {
         packer_.emplace(process, gpu, Queue::aside);
+        marks_ = std::make_shared<StreamMarks>(gpu->device().place(), gpu->shared_device());
       }
       if (packer_->gpu() != nullptr && unwatched_ == 0) {
         links.accept_offers(*gpu);
@@ -102,17 +113,20 @@ Gpu *Messenger::find_gpu(const Location &location) {
   return nullptr;
 }
 
-// Asking takes a microsecond, and later marks of a busy stream have hardly passed.
-bool Messenger::has_passed(const std::shared_ptr<StreamOrder> &order) {
-  if (busy_stream_ != nullptr && busy_stream_->is_of(order->place) &&
-      busy_stream_->serial <= order->serial) {
-    return false;
+void Messenger::mark_stream(Message &message, std::optional<uint64_t> &shared_mark, bool asks) {
+  if (message.gpu() != nullptr) {
+    shared_mark = shared_mark ? shared_mark : marks_->set(asks);
+    return message.follow(marks_, *shared_mark);
   }
-  const bool passed = order->passed();
-  if (!passed) {
-    busy_stream_ = order;
+  const auto own = std::make_shared<StreamMarks>(message.location(), nullptr);
+  message.follow(own, own->set(true));
+}
+
+bool Messenger::has_passed(StreamMarks &marks, uint64_t mark) {
+  if (&marks != marks_.get()) {
+    marks.ask_anew();
   }
-  return passed;
+  return marks.passed(mark);
 }
 
 void Messenger::drop_queue_if_empty(const gpuccl_posting &send) {
@@ -171,7 +185,7 @@ void Messenger::launch() {
 
 // Without the lock, since a request's callback may do anything.
 size_t Messenger::complete_finished(Lock &held) {
-  busy_stream_.reset();
+
   now_.reset();
   if (!polled_.empty() && !busy_.load(std::memory_order_relaxed)) {
     busy_ = true;
@@ -196,28 +210,37 @@ size_t Messenger::complete_finished(Lock &held) {
   return completed;
 }
 
-void Messenger::start(std::span<gpuccl_p2p_message *const> messages) {
+void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks) {
   Lock held = lock();
   const Activity before = std::exchange(activity_, Activity::starting);
-  std::shared_ptr<StreamOrder> order;
   size_t bytes = 0;
   for (gpuccl_p2p_message *handle : messages) {
+    bytes += static_cast<Message &>(*handle).bytes();
+  }
+  // A short one can wait for the next pass, and shares its question and its launch with the others.
+  const bool is_first_send = polled_.empty() && static_cast<Message &>(*messages[0]).sends();
+  const bool is_urgent =
+      blocks || is_first_send || messages.size() > 1 || cost::own_launch_pays(bytes);
+  std::optional<uint64_t> shared_mark;
+  for (gpuccl_p2p_message *handle : messages) {
     auto &message = static_cast<Message &>(*handle);
-    bytes += message.bytes();
     if (attempt(message, [&] {
-          message.start(order);
-          return message.advance();
+          message.start();
+          // The PML gets it first, so that the peer need not wait for the runtime's answer.
+          Message::Step step = message.advance();
+          if (message.on_device() && step != Message::Step::done) {
+            message.spoil(guarded(process.host, [&] {
+              mark_stream(message, shared_mark, is_urgent);
+              return 0;
+            }));
+            step = step == Message::Step::poll_again ? message.advance() : step;
+          }
+          return step;
         })) {
       polled_.push_back(&message);
     }
   }
-  // Before the program adds to the stream. Each message meets any error again.
-  if (order != nullptr) {
-    guarded(process.host, [&] { return static_cast<int>(order->passed()); });
-  }
-  // Short ones that follow each other wait for the next launch, and share it.
-  if (before == Activity::none && !unlaunched_.empty() &&
-      (packer_->at_rest() || cost::own_launch_pays(bytes))) {
+  if (before == Activity::none && is_urgent) {
     launch();
   }
   activity_ = before;
@@ -263,6 +286,9 @@ size_t Messenger::advance() {
     return 0;
   }
   activity_ = Activity::advancing;
+  if (marks_ != nullptr) {
+    marks_->ask_anew();
+  }
   take_noticed();
   size_t kept = 0;
   // By index, as the PML may have another component start a message meanwhile.

@@ -26,10 +26,10 @@ public:
   gpuccl_p2p_route route(const gpuccl_posting &posting, gpuccl_form form);
   /// Whether a token may match that receive or probe. If not, the route says whether that may
   /// change.
-  bool may_meet_token(const gpuccl_posting &wanted, gpuccl_p2p_route &route);
+  bool may_meet_token(const gpuccl_posting &wanted, gpuccl_form form, gpuccl_p2p_route &route);
   void end_unwatched() { --unwatched_; }
 
-  void start(std::span<gpuccl_p2p_message *const> messages);
+  void start(std::span<gpuccl_p2p_message *const> messages, bool blocks);
   /// Returns how many it has completed.
   size_t advance();
   void notice(Message &message, size_t bytes);
@@ -43,7 +43,11 @@ public:
   /// That GPU's. All messages share it, and so their launches.
   BlockPacker &packer() { return *packer_; }
   void join_launch(Message &message) { unlaunched_.push_back(&message); }
-  bool has_passed(const std::shared_ptr<StreamOrder> &order);
+  /// Whether a message that is to be copied is the only one that is polled.
+  [[nodiscard]] bool is_alone() const {
+    return polled_.size() <= (is_starting() ? 0 : 1) && unlaunched_.empty();
+  }
+  bool has_passed(StreamMarks &marks, uint64_t mark);
   Send::Queue &queue_for(const gpuccl_posting &send) { return queues_[{send.comm, send.peer}]; }
   void drop_queue_if_empty(const gpuccl_posting &send);
   [[nodiscard]] bool is_starting() const { return activity_ == Activity::starting; }
@@ -70,6 +74,7 @@ private:
   bool look_for_runtime();
   [[nodiscard]] Lock lock() { return process.host.threads ? Lock(mutex_) : Lock(); }
   void take_noticed();
+  void mark_stream(Message &message, std::optional<uint64_t> &shared_mark, bool asks);
   /// True if it is to be polled again.
   template <class Step> bool attempt(Message &message, Step step);
   void launch();
@@ -79,6 +84,8 @@ private:
   std::optional<bool> wanted_;
   /// The program has a GPU runtime, so any receive may come to meet a token.
   std::atomic<bool> watching_ = false;
+  /// It has had a message on a device. Until then, a receive that blocks will hardly meet one.
+  std::atomic<bool> uses_device_ = false;
   /// Receives that the PML got before then, and still has. No token may come until they are gone.
   std::atomic<size_t> unwatched_ = 0;
 
@@ -95,8 +102,8 @@ private:
   std::map<std::pair<void *, int>, Send::Queue> queues_;
   std::optional<BlockPacker> packer_;
   uint16_t generation_ = 0;
-  /// These two last for one pass.
-  std::shared_ptr<StreamOrder> busy_stream_;
+  std::shared_ptr<StreamMarks> marks_;
+  /// For one pass.
   std::optional<std::chrono::steady_clock::time_point> now_;
 
   /// The PML's callbacks hold its locks, so they take only this one.

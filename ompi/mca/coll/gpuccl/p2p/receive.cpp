@@ -4,6 +4,8 @@
 #include "p2p/messenger.hpp"
 #include "plan/schedule/cost_model.hpp"
 
+#include <cstring>
+
 namespace gpuccl::p2p {
 
 std::optional<Message::Step> Receive::step() {

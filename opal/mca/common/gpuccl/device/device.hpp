@@ -114,6 +114,8 @@ class StreamMark {
 public:
   virtual ~StreamMark() = default;
   virtual bool passed() = 0;
+  /// Moves it to the stream's end, which is quicker than making another.
+  virtual void renew() = 0;
 };
 
 /// Runs copies in order, beside the kernels of both queues and the program's work. Thread-safe.
@@ -205,7 +207,8 @@ public:
   virtual std::unique_ptr<Device> open(int ordinal, void *context) = 0;
   /// Copies from or to `location` after the default stream's work, and waits. Needs no Device.
   virtual void copy(const Location &location, const StridedCopy &copy) = 0;
-  /// These two are for the GPU of that Location. The first takes 1.4 µs once any kernel has run.
+  /// These two are for the GPU of that Location. The first takes 2 µs once any kernel has run, as
+  /// does asking a mark.
   virtual bool default_stream_idle(const Location &place) = 0;
   virtual std::unique_ptr<StreamMark> mark_default_stream(const Location &place) = 0;
   /// Keeps this thread's calls from spoiling a graph capture. Pass the result to the second.

@@ -101,6 +101,7 @@ CpuRuntime &instance() {
 class CpuMark final : public StreamMark {
 public:
   bool passed() override { return instance().default_stream_reached(made_); }
+  void renew() override { made_ = Clock::now(); }
 
 private:
   Clock::time_point made_ = Clock::now();

@@ -42,10 +42,12 @@ public:
     stream_.reset();
   }
 
-  void record() {
+  void renew() override {
     const vendor::Scope scope(place_);
     stream_ = default_stream();
-    GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+    if (event_ == nullptr) {
+      GPUCCL_HIP(hipEventCreateWithFlags, &event_, hipEventDisableTiming);
+    }
     GPUCCL_HIP(hipEventRecord, event_, stream_.get());
   }
   bool passed() override {
@@ -115,7 +117,7 @@ public:
   }
   std::unique_ptr<StreamMark> mark_default_stream(const Location &place) override {
     auto mark = std::make_unique<EventMark>(place_of(place));
-    mark->record();
+    mark->renew();
     return mark;
   }
 
