@@ -62,6 +62,15 @@ TEST(Messages, RequestsFromBeforeTheGpu) {
       mpirun(2, with_gpuccl() + mpi_tests("MessageScenario.APersistentSendFromBefore*")));
 }
 
+TEST(Messages, DeviceResets) {
+  const Outcome job = shell(mpirun(2, with_gpuccl() + mpi_tests("MessageScenario.DeviceResets")));
+  EXPECT_SUCCEEDS(job);
+  if (job.output.find("needs a GPU") != std::string::npos) {
+    GTEST_SKIP() << "needs a GPU";
+  }
+  EXPECT_THAT(job.output, HasSubstr("[  PASSED  ] 1 test"));
+}
+
 TEST(Messages, ABufferThatComesAgainIsMapped) {
   expect_long_ones_take("zero-copy", "zero_copy=auto");
   expect_long_ones_take("arena", "zero_copy=0");

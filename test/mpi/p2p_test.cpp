@@ -390,6 +390,23 @@ TEST(MessageScenario, APersistentSendFromBeforeTheGpuOvertakesNone) {
   MPI_Request_free(&request);
 }
 
+TEST(MessageScenario, DeviceResets) {
+  NEEDS(on_gpu(), "needs a GPU");
+  for (int life = 0; life < 3; ++life) {
+    {
+      const Messaging group;
+      expect_passes(group, allocator(Memory::device), mib, Pieces::bytes, "zero-copy");
+      expect_passes(group, allocator(Memory::device), mib, Pieces::irregular, "arena");
+      expect_passes(group, allocator(Memory::managed), 100, Pieces::bytes, "staged");
+      program().use_gpu_of(Region::allocate(Memory::device, 1).start.get());
+      MPI_Barrier(group.comm());
+    }
+    forget_device();
+    program().reset_device();
+    MPI_Barrier(MPI_COMM_WORLD);
+  }
+}
+
 /// For a job with one transport gone: TEST_TRANSPORT names what is left.
 TEST(MessageScenario, LongOnesArrive) {
   const char *transport = std::getenv("TEST_TRANSPORT");

@@ -96,7 +96,8 @@ TEST(Scenario, FullGpu) {
         Region::allocate(Memory::device, std::max<size_t>(device().free_bytes() / 2, 8 * mib)));
   }
   MPI_Barrier(MPI_COMM_WORLD);
-  Group::expect(trial, path("fused", "shm"));
+  // The slab came with the first call.
+  Group::expect(trial, path("fused", "arena"));
   EXPECT_EQ(program().take_last_error(), 0);
   EXPECT_EQ(program().current_device(), current);
 }

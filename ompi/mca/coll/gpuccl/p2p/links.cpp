@@ -80,6 +80,8 @@ Link *Links::to(int rank) {
 bool Links::sign(Offer &offer, Link &link, Gpu &gpu) {
   const uint64_t value = proof_value_of(process_.host.world_rank);
   if (!link.is_self && std::exchange(proof_generation_, gpu.generation()) != gpu.generation()) {
+    proof_.reset();
+    proof_device_ = gpu.shared_device();
     try {
       proof_ = upload(gpu, &value, sizeof value);
       proof_slot_ = gpu.export_segment(*proof_);

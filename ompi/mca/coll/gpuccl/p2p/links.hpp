@@ -65,6 +65,8 @@ private:
   std::unique_ptr<SharedSegment> segment_;
   Mailbox *own_;
   std::unordered_map<int, Link> links_;
+  /// After a reset, it must outlive that memory.
+  std::shared_ptr<Device> proof_device_;
   /// For that generation of the GPU. It stays null if it cannot be exported.
   Slab::Handle proof_;
   ExportSlot proof_slot_ = 0;
