@@ -49,7 +49,11 @@ static int raise_on(MPI_Comm comm, int result) {
 static MPI_Count bytes_of(int count, MPI_Datatype type) {
   MPI_Count size = 0;
   if (count > 0 && type != NULL && type != MPI_DATATYPE_NULL) {
+#if MPI_VERSION >= 4
+    PMPI_Type_size_c(type, &size);
+#else
     PMPI_Type_size_x(type, &size);
+#endif
   }
   return size * count;
 }
