@@ -166,17 +166,8 @@ std::optional<ExportSlot> OwnDescriptor::export_ordinary(Side side, Exports &exp
   }
   const double saved_us = cost::saved_by_mapping_us(description_.buffers[side].bytes,
                                                     offer_.time_sliced && node_.on_one_gpu);
-  if (node_.settings.zero_copy != ZeroCopy::anywhere_at_once &&
-      !exports.repays(place, collective_.call.form == gpuccl_persistent, saved_us,
-                      cost::mapping_us(place.bytes))) {
-    return {};
-  }
-  try {
-    return exports.acquire(place, Exports::Term::kept);
-  } catch (const DeviceError &error) {
-    node_.process.warn(mapping_loss, error.what());
-    return {};
-  }
+  return node_.process.export_ordinary(exports, place, node_.settings.zero_copy,
+                                       collective_.call.form == gpuccl_persistent, saved_us);
 }
 
 void OwnDescriptor::write_after(char *to) const {

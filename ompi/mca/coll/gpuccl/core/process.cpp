@@ -1,6 +1,7 @@
 #include "core/process.hpp"
 
 #include "core/error.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <unistd.h>
 
@@ -33,6 +34,21 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
   }
   if (settings.fault_rank == host.world_rank) {
     arm_fault(settings.fault, settings.fault_spared);
+  }
+}
+
+std::optional<ExportSlot> Process::export_ordinary(Exports &exports, const Location &location,
+                                                   ZeroCopy zero_copy, bool comes_again,
+                                                   double saved_us) {
+  if (zero_copy != ZeroCopy::anywhere_at_once &&
+      !exports.repays(location, comes_again, saved_us, cost::mapping_us(location.bytes))) {
+    return {};
+  }
+  try {
+    return exports.acquire(location, Exports::Term::kept);
+  } catch (const DeviceError &error) {
+    warn("Some buffers are copied on their way to peers", error.what());
+    return {};
   }
 }
 

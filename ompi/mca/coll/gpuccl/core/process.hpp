@@ -14,8 +14,6 @@ namespace gpuccl {
 
 constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
 
-constexpr const char *mapping_loss = "Some buffers are copied on their way to peers";
-
 /// The same in all processes on this machine.
 uint64_t host_id();
 
@@ -25,6 +23,11 @@ public:
 
   /// Says each `loss` once, with the first cause.
   void warn(const std::string &loss, const std::string &cause);
+
+  /// Exports a plain allocation that has no export yet, if the parameter says so or if that repays.
+  /// The last two are as for Exports::repays(). A failure is only a warning.
+  std::optional<ExportSlot> export_ordinary(Exports &exports, const Location &location,
+                                            ZeroCopy zero_copy, bool comes_again, double saved_us);
 
   /// The CPU back end's, if that is the only device that this process can come to have.
   Gpu *cpu_as_gpu();

@@ -61,23 +61,17 @@ bool Send::may_export() const {
 
 bool Send::export_buffer() {
   if (!link_->is_self && may_export()) {
-    const bool at_once = messenger_.zero_copy == ZeroCopy::anywhere_at_once;
-    if (at_once) {
+    if (messenger_.zero_copy == ZeroCopy::anywhere_at_once) {
       gpu_->await_unmapping(location_);
     }
-    try {
-      export_ = gpu_->with_exports([&](Exports &exports) {
-        const std::optional<ExportSlot> known =
-            exports.acquire_again(location_, Exports::Term::kept);
-        const bool is_due =
-            !known && gpu_->device().exportable(location_) &&
-            (at_once || exports.repays(location_, false, cost::saved_by_mapping_us(bytes(), false),
-                                       cost::mapping_us(location_.bytes)));
-        return is_due ? exports.acquire(location_, Exports::Term::kept) : known;
-      });
-    } catch (const DeviceError &error) {
-      messenger_.process.warn(mapping_loss, error.what());
-    }
+    gpu_->with_exports([&](Exports &exports) {
+      export_ = exports.acquire_again(location_, Exports::Term::kept);
+      if (!export_ && gpu_->device().exportable(location_)) {
+        export_ =
+            messenger_.process.export_ordinary(exports, location_, messenger_.zero_copy, false,
+                                               cost::saved_by_mapping_us(bytes(), false));
+      }
+    });
   }
   is_mapped_ = link_->is_self || export_;
   if (is_mapped_) {
