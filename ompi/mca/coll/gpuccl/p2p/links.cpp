@@ -77,9 +77,12 @@ Link *Links::to(int rank) {
   }
 }
 
-bool Links::sign(Offer &offer, Link &link, Gpu &gpu) {
+bool Links::introduce(Link &link, Gpu &gpu) {
+  if (link.is_self) {
+    return true;
+  }
   const uint64_t value = proof_value_of(process_.host.world_rank);
-  if (!link.is_self && std::exchange(proof_generation_, gpu.generation()) != gpu.generation()) {
+  if (std::exchange(proof_generation_, gpu.generation()) != gpu.generation()) {
     proof_.reset();
     proof_device_ = gpu.shared_device();
     try {
@@ -90,17 +93,20 @@ bool Links::sign(Offer &offer, Link &link, Gpu &gpu) {
       proof_.reset();
     }
   }
-  if (!link.is_self && std::exchange(link.introduced, gpu.generation()) != gpu.generation()) {
+  if (std::exchange(link.introduced, gpu.generation()) != gpu.generation()) {
     gpu.note_importer(*link.peer);
     if (link.mailbox->gpu == gpu.device().facts().identity) {
       gpu.note_sharer(*link.peer);
     }
   }
+  return proof_ != nullptr;
+}
+
+void Links::sign(Offer &offer, const Gpu &gpu) const {
   offer.backend = gpu.device().runtime().backend();
   offer.generation = gpu.generation();
   offer.page = gpu.self().address();
   offer.proof = {proof_slot_, proof_ != nullptr ? static_cast<ptrdiff_t>(proof_->offset) : 0};
-  return link.is_self || proof_ != nullptr;
 }
 
 bool Links::can_read(const Offer &offer, Gpu &gpu) {

@@ -48,8 +48,10 @@ public:
   [[nodiscard]] bool shares_node(int rank) const;
   /// Null unless that rank takes offers.
   Link *to(int rank);
-  /// Fills in who sends. False if peers cannot map this GPU's memory.
-  bool sign(Offer &offer, Link &link, Gpu &gpu);
+  /// Readies this GPU for that peer's reads. False if peers cannot map its memory.
+  bool introduce(Link &link, Gpu &gpu);
+  /// After that: fills in who sends.
+  void sign(Offer &offer, const Gpu &gpu) const;
   /// Whether this GPU really reads the sender's. Runtimes claim so where it does not.
   bool can_read(const Offer &offer, Gpu &gpu);
   /// Where this GPU's kernels find that memory of the sender's.

@@ -27,28 +27,39 @@ bool Send::holds_caller() const {
 void Send::make_offer() {
   const bool is_pullable =
       gpu_ != nullptr && !placed_.by_pieces && posting_.mode != gpuccl_buffered_send;
-  const int rank = is_pullable || looks_like_token(posting_, bytes())
+  const bool needs_offer = looks_like_token(posting_, bytes());
+  const int rank = is_pullable || needs_offer
                        ? messenger_.pml.local_peer(posting_.comm, posting_.peer)
                        : gpuccl_remote_peer;
   link_ = rank != gpuccl_remote_peer ? messenger_.links.to(rank) : nullptr;
   if (link_ == nullptr) {
     return;
   }
-  const bool takes_turns = is_pullable && !link_->is_self && messenger_.packer().takes_turns() &&
-                           link_->mailbox->gpu == gpu_->device().facts().identity;
-  offer_ = link_->mailbox->take_offer();
+  const bool is_pulled = is_pullable && pulling_pays();
+  offer_ = is_pulled || needs_offer ? link_->mailbox->take_offer() : nullptr;
   if (offer_ == nullptr) {
     return;
   }
   offer_->bytes = bytes();
   offer_->sender = messenger_.process.host.world_rank;
-  offer_->on_device = is_pullable && !link_->unreachable &&
-                      !(takes_turns && cost::host_pays(bytes(), 2)) &&
-                      messenger_.links.sign(*offer_, *link_, *gpu_) &&
-                      (export_buffer() || cost::passage_pays(bytes()));
-  if (!offer_->on_device && !looks_like_token(posting_, bytes())) {
-    std::exchange(offer_, nullptr)->holders = 0;
+  offer_->on_device = is_pulled;
+  if (is_pulled) {
+    messenger_.links.sign(*offer_, *gpu_);
   }
+  if (is_mapped_) {
+    offer_buffer();
+  }
+}
+
+bool Send::pulling_pays() {
+  const bool takes_turns = !link_->is_self && messenger_.packer().takes_turns() &&
+                           link_->mailbox->gpu == gpu_->device().facts().identity;
+  if (link_->unreachable || (takes_turns && cost::host_pays(bytes(), 2)) ||
+      !messenger_.links.introduce(*link_, *gpu_)) {
+    return false;
+  }
+  is_mapped_ = link_->is_self || export_buffer();
+  return is_mapped_ || cost::passage_pays(bytes());
 }
 
 // Only its owner has a datatype's table.
@@ -60,28 +71,28 @@ bool Send::may_export() const {
 }
 
 bool Send::export_buffer() {
-  if (!link_->is_self && may_export()) {
-    if (messenger_.zero_copy == ZeroCopy::anywhere_at_once) {
-      gpu_->await_unmapping(location_);
+  if (!may_export()) {
+    return false;
+  }
+  if (messenger_.zero_copy == ZeroCopy::anywhere_at_once) {
+    gpu_->await_unmapping(location_);
+  }
+  gpu_->with_exports([&](Exports &exports) {
+    export_ = exports.acquire_again(location_, Exports::Term::kept);
+    if (!export_ && gpu_->device().exportable(location_)) {
+      export_ = messenger_.process.export_ordinary(exports, location_, messenger_.zero_copy, false,
+                                                   cost::saved_by_mapping_us(bytes(), false));
     }
-    gpu_->with_exports([&](Exports &exports) {
-      export_ = exports.acquire_again(location_, Exports::Term::kept);
-      if (!export_ && gpu_->device().exportable(location_)) {
-        export_ =
-            messenger_.process.export_ordinary(exports, location_, messenger_.zero_copy, false,
-                                               cost::saved_by_mapping_us(bytes(), false));
-      }
-    });
-  }
-  is_mapped_ = link_->is_self || export_;
-  if (is_mapped_) {
-    offer_->source = export_ ? Exported{*export_, placed_.spot.address - location_.base}
-                             : Exported{0, same_bits<ptrdiff_t>(placed_.spot.address)};
-    offer_->is_passage = false;
-    offer_->round_bytes = bytes();
-    offer_->strides = placed_.spot.strides != nullptr ? *placed_.spot.strides : Strides{};
-  }
-  return is_mapped_;
+  });
+  return export_.has_value();
+}
+
+void Send::offer_buffer() {
+  offer_->source = export_ ? Exported{*export_, placed_.spot.address - location_.base}
+                           : Exported{0, same_bits<ptrdiff_t>(placed_.spot.address)};
+  offer_->is_passage = false;
+  offer_->round_bytes = bytes();
+  offer_->strides = placed_.spot.strides != nullptr ? *placed_.spot.strides : Strides{};
 }
 
 std::optional<Message::Step> Send::step() {

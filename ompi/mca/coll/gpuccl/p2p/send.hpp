@@ -23,7 +23,9 @@ private:
   void let_go() override;
 
   void make_offer();
+  bool pulling_pays();
   bool export_buffer();
+  void offer_buffer();
   [[nodiscard]] bool may_export() const;
   std::optional<Step> post_in_turn(const gpuccl_posting &posting, Stage next);
   void leave_queue();
