@@ -113,8 +113,8 @@ void BlockPacker::move_on_device(Way way, const PlacedBlock &placed, size_t offs
   const Spot from = way == Way::pack ? own : Spot{packed.data};
   const Spot to = way == Way::pack ? Spot{packed.data} : own;
   const bool is_short = packed.bytes < least_own_copy;
-  const bool engine_pays =
-      takes_turns_ ? !(placed.among_many && is_short) : placed.is_alone && is_short;
+  const bool engine_pays = takes_turns_ ? !(is_short && placed.company == Company::many)
+                                        : is_short && placed.company == Company::none;
   if (engine_pays && packed.memory == PackedBytes::Memory::pinned && own.strides == nullptr &&
       copier_.copies()) {
     gpu_->device().copy_engine().copy({from.address, to.address, packed.bytes});

@@ -8,6 +8,10 @@
 
 namespace gpuccl {
 
+/// How many other blocks wait to be copied. For a short one, a copy engine is 2 to 4 µs quicker
+/// than a kernel if there is none, and one launch for all is quicker if there are many.
+enum class Company : uint8_t { none, few, many };
+
 /// A block, and how it is reached.
 struct PlacedBlock {
   Block block;
@@ -16,11 +20,7 @@ struct PlacedBlock {
   bool on_device = false;
   /// One kernel cannot do it, so it can only be copied from its start.
   bool by_pieces = false;
-  /// One of so many that a launch for all is quicker than a copy for each short one.
-  bool among_many = false;
-  /// No other waits to be copied. If it is short, a copy engine is then 2 to 4 µs quicker than a
-  /// kernel.
-  bool is_alone = false;
+  Company company = Company::few;
 };
 
 struct PackedBytes {

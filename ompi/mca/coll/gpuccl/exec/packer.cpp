@@ -40,7 +40,7 @@ void Packer::move_block(Way way, Side side, int block, size_t offset, const net:
   using Memory = PackedBytes::Memory;
   move(way,
        {collective_.buffer(side).block(block), spot, is_on_device, goes_by_pieces(side),
-        shape(side).blocks > most_short_copies},
+        shape(side).blocks > most_short_copies ? Company::many : Company::few},
        offset,
        {packed.data, packed.bytes,
         packed.device() != nullptr                          ? Memory::device

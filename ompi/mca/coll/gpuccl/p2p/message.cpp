@@ -150,8 +150,7 @@ void Message::move(BlockPacker::Way way, size_t bytes) {
     return BlockPacker(messenger_.process, nullptr, Queue::aside)
         .move(way, placed_, 0, staging_.part(0, bytes));
   }
-  placed_.is_alone = messenger_.is_alone();
-  placed_.among_many = !placed_.is_alone;
+  placed_.company = messenger_.is_alone() ? Company::none : Company::many;
   join_launch();
   messenger_.packer().move(way, placed_, 0, staging_.part(0, bytes));
 }
