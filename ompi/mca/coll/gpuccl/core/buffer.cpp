@@ -25,6 +25,24 @@ struct PieceRelay {
   }
 };
 
+template <class VisitSamples>
+BufferLocation locate_samples(Locator &locator, VisitSamples visit_samples) {
+  BufferLocation found;
+  bool on_host = false;
+  visit_samples([&](const char *address) {
+    const Location here = locator.locate(address);
+    on_host |= !here.on_device();
+    if (found.on_device()) {
+      found.mixed |= here.on_device() && !here.on_any_gpu &&
+                     (here.runtime != found.runtime || here.ordinal != found.ordinal);
+    } else if (here.runtime != nullptr) {
+      found = {here};
+    }
+  });
+  found.mixed |= on_host && found.on_device();
+  return found;
+}
+
 } // namespace
 
 Buffer::Buffer(const gpuccl_host &host, const gpuccl_arguments &arguments, int blocks)
@@ -96,19 +114,26 @@ void Block::visit_pieces(const gpuccl_host &host,
   }
 }
 
-void Buffer::visit_samples(const Block &block,
-                           const std::function<void(const char *)> &visit) const {
-  if (block.contiguous() || block.type.predefined) {
-    return visit(block.first());
+void Block::visit_samples(const gpuccl_host &host,
+                          const std::function<void(const char *)> &visit) const {
+  if (contiguous() || type.predefined) {
+    return visit(first());
   }
-  const auto layout = TypeLayout::of(*host_, block.handle, block.type);
-  const ptrdiff_t to_last = static_cast<ptrdiff_t>(block.count - 1) * block.type.extent;
+  const auto layout = TypeLayout::of(host, handle, type);
+  const ptrdiff_t to_last = static_cast<ptrdiff_t>(count - 1) * type.extent;
   for (const ptrdiff_t offset : layout->samples) {
-    visit(block.origin + offset);
+    visit(origin + offset);
     if (to_last != 0) {
-      visit(block.origin + to_last + offset);
+      visit(origin + to_last + offset);
     }
   }
+}
+
+BufferLocation Block::locate(const gpuccl_host &host, Locator &locator) const {
+  if (contiguous()) {
+    return {locator.locate(first())};
+  }
+  return locate_samples(locator, [&](const auto &visit) { visit_samples(host, visit); });
 }
 
 // Blocks of one datatype lie in one array, unless they are placed from MPI_BOTTOM.
@@ -119,13 +144,13 @@ void Buffer::visit_samples(const std::function<void(const char *)> &visit) const
   for (int index = 0; index < blocks_; ++index) {
     const Block one = block(index);
     if (one.bytes() > 0 && (!std::exchange(any, true) || apart)) {
-      visit_samples(one, visit);
+      one.visit_samples(*host_, visit);
     } else if (one.bytes() > 0) {
       last = one;
     }
   }
   if (last) {
-    visit_samples(*last, visit);
+    last->visit_samples(*host_, visit);
   }
 }
 
@@ -135,20 +160,7 @@ BufferLocation Buffer::locate(Locator &locator) const {
     return {bytes() > 0 ? locator.locate(static_cast<char *>(arguments_.base) + type_.lowest)
                         : Location{}};
   }
-  BufferLocation found;
-  bool on_host = false;
-  visit_samples([&](const char *address) {
-    const Location here = locator.locate(address);
-    on_host |= !here.on_device();
-    if (found.on_device()) {
-      found.mixed |= here.on_device() && !here.on_any_gpu &&
-                     (here.runtime != found.runtime || here.ordinal != found.ordinal);
-    } else if (here.runtime != nullptr) {
-      found = {here};
-    }
-  });
-  found.mixed |= on_host && found.on_device();
-  return found;
+  return locate_samples(locator, [&](const auto &visit) { visit_samples(visit); });
 }
 
 } // namespace gpuccl

@@ -19,6 +19,12 @@ inline bool is_dense(const gpuccl_type &type) {
   return type.solid && type.lowest == 0 && type.extent == static_cast<ptrdiff_t>(type.size);
 }
 
+/// That of its first piece on a device, or else of its first that is pinned.
+struct BufferLocation : Location {
+  /// Other pieces are on the host, or on another GPU.
+  bool mixed = false;
+};
+
 struct Block {
   /// The first element's address.
   char *origin;
@@ -42,12 +48,9 @@ struct Block {
   }
   void visit_pieces(const gpuccl_host &host,
                     const std::function<void(char *, size_t)> &visit) const;
-};
-
-/// That of its first piece on a device, or else of its first that is pinned.
-struct BufferLocation : Location {
-  /// Other pieces are on the host, or on another GPU.
-  bool mixed = false;
+  /// These two are as a Buffer's.
+  void visit_samples(const gpuccl_host &host, const std::function<void(const char *)> &visit) const;
+  [[nodiscard]] BufferLocation locate(const gpuccl_host &host, Locator &locator) const;
 };
 
 /// Points into the call's arrays.
@@ -73,8 +76,6 @@ public:
   [[nodiscard]] BufferLocation locate(Locator &locator) const;
 
 private:
-  void visit_samples(const Block &block, const std::function<void(const char *)> &visit) const;
-
   const gpuccl_host *host_ = nullptr;
   gpuccl_arguments arguments_{};
   gpuccl_type type_{};

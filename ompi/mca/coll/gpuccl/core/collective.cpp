@@ -30,21 +30,10 @@ void Collective::find_reduction() {
 }
 
 bool Collective::locate(Locator &locator) {
-
   const std::array before{send_location, recv_location};
-  const uint64_t seen = process.runtimes.seen();
-  look_up_buffers(locator);
-  // A buffer that seems to be the host's may belong to a runtime that was loaded just now.
-  if (!(send_location.on_device() && recv_location.on_device()) && process.runtimes.refresh(seen)) {
-    locator.forget();
-    look_up_buffers(locator);
-  }
-  return !before[0].same_allocation(send_location) || !before[1].same_allocation(recv_location);
-}
-
-void Collective::look_up_buffers(Locator &locator) {
   recv_location = recv.locate(locator);
   send_location = in_place && recv.bytes() > 0 ? recv_location : send.locate(locator);
+  return !before[0].same_allocation(send_location) || !before[1].same_allocation(recv_location);
 }
 
 Gpu *Collective::find_gpu() const {

@@ -60,7 +60,6 @@ struct Collective : Outline {
 
 private:
   void find_reduction();
-  void look_up_buffers(Locator &locator);
 };
 
 } // namespace gpuccl

@@ -18,7 +18,7 @@ thread_local Operation *in_stock_component = nullptr;
 Operation::Operation(Communicator &communicator, NodeQueue &node_queue, const gpuccl_call &call)
     : communicator_(communicator), collective_(communicator.process, communicator.mpi, call),
       needs_order_(collective_.needs_order(communicator.reproducible && !call.internal)) {
-  const Process &process = communicator.process;
+  Process &process = communicator.process;
   Locator locator(process.runtimes);
   collective_.locate(locator);
   const bool alone_on_host =

@@ -38,7 +38,7 @@ bool has_kernels(const Collective &collective, const Gpu &gpu) {
 } // namespace
 
 int reduce_locally(Collective collective) {
-  const Process &process = collective.process;
+  Process &process = collective.process;
   Locator locator(process.runtimes);
   collective.locate(locator);
   const bool wanted = collective.on_device() || gpuccl_parameter_is_on("reproducible") ||

@@ -35,19 +35,8 @@ BufferLocation Messenger::locate(const Block &block) {
   if (block.bytes() == 0 || is_ordinary_memory(low, high) || !look_for_runtime()) {
     return {};
   }
-  const uint64_t seen = process.runtimes.seen();
-  gpuccl_arguments arguments{};
-  arguments.base = block.origin;
-  arguments.count = static_cast<ptrdiff_t>(block.count);
-  arguments.type = block.handle;
-  const Buffer buffer(process.host, arguments, 1);
   Locator locator(process.runtimes);
-  BufferLocation location = buffer.locate(locator);
-  // It may belong to a runtime that was loaded just now.
-  if (!location.on_device() && process.runtimes.refresh(seen)) {
-    locator.forget();
-    location = buffer.locate(locator);
-  }
+  const BufferLocation location = block.locate(process.host, locator);
   return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
 }
 

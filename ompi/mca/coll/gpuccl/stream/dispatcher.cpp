@@ -98,7 +98,6 @@ void Dispatcher::describe(Request &request, Communicator &communicator, const gp
 void Dispatcher::describe(Request &request, Communicator &communicator, const gpuccl_p2p &work) {
   request.title = work.sends ? "gpuccl: send_enqueue" : "gpuccl: recv_enqueue";
   const Buffer buffer(process_.host, work.buffer, work.peer >= 0 ? 1 : 0);
-  process_.runtimes.refresh(process_.runtimes.seen());
   Locator locator(process_.runtimes);
   const BufferLocation location = buffer.locate(locator);
   request.context = context_for(communicator, request.stream, location);

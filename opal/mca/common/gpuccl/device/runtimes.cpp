@@ -159,4 +159,14 @@ Location Runtimes::current(Stream stream) {
   return cpu::runtime().current(stream);
 }
 
+// Memory that seems to be the host's may belong to a runtime that was loaded just now.
+Location Locator::ask_runtimes(const char *address) {
+  const uint64_t seen = runtimes_.seen();
+  const Location found = runtimes_.locate(address);
+  if (found.runtime != nullptr || std::exchange(refreshed_, true) || !runtimes_.refresh(seen)) {
+    return found;
+  }
+  return runtimes_.locate(address);
+}
+
 } // namespace gpuccl

@@ -56,7 +56,7 @@ private:
 /// For one moment, in which no memory is freed. It asks once about buffers in one allocation.
 class Locator {
 public:
-  explicit Locator(const Runtimes &runtimes) : runtimes_(runtimes) {}
+  explicit Locator(Runtimes &runtimes) : runtimes_(runtimes) {}
 
   Location locate(const char *address) {
     for (const Location &known : recent_) {
@@ -66,18 +66,19 @@ public:
     }
     // Host memory has no known ends, but a page is all of one kind.
     const uintptr_t page = reinterpret_cast<uintptr_t>(address) / page_bytes;
-    const Location found = page != host_page_ ? runtimes_.locate(address) : Location{};
+    const Location found = page != host_page_ ? ask_runtimes(address) : Location{};
     if (found.runtime == nullptr) {
       host_page_ = page;
       return found;
     }
     return recent_[++lookups_ % recent_.size()] = found;
   }
-  /// For when there may be a new runtime.
-  void forget() { host_page_ = UINTPTR_MAX; }
 
 private:
-  const Runtimes &runtimes_;
+  Location ask_runtimes(const char *address);
+
+  Runtimes &runtimes_;
+  bool refreshed_ = false;
   std::array<Location, 2> recent_{};
   uintptr_t host_page_ = UINTPTR_MAX;
   unsigned lookups_ = 0;
