@@ -46,11 +46,8 @@ Description::Description(const Collective &collective)
 std::vector<std::shared_ptr<const PoolBlock>> Description::place_tables(Gpu &gpu) {
   std::vector<std::shared_ptr<const PoolBlock>> tables;
   for (size_t i = 0; i < layouts.size(); ++i) {
-    const TypeLayout &layout = *layouts[i];
-    if (!layout.table.empty()) {
-      tables.push_back(
-          gpu.table(layout.id, layout.table.data(), layout.table.size() * sizeof(Piece)));
-      strides[i].table = reinterpret_cast<const Piece *>(tables.back()->data());
+    if (auto table = layouts[i]->place_table(gpu, strides[i])) {
+      tables.push_back(std::move(table));
     }
   }
   return tables;
@@ -117,10 +114,8 @@ void Description::add_block(const Collective &collective, OwnBuffer &buffer, con
       layouts.push_back(layout);
       strides.push_back(layout->strides);
     }
-    const ptrdiff_t to_last = static_cast<ptrdiff_t>(block.count - 1) * block.type.extent;
     entry.offset = block.origin + layout->first - buffer.first;
-    low = block.origin + layout->low + std::min<ptrdiff_t>(to_last, 0);
-    high = block.origin + layout->high + std::max<ptrdiff_t>(to_last, 0);
+    std::tie(low, high) = block.range();
     buffer.in_pieces = true;
     buffer.must_pass |= !layout->table.empty(); // Only its owner has the table.
   }

@@ -1,6 +1,7 @@
 #include "core/layout.hpp"
 
 #include "core/buffer.hpp"
+#include "transport/gpu.hpp"
 
 #include <algorithm>
 #include <atomic>
@@ -109,6 +110,8 @@ TypeLayout::TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &f
   id = ++last_id;
   const Block element{nullptr, 1, type, facts};
   uint64_t bits = facts.size | facts.extent;
+  ptrdiff_t low = PTRDIFF_MAX;
+  ptrdiff_t high = PTRDIFF_MIN;
   LoopFinder loops;
   visit_runs(host, element, [&](const Piece &piece, size_t bytes) {
     first = piece.position == 0 ? piece.offset : first;
@@ -146,6 +149,16 @@ Kept TypeLayout::of(const gpuccl_host &host, void *type, const gpuccl_type &fact
   auto layout = std::make_shared<const TypeLayout>(host, type, facts);
   host.set_type_note(type, new Kept(layout));
   return layout;
+}
+
+std::shared_ptr<const PoolBlock> TypeLayout::place_table(Gpu &gpu, Strides &copy) const {
+  if (table.empty()) {
+    return nullptr;
+  }
+  std::shared_ptr<const PoolBlock> placed =
+      gpu.table(id, table.data(), table.size() * sizeof(Piece));
+  copy.table = reinterpret_cast<const Piece *>(placed->data());
+  return placed;
 }
 
 } // namespace gpuccl

@@ -9,11 +9,18 @@
 
 namespace gpuccl {
 
+class Gpu;
+class PoolBlock;
+
 struct TypeLayout {
   TypeLayout(const gpuccl_host &host, void *type, const gpuccl_type &facts);
 
   static std::shared_ptr<const TypeLayout> of(const gpuccl_host &host, void *type,
                                               const gpuccl_type &facts);
+
+  /// Points that copy of the strides to a table on the GPU, for as long as the result is kept. Null
+  /// if they need none.
+  std::shared_ptr<const PoolBlock> place_table(Gpu &gpu, Strides &copy) const;
 
   /// Never the same twice.
   uint64_t id;
@@ -23,10 +30,7 @@ struct TypeLayout {
   Strides strides{};
   /// Empty if loops alone describe the type.
   std::vector<Piece> table;
-  /// The range of one element's bytes, from its address.
-  ptrdiff_t low = PTRDIFF_MAX;
-  ptrdiff_t high = PTRDIFF_MIN;
-  /// Bytes, from there, that between them show every kind of memory that an element is in.
+  /// Bytes, from its address, that between them show every kind of memory that an element is in.
   std::vector<ptrdiff_t> samples;
 };
 

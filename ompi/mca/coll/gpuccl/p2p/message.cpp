@@ -29,11 +29,9 @@ void Message::start() {
 
 void Message::place_on_gpu() {
   gpu_ = messenger_.find_gpu(location_);
-  if (gpu_ != nullptr && layout_ != nullptr && !layout_->table.empty()) {
+  if (gpu_ != nullptr && layout_ != nullptr) {
     try {
-      table_ =
-          gpu_->table(layout_->id, layout_->table.data(), layout_->table.size() * sizeof(Piece));
-      strides_.table = reinterpret_cast<const Piece *>(table_->data());
+      table_ = layout_->place_table(*gpu_, strides_);
     } catch (const DeviceError &error) {
       messenger_.process.warn(offer_loss, error.what());
       gpu_ = nullptr;
