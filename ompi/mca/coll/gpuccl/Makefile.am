@@ -25,8 +25,8 @@ libengine_a_SOURCES = \
   %D%/core/part.cpp %D%/core/part.hpp %D%/core/process.cpp %D%/core/process.hpp \
   %D%/core/progress_thread.cpp %D%/core/progress_thread.hpp %D%/core/report.cpp \
   %D%/core/report.hpp %D%/core/signature.cpp %D%/core/signature.hpp %D%/core/stage_run.cpp \
-  %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp %D%/core/stream_order.cpp \
-  %D%/core/stream_order.hpp %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
+  %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp \
+  %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
   %D%/exec/average_marks.hpp %D%/exec/block_packer.cpp %D%/exec/block_packer.hpp \
   %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
   %D%/exec/exchange_program.cpp %D%/exec/exchange_program.hpp %D%/exec/host_peer.cpp \
@@ -41,7 +41,7 @@ libengine_a_SOURCES = \
   %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
   %D%/p2p/message.cpp %D%/p2p/message.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
   %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp \
-  %D%/p2p/stream_marks.cpp %D%/p2p/stream_marks.hpp %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
+  %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
   %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \
   %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
   %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \

@@ -20,7 +20,8 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/transport/net/direct_slots.hpp %D%/transport/net/engine_flushes.cpp \
   %D%/transport/net/engine_flushes.hpp %D%/transport/net/lane_proxy.cpp \
   %D%/transport/net/lane_proxy.hpp %D%/transport/net/rdma_devices.cpp \
-  %D%/transport/net/rdma_devices.hpp %D%/transport/net/transport.hpp %D%/transport/peer.hpp
+  %D%/transport/net/rdma_devices.hpp %D%/transport/net/transport.hpp %D%/transport/peer.hpp \
+  %D%/transport/stream_marks.cpp %D%/transport/stream_marks.hpp
 lib_gpuccl_libmca_common_gpuccl_so_LDFLAGS = $(shared_object) -Wl,-soname,libmca_common_gpuccl.so \
   -Wl,--version-script=$(srcdir)/config/common.map
 lib_gpuccl_libmca_common_gpuccl_so_LDADD = -ldl

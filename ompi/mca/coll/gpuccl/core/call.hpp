@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/error.hpp"
-#include "core/stream_order.hpp"
 #include "plan/node_plan.hpp"
 
 namespace gpuccl {
@@ -33,7 +32,7 @@ public:
   /// Null if it has no buffer on this process's GPU.
   Gpu *gpu = nullptr;
   /// Null if no stream can be using its buffers. Only a blocking call comes before that has passed.
-  std::shared_ptr<StreamOrder> order;
+  std::shared_ptr<StreamPosition> order;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnDescriptor> offer;
 

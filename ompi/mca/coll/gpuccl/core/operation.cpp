@@ -67,11 +67,11 @@ void Operation::follow_default_stream(Starting &starting) {
     return order_.reset();
   }
   const Location place = collective_.place_of_default_stream(gpu_);
-  if (starting.order == nullptr || starting.order->place.runtime != place.runtime ||
-      starting.order->place.ordinal != place.ordinal) {
-    starting.order = std::make_shared<StreamOrder>(place);
+  if (starting.order == nullptr || starting.order->place().runtime != place.runtime ||
+      starting.order->place().ordinal != place.ordinal) {
+    starting.order = std::make_shared<StreamPosition>(position_on(gpu_, place));
     if (collective_.call.form != gpuccl_blocking) {
-      starting.order->passed();
+      starting.order->set(true);
     }
   }
   order_ = starting.order;

@@ -13,7 +13,7 @@ namespace gpuccl {
 /// What operations share that start together.
 struct Starting {
   Locator locator;
-  std::shared_ptr<StreamOrder> order{};
+  std::shared_ptr<StreamPosition> order{};
   /// For a stage: as in the CallId of its whole.
   std::optional<uint32_t> round{};
 };
@@ -81,7 +81,7 @@ private:
   bool is_empty_ = collective_.is_empty();
   Stage stage_ = Stage::started;
   Gpu *gpu_ = nullptr;
-  std::shared_ptr<StreamOrder> order_;
+  std::shared_ptr<StreamPosition> order_;
   NodeQueue *node_queue_ = nullptr;
   std::optional<Description> description_;
   std::optional<Call> call_;

@@ -1,6 +1,5 @@
 #include "exec/reduce_local.hpp"
 
-#include "core/stream_order.hpp"
 #include "exec/launcher.hpp"
 #include "exec/staging.hpp"
 
@@ -53,7 +52,7 @@ int reduce_locally(Collective collective) {
     return 0;
   }
   if (collective.place().runtime != nullptr) {
-    StreamOrder order(collective.place_of_default_stream(gpu));
+    StreamPosition order = position_on(gpu, collective.place_of_default_stream(gpu));
     wait_until([&] { return order.passed(); });
   }
   Staging staging(collective, gpu);

@@ -19,7 +19,6 @@ Message::Message(Messenger &messenger, const gpuccl_posting &posting, const Bloc
 void Message::start() {
   outcome = {};
   transport_ = staged;
-  awaits_mark_ = on_device();
   stream_error_ = 0;
   if (on_device()) {
     place_on_gpu();
@@ -73,7 +72,7 @@ void Message::finish(int error) {
   unlaunched_ = false;
   ticket_.reset();
   table_.reset();
-  marks_.reset();
+  position_.reset();
   staging_memory_.reset();
 }
 
@@ -129,7 +128,12 @@ bool Message::stream_passed() {
   if (stream_error_ != 0) {
     throw Error(gpuccl_failure, "a message cannot follow the default stream");
   }
-  return !awaits_mark_ && (marks_ == nullptr || messenger_.has_passed(*marks_, mark_));
+  if (!position_) {
+    return !on_device();
+  }
+  // The messages on the process's GPU share one question in each pass.
+  return position_->passed(false) ||
+         ((gpu_ == nullptr || messenger_.take_question()) && position_->passed());
 }
 
 void Message::take_staging(size_t bytes, bool wants_pinned) {

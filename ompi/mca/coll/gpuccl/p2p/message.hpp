@@ -4,7 +4,6 @@
 #include "core/layout.hpp"
 #include "exec/block_packer.hpp"
 #include "p2p/links.hpp"
-#include "p2p/stream_marks.hpp"
 
 #include <list>
 
@@ -26,12 +25,8 @@ public:
 
   void start();
   Step advance();
-  /// Its device buffer waits for that mark.
-  void follow(std::shared_ptr<StreamMarks> marks, uint64_t mark) {
-    marks_ = std::move(marks);
-    awaits_mark_ = false;
-    mark_ = mark;
-  }
+  /// Its device buffer waits for the default stream to get there.
+  void follow(StreamPosition position) { position_ = std::move(position); }
   /// Unless that is zero, it fails where it would next touch its buffer. The PML may have it by
   /// now.
   void spoil(int error) { stream_error_ = error; }
@@ -102,9 +97,8 @@ private:
   std::shared_ptr<const TypeLayout> layout_;
   Strides strides_{};
   std::shared_ptr<const PoolBlock> table_;
-  std::shared_ptr<StreamMarks> marks_;
-  uint64_t mark_ = 0;
-  bool awaits_mark_ = false;
+  /// A device buffer has one by the end of the call that starts it.
+  std::optional<StreamPosition> position_;
   int stream_error_ = 0;
   std::shared_ptr<const void> staging_memory_;
   std::atomic<bool> noticed_ = false;

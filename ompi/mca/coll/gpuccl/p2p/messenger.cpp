@@ -88,7 +88,6 @@ Gpu *Messenger::find_gpu(const Location &location) {
     if (Gpu *const gpu = process.local.gpu_for(location)) {
       if (std::exchange(generation_, gpu->generation()) != gpu->generation()) {
         packer_.emplace(process, gpu, Queue::aside);
-        marks_ = std::make_shared<StreamMarks>(gpu->device().place(), gpu->shared_device());
       }
       if (packer_->gpu() != nullptr && unwatched_ == 0) {
         links.accept_offers(*gpu);
@@ -102,20 +101,15 @@ Gpu *Messenger::find_gpu(const Location &location) {
   return nullptr;
 }
 
-void Messenger::mark_stream(Message &message, std::optional<uint64_t> &shared_mark, bool asks) {
-  if (message.gpu() != nullptr) {
-    shared_mark = shared_mark ? shared_mark : marks_->set(asks);
-    return message.follow(marks_, *shared_mark);
+void Messenger::mark_stream(Message &message, std::optional<StreamPosition> &shared, bool asks) {
+  std::optional<StreamPosition> own;
+  std::optional<StreamPosition> &position = message.gpu() != nullptr ? shared : own;
+  if (!position) {
+    StreamPosition made = position_on(message.gpu(), message.location());
+    made.set(asks || message.gpu() == nullptr);
+    position = std::move(made);
   }
-  const auto own = std::make_shared<StreamMarks>(message.location(), nullptr);
-  message.follow(own, own->set(true));
-}
-
-bool Messenger::has_passed(StreamMarks &marks, uint64_t mark) {
-  if (&marks != marks_.get()) {
-    marks.ask_anew();
-  }
-  return marks.passed(mark);
+  message.follow(*position);
 }
 
 void Messenger::drop_queue_if_empty(const gpuccl_posting &send) {
@@ -210,7 +204,7 @@ void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks
   const bool is_first_send = polled_.empty() && static_cast<Message &>(*messages[0]).sends();
   const bool is_urgent =
       blocks || is_first_send || messages.size() > 1 || cost::own_launch_pays(bytes);
-  std::optional<uint64_t> shared_mark;
+  std::optional<StreamPosition> shared_position;
   for (gpuccl_p2p_message *handle : messages) {
     auto &message = static_cast<Message &>(*handle);
     if (attempt(message, [&] {
@@ -219,7 +213,7 @@ void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks
           Message::Step step = message.advance();
           if (message.on_device() && step != Message::Step::done) {
             message.spoil(guarded(process.host, [&] {
-              mark_stream(message, shared_mark, is_urgent);
+              mark_stream(message, shared_position, is_urgent);
               return 0;
             }));
             step = step == Message::Step::poll_again ? message.advance() : step;
@@ -275,9 +269,7 @@ size_t Messenger::advance() {
     return 0;
   }
   activity_ = Activity::advancing;
-  if (marks_ != nullptr) {
-    marks_->ask_anew();
-  }
+  may_ask_ = true;
   take_noticed();
   size_t kept = 0;
   // By index, as the PML may have another component start a message meanwhile.

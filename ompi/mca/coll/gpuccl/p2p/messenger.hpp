@@ -47,7 +47,8 @@ public:
   [[nodiscard]] bool is_alone() const {
     return polled_.size() <= (is_starting() ? 0 : 1) && unlaunched_.empty();
   }
-  bool has_passed(StreamMarks &marks, uint64_t mark);
+  /// True once in each pass.
+  bool take_question() { return std::exchange(may_ask_, false); }
   Send::Queue &queue_for(const gpuccl_posting &send) { return queues_[{send.comm, send.peer}]; }
   void drop_queue_if_empty(const gpuccl_posting &send);
   [[nodiscard]] bool is_starting() const { return activity_ == Activity::starting; }
@@ -74,7 +75,7 @@ private:
   bool look_for_runtime();
   [[nodiscard]] Lock lock() { return process.host.threads ? Lock(mutex_) : Lock(); }
   void take_noticed();
-  void mark_stream(Message &message, std::optional<uint64_t> &shared_mark, bool asks);
+  void mark_stream(Message &message, std::optional<StreamPosition> &shared, bool asks);
   /// True if it is to be polled again.
   template <class Step> bool attempt(Message &message, Step step);
   void launch();
@@ -102,8 +103,8 @@ private:
   std::map<std::pair<void *, int>, Send::Queue> queues_;
   std::optional<BlockPacker> packer_;
   uint16_t generation_ = 0;
-  std::shared_ptr<StreamMarks> marks_;
-  /// For one pass.
+  /// These two are for one pass.
+  bool may_ask_ = false;
   std::optional<std::chrono::steady_clock::time_point> now_;
 
   /// The PML's callbacks hold its locks, so they take only this one.

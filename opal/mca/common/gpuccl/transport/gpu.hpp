@@ -7,6 +7,7 @@
 #include "memory/imports.hpp"
 #include "memory/pool.hpp"
 #include "transport/peer.hpp"
+#include "transport/stream_marks.hpp"
 
 #include <list>
 #include <mutex>
@@ -27,6 +28,8 @@ public:
   [[nodiscard]] const std::shared_ptr<Device> &shared_device() const { return device_; }
   /// Changes when the program resets the device. Never zero.
   [[nodiscard]] uint16_t generation() const { return generation_; }
+
+  [[nodiscard]] const std::shared_ptr<StreamMarks> &marks() const { return marks_; }
 
   /// Calls `use` with the exports, under the lock.
   template <class Use> auto with_exports(Use use) {
@@ -124,6 +127,7 @@ private:
   }
 
   std::shared_ptr<Device> device_;
+  std::shared_ptr<StreamMarks> marks_ = std::make_shared<StreamMarks>(device_->place(), device_);
   Pool pinned_pool_{device_};
   Pool pinned_slots_{device_, MemoryKind::pinned, SIZE_MAX};
   Pool device_slots_{device_, MemoryKind::coherent, SIZE_MAX};
@@ -156,5 +160,11 @@ private:
   std::optional<DeviceError> load_failure_;
   bool releases_exports_;
 };
+
+/// Not set yet. It is in the default stream of `gpu`, or if that is null, of that place's GPU.
+inline StreamPosition position_on(const Gpu *gpu, const Location &place) {
+  return StreamPosition(gpu != nullptr ? gpu->marks()
+                                       : std::make_shared<StreamMarks>(place, nullptr));
+}
 
 } // namespace gpuccl
