@@ -71,7 +71,7 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/compatibility.c %D%/mca/component.c \
   %D%/mca/datatypes.c %D%/mca/entries.c %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c \
   %D%/mca/handles.h %D%/mca/host.c %D%/mca/messages.c %D%/mca/module.c %D%/mca/pml.c %D%/mca/pml.h \
-  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/requests.h %D%/mca/roll_call.c %D%/mca/stock.c \
   %D%/mca/streams.c %D%/mca/tags.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins

@@ -1,5 +1,5 @@
 /* The request that a program holds for a send or a receive that the engine serves. */
-#include "mca/glue.h"
+#include "mca/requests.h"
 
 /* The program has one reference, and the engine another while the message is under way. */
 typedef struct {
@@ -16,25 +16,22 @@ static void destruct(gpuccl_p2p_request_t *request) {
 
 static OBJ_CLASS_INSTANCE(gpuccl_p2p_request_t, ompi_request_t, NULL, destruct);
 
-static int start_as(bool blocks, size_t count, ompi_request_t **requests) {
-  struct gpuccl_p2p_message *together[128];
-  size_t gathered = 0;
+static struct gpuccl_p2p_message *activate(ompi_request_t *request) {
+  gpuccl_activate(request);
+  OBJ_RETAIN(request);
+  return ((gpuccl_p2p_request_t *)request)->message;
+}
+
+static void start_batch(size_t count, ompi_request_t **requests) {
+  struct gpuccl_p2p_message *together[gpuccl_most_in_batch];
   for (size_t i = 0; i < count; ++i) {
-    requests[i]->req_complete = REQUEST_PENDING;
-    requests[i]->req_state = OMPI_REQUEST_ACTIVE;
-    requests[i]->req_status = ompi_status_empty;
-    OBJ_RETAIN(requests[i]);
-    together[gathered++] = ((gpuccl_p2p_request_t *)requests[i])->message;
-    if (i + 1 == count || gathered == sizeof together / sizeof together[0]) {
-      gpuccl_p2p_start(together, gathered, blocks);
-      gathered = 0;
-    }
+    together[i] = activate(requests[i]);
   }
-  return OMPI_SUCCESS;
+  gpuccl_p2p_start(together, count, false);
 }
 
 static int start(size_t count, ompi_request_t **requests) {
-  return start_as(false, count, requests);
+  return gpuccl_start_in_batches(count, requests, start_batch);
 }
 
 static int free_request(ompi_request_t **handle) {
@@ -61,17 +58,15 @@ int gpuccl_make_p2p_request(const struct gpuccl_posting *posting, enum gpuccl_fo
   made->type = posting->type;
   OMPI_DATATYPE_RETAIN(made->type);
   ompi_request_t *base = &made->super;
-  OMPI_REQUEST_INIT(base, form == gpuccl_persistent);
-  base->req_type = OMPI_REQUEST_PML;
-  base->req_status = ompi_status_empty;
-  base->req_start = start;
-  base->req_free = free_request;
-  base->req_cancel = cancel;
-  base->req_mpi_object.comm = posting->comm;
-  OBJ_RETAIN(base->req_mpi_object.comm);
+  const struct gpuccl_request_kind kind = {OMPI_REQUEST_PML, start, free_request, cancel};
+  gpuccl_init_request(base, kind, form, posting->comm);
   gpuccl_p2p_set_request(message, base);
   *request = base;
-  return form == gpuccl_persistent ? OMPI_SUCCESS : start_as(form == gpuccl_blocking, 1, request);
+  if (form != gpuccl_persistent) {
+    activate(base);
+    gpuccl_p2p_start(&message, 1, form == gpuccl_blocking);
+  }
+  return OMPI_SUCCESS;
 }
 
 void gpuccl_complete_p2p_request(void *handle, const struct gpuccl_outcome *outcome) {

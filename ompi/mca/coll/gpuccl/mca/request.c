@@ -1,5 +1,5 @@
 /* The request that a program holds for one of the engine's operations. */
-#include "mca/glue.h"
+#include "mca/requests.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
@@ -11,19 +11,17 @@ typedef struct {
 
 static OBJ_CLASS_INSTANCE(gpuccl_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
-static int start(size_t count, ompi_request_t **requests) {
-  struct gpuccl_operation *together[128];
-  size_t gathered = 0;
+static void start_batch(size_t count, ompi_request_t **requests) {
+  struct gpuccl_operation *together[gpuccl_most_in_batch];
   for (size_t i = 0; i < count; ++i) {
-    requests[i]->req_complete = REQUEST_PENDING;
-    requests[i]->req_state = OMPI_REQUEST_ACTIVE;
-    together[gathered++] = ((gpuccl_request_t *)requests[i])->operation;
-    if (i + 1 == count || gathered == sizeof together / sizeof together[0]) {
-      gpuccl_start(together, gathered);
-      gathered = 0;
-    }
+    gpuccl_activate(requests[i]);
+    together[i] = ((gpuccl_request_t *)requests[i])->operation;
   }
-  return OMPI_SUCCESS;
+  gpuccl_start(together, count);
+}
+
+static int start(size_t count, ompi_request_t **requests) {
+  return gpuccl_start_in_batches(count, requests, start_batch);
 }
 
 static int free_request(ompi_request_t **handle) {
@@ -57,15 +55,9 @@ int gpuccl_submit(gpuccl_module_t *module, struct gpuccl_call *call, ompi_reques
   }
   made->operation = operation;
   ompi_request_t *base = &made->super.super;
-  OMPI_REQUEST_INIT(base, call->form == gpuccl_persistent);
-  base->req_type = OMPI_REQUEST_COLL;
-  base->req_status = ompi_status_empty;
-  base->req_start = start;
-  base->req_free = free_request;
-  base->req_cancel = refuse_to_cancel;
-  /* MPI_Comm_free would otherwise destroy the module under the request. */
-  base->req_mpi_object.comm = module->comm;
-  OBJ_RETAIN(module->comm);
+  const struct gpuccl_request_kind kind = {OMPI_REQUEST_COLL, start, free_request,
+                                           refuse_to_cancel};
+  gpuccl_init_request(base, kind, call->form, module->comm);
   gpuccl_set_request(operation, base);
   *request = base;
   return call->form == gpuccl_persistent ? OMPI_SUCCESS : start(1, request);
