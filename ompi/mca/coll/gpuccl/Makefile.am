@@ -52,6 +52,7 @@ libengine_a_SOURCES = \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \
   %D%/plan/topology_cache.hpp %D%/plan/wiring_facts.hpp %D%/stream/bridge.cpp \
+  %D%/stream/connector.cpp %D%/stream/connector.hpp \
   %D%/stream/copier.hpp %D%/stream/deadlock_detector.cpp %D%/stream/deadlock_detector.hpp \
   %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp %D%/stream/host_task.cpp \
   %D%/stream/host_task.hpp %D%/stream/job_writer.cpp %D%/stream/job_writer.hpp \

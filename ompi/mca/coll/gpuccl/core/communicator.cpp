@@ -161,6 +161,11 @@ void Communicator::fail_unnoticed(const Error &error) {
   }
 }
 
+Error Communicator::error_from(const std::exception &cause) const {
+  const auto *const error = dynamic_cast<const Error *>(&cause);
+  return error != nullptr ? *error : failure_of(process.host, mpi, cause);
+}
+
 const Error *Communicator::failure() {
   if (failure_->get() == nullptr && is_set_up()) {
     if (const std::optional<Error> posted = node.failure()) {

@@ -49,6 +49,8 @@ public:
   void fail(const Error &error);
   /// The same where no call is there to return it.
   void fail_unnoticed(const Error &error);
+  /// That cause as an Error. One that is not gpuccl's own comes to name this rank.
+  [[nodiscard]] Error error_from(const std::exception &cause) const;
   /// Its own, or else that of a rank on this node. Null while there is none.
   const Error *failure();
   /// For a call to return. There must be a failure.

@@ -162,22 +162,16 @@ void Dispatcher::submit(std::span<const Request *> requests) {
 }
 
 void Dispatcher::connect(Communicator &communicator) {
-  const std::shared_ptr<StreamContext> context = context_for(communicator, nullptr, {});
-  StreamContext::Target &all = context->target(StreamContext::everyone);
+  Request request;
+  request.context = context_for(communicator, nullptr, {});
+  const std::array<const Request *, 1> lone{&request};
+  Connector connector(lone);
+  connector.need(*request.context, StreamContext::everyone);
   try {
-    wait_for(
-        process_.host, communicator.mpi, "its set-up", [&] { return context->connect(all); },
-        [&] { return context->awaited(all); });
-  } catch (const Error &error) {
-    communicator.fail(error);
+    connector.connect("its set-up");
   } catch (const std::exception &cause) {
-    communicator.fail(failure_of(process_.host, communicator.mpi, cause));
-  }
-  if (const Error *error = communicator.failure()) {
-    communicator.fail(*error);
-    context->status_page.check();
-    context->connect(all); // Withdraws its messages.
-    throw Error(*error);
+    connector.give_up(communicator.error_from(cause));
+    throw Error(*communicator.failure());
   }
 }
 

@@ -42,10 +42,8 @@ void acquaint_pml_with(Device &device, const gpuccl_host &host) {
 template <class Step> void attempt(Communicator &communicator, Step step) {
   try {
     step();
-  } catch (const Error &error) {
-    communicator.fail_unnoticed(error);
   } catch (const std::exception &cause) {
-    communicator.fail_unnoticed(failure_of(communicator.process.host, communicator.mpi, cause));
+    communicator.fail_unnoticed(communicator.error_from(cause));
   }
 }
 

@@ -1,14 +1,6 @@
 #include "stream/submission.hpp"
 
 namespace gpuccl::stream {
-namespace {
-
-template <class Items> void sort_and_thin(Items &items) {
-  std::ranges::sort(items);
-  items.erase(std::unique(items.begin(), items.end()), items.end());
-}
-
-} // namespace
 
 Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
                        std::span<const Request *> requests, uint64_t number)
@@ -34,11 +26,9 @@ Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
 }
 
 void Submission::run() {
-  Communicator &first = requests_[0]->context->communicator;
   try {
-    throw_if_failed();
     find_targets();
-    connect();
+    connector_.connect("its first call on a stream");
     const auto nothing_freed = tracker_.device->deferred_free.hold_for_launch();
     std::pmr::vector<std::unique_lock<std::mutex>> locks(&memory_);
     for (StreamSerializer *serializer : serializers_) {
@@ -47,45 +37,20 @@ void Submission::run() {
     }
     write_jobs();
     launch();
-  } catch (const Error &error) {
+  } catch (const std::exception &cause) {
+    const Error error = requests_[0]->context->communicator.error_from(cause);
     // All ranks at one thread level refuse such a call alike.
     if (requests_.size() > 1 || error.kind() != gpuccl_bad_parameter) {
-      give_up(error);
+      connector_.give_up(error);
     }
-    throw;
-  } catch (const std::exception &cause) {
-    const Error error = failure_of(first.process.host, first.mpi, cause);
-    give_up(error);
     throw Error(error);
-  }
-}
-
-void Submission::give_up(const Error &error) {
-  for (const Request *request : requests_) {
-    request->context->communicator.fail(error);
-    request->context->status_page.check();
-  }
-  for (const auto &[context, target] : new_targets_) {
-    context->connect(*target); // Withdraws its messages.
-  }
-}
-
-void Submission::throw_if_failed() const {
-  for (const Request *request : requests_) {
-    if (const Error *failure = request->context->communicator.failure()) {
-      throw Error(*failure);
-    }
   }
 }
 
 void Submission::find_targets() {
   for (const Request *request : requests_) {
     const auto add = [&](int peer, bool sends) {
-      StreamContext::Target &target = request->context->target(peer);
-      serializers_.push_back(&target.serializers[sends ? 1 : 0]);
-      if (!target.settled) {
-        new_targets_.emplace_back(request->context.get(), &target);
-      }
+      serializers_.push_back(&connector_.need(*request->context, peer).serializers[sends ? 1 : 0]);
     };
     if (request->is_for_everyone()) {
       add(StreamContext::everyone, false);
@@ -94,24 +59,8 @@ void Submission::find_targets() {
       add(post.peer, post.sends);
     }
   }
-  sort_and_thin(serializers_);
-  sort_and_thin(new_targets_);
-}
-
-// All at once, as other ranks may come to them in another order.
-void Submission::connect() {
-  for (const auto &next : new_targets_) {
-    const auto settled = [&] {
-      for (const auto &[context, target] : new_targets_) {
-        context->connect(*target);
-      }
-      throw_if_failed();
-      return next.second->settled.load();
-    };
-    Communicator &communicator = next.first->communicator;
-    wait_for(communicator.process.host, communicator.mpi, "its first call on a stream", settled,
-             [&] { return next.first->awaited(*next.second); });
-  }
+  std::ranges::sort(serializers_);
+  serializers_.erase(std::unique(serializers_.begin(), serializers_.end()), serializers_.end());
 }
 
 void Submission::write_jobs() {

@@ -2,6 +2,7 @@
 // launches them as one kernel. That is in the order of all their streams.
 #pragma once
 
+#include "stream/connector.hpp"
 #include "stream/job_writer.hpp"
 
 namespace gpuccl::stream {
@@ -17,12 +18,8 @@ public:
 
 private:
   void find_targets();
-  void connect();
-  void throw_if_failed() const;
   void write_jobs();
   void launch();
-
-  void give_up(const Error &error);
 
   /// A lone call's lists fit here.
   std::array<std::byte, 256> room_;
@@ -35,8 +32,7 @@ private:
   Stream stream_;
   StreamState state_;
   std::vector<Stream> other_streams_;
-  /// Those that were not connected.
-  std::vector<std::pair<StreamContext *, StreamContext::Target *>> new_targets_;
+  Connector connector_{requests_};
   std::pmr::vector<StreamSerializer *> serializers_{&memory_};
   Launch launch_;
 };
