@@ -14,6 +14,7 @@ public:
       : collective(collective), description(description) {}
 
   [[nodiscard]] bool blocking() const { return collective.call.form == gpuccl_blocking; }
+  [[nodiscard]] Queue queue() const { return blocking() ? Queue::default_stream : Queue::aside; }
   /// Whether the default stream has done the work from before the call.
   [[nodiscard]] bool ordered() const { return order == nullptr || order->passed(); }
 

@@ -71,9 +71,6 @@ private:
   /// False if a reset has taken the node's connections away.
   [[nodiscard]] bool has_own_connections() const;
   [[nodiscard]] uint64_t ballot() const;
-  [[nodiscard]] Queue queue() const {
-    return call_.blocking() ? Queue::default_stream : Queue::aside;
-  }
   void set_host_path();
   void set_path(const std::optional<Scheduled> &scheduled, bool on_gpu, unsigned transports);
 
