@@ -250,7 +250,8 @@ void gpuccl_discard(gpuccl_operation *operation) {
 
 int gpuccl_progress() {
   // The program's calls may wait for the GPU, which may wait for the proxy and for the lock.
-  if (stream::Proxy::is_this_thread() || Network::Lock::held_by_this_thread()) {
+  const std::optional<ProgressThread::Role> role = ProgressThread::current();
+  if (role == ProgressThread::Role::proxy || Network::Lock::held_by_this_thread()) {
     return 0;
   }
   guarded(engine->process.host, [] {
@@ -258,7 +259,7 @@ int gpuccl_progress() {
     Operation::watch_stock_call();
     return 0;
   });
-  if (engine->thread && engine->has_work_for_thread() && !ProgressThread::is_this_thread()) {
+  if (engine->thread && engine->has_work_for_thread() && !role) {
     engine->thread->note_poll();
   }
   size_t completed = engine->messenger ? engine->messenger->advance() : 0;
@@ -277,6 +278,13 @@ int gpuccl_progress() {
   };
   poll_backlogs(std::ref(poll));
   return static_cast<int>(completed);
+}
+
+void Engine::place_thread() {
+  if (!thread_is_near_nic) {
+    thread_is_near_nic = process.network.listening() && process.local.device() != nullptr;
+    thread->move_to(thread_is_near_nic ? process.near_nics().numa_node : "");
+  }
 }
 
 // Unless Open MPI takes its locks, the program's next call is left to complete the requests.

@@ -12,11 +12,15 @@ struct Engine {
   Engine(const gpuccl_host &host, const ProcessSettings &settings)
       : process(host, settings), helps_all_calls(settings.progress_thread.value_or(false)) {
     if (settings.progress_thread.value_or(true) && !host.guest) {
-      thread.emplace(process, [this] { return advance_in_background(); });
+      thread.emplace(ProgressThread::Role::plain_calls, [this] {
+        place_thread();
+        return advance_in_background() ? ProgressThread::Load::moving : ProgressThread::Load::none;
+      });
     }
   }
 
-  /// For the thread. False once it has nothing more to do.
+  /// These two are for the thread. The second is false once it has nothing more to do.
+  void place_thread();
   bool advance_in_background();
   [[nodiscard]] bool has_work_for_thread() const {
     return pending > 0 || (messenger && messenger->queued_sends > 0);
@@ -31,6 +35,7 @@ struct Engine {
   /// Guards `backlogs`.
   std::atomic_flag progressing;
   std::unordered_map<const gpuccl_node *, Backlog> backlogs;
+  bool thread_is_near_nic = false;
   std::optional<ProgressThread> thread;
   stream::Dispatcher streams{process};
   /// A guest has none.

@@ -245,8 +245,8 @@ void Operation::keep_watch() {
     return;
   }
   const auto awaited = look_around();
-  if (2 * watchdog_.stalled_for() >= StalledCalls::least_wait &&
-      !ProgressThread::is_this_thread() && communicator_.mpi.remote_size == 0) {
+  if (2 * watchdog_.stalled_for() >= StalledCalls::least_wait && !ProgressThread::current() &&
+      communicator_.mpi.remote_size == 0) {
     note_stall(awaited.value_or(std::vector<int>()));
   }
   const auto timeout = awaited ? watchdog_.judge(collective_.host, collective_.communicator,

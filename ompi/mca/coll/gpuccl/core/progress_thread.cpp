@@ -2,29 +2,39 @@
 
 #include "device/helper_thread.hpp"
 
+#include <array>
 #include <hwloc.h>
 
 namespace gpuccl {
-
 namespace {
 
 using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
 
-/// Waking it costs the program microseconds, so it stays awake for a next call.
+struct Pace {
+  const char *name;
+  /// After the last work, it polls at once for so long.
+  std::chrono::microseconds spin_time;
+  std::chrono::microseconds nap;
+  /// Unless this is zero, it polls at least so often, even with no load.
+  std::chrono::microseconds period;
+};
+
+/// By role. Nothing tells the proxy when a stream comes to a kernel.
+constexpr std::array<Pace, 2> paces{{{"gpuccl-progress", 0ms, 20us, 0ms},
+                                     {"gpuccl-proxy", 2ms, 50us, ProgressThread::proxy_period}}};
+/// Waking it costs the program microseconds, so it only naps while a next call is likely.
 constexpr auto alert_time = 1ms;
-constexpr auto nap = 20us;
 
-thread_local bool is_progress_thread = false;
+thread_local std::optional<ProgressThread::Role> role_of_thread;
 
 } // namespace
 
-bool ProgressThread::is_this_thread() { return is_progress_thread; }
+std::optional<ProgressThread::Role> ProgressThread::current() { return role_of_thread; }
 
 void ProgressThread::wake(bool urgent) {
   polled_.store(false, std::memory_order_relaxed);
   woken_ = true;
-  if (asleep_ || urgent) {
+  if (const State state = state_; state == State::asleep || (urgent && state == State::napping)) {
     const std::lock_guard lock(mutex_);
     if (!thread_.joinable()) {
       thread_ = std::jthread([this](const std::stop_token &stop) { run(stop); });
@@ -33,7 +43,11 @@ void ProgressThread::wake(bool urgent) {
   }
 }
 
-void leave_programs_core(const std::string &numa_node) {
+void ProgressThread::move_to(const std::string &numa_node) {
+  if (numa_node_ == numa_node) {
+    return;
+  }
+  numa_node_ = numa_node;
   hwloc_topology_t topology = nullptr;
   if (hwloc_topology_init(&topology) != 0) {
     return;
@@ -52,41 +66,44 @@ void leave_programs_core(const std::string &numa_node) {
 }
 
 void ProgressThread::run(const std::stop_token &stop) {
-  become_helper_thread("gpuccl-progress");
-
-  is_progress_thread = true;
-
-  std::optional<bool> placed_by_nic;
-  for (;;) {
-    std::unique_lock lock(mutex_);
-    asleep_ = true;
-    if (!alarm_.wait(lock, stop, [&] { return woken_.load(); }) || stop.stop_requested()) {
-      return;
+  const Pace &pace = paces.at(static_cast<size_t>(role_));
+  become_helper_thread(pace.name);
+  role_of_thread = role_;
+  state_ = State::running;
+  Load load = Load::none;
+  Clock::time_point last_work;
+  while (!stop.stop_requested()) {
+    const bool woken = woken_.exchange(false);
+    const bool is_due = woken || load != Load::none || pace.period > 0ms;
+    const bool polled = is_due && polled_.exchange(false, std::memory_order_relaxed);
+    if (is_due) {
+      load = polled ? Load::expected : advance_();
     }
-    asleep_ = false;
-    lock.unlock();
-    const bool has_nic = process_.network.listening() && process_.local.device() != nullptr;
-    if (std::exchange(placed_by_nic, has_nic) != has_nic) {
-      leave_programs_core(has_nic ? process_.near_nics().numa_node : "");
+    const Clock::time_point now = Clock::now();
+    if (woken || polled || load == Load::moving) {
+      last_work = now;
     }
-    work(stop);
+    if (load == Load::moving || now - last_work < pace.spin_time) {
+      std::this_thread::yield();
+    } else if (load == Load::expected || now - last_work < alert_time) {
+      pause(stop, State::napping, pace.nap);
+    } else {
+      pause(stop, State::asleep, pace.period);
+    }
   }
 }
 
-void ProgressThread::work(const std::stop_token &stop) {
-  bool busy = false;
-  for (Clock::time_point last_busy = Clock::now();
-       !stop.stop_requested() && (busy || Clock::now() - last_busy < alert_time);) {
-    busy |= woken_.exchange(false);
-    last_busy = busy ? Clock::now() : last_busy;
-    if (busy && !polled_.exchange(false, std::memory_order_relaxed)) {
-      busy = advance_();
-      std::this_thread::yield();
-    } else {
-      std::unique_lock lock(mutex_);
-      alarm_.wait_for(lock, stop, nap, [&] { return woken_.load(); });
-    }
+// Either wake() sees the state, or this sees that it was woken.
+void ProgressThread::pause(const std::stop_token &stop, State state, Clock::duration time) {
+  const auto is_woken = [&] { return woken_.load(); };
+  std::unique_lock lock(mutex_);
+  state_ = state;
+  if (time > 0ms) {
+    alarm_.wait_for(lock, stop, time, is_woken);
+  } else {
+    alarm_.wait(lock, stop, is_woken);
   }
+  state_ = State::running;
 }
 
 } // namespace gpuccl

@@ -1,38 +1,56 @@
-// Advances nonblocking calls while the program computes. It starts at the first, keeps out of the
-// way while the program polls them itself, and sleeps while there are none.
+// A thread that polls for work which nothing announces. It starts when it is first woken, and polls
+// ever less often while nothing moves.
+//
+// A process has up to two. That of plain calls launches kernels, and while the program frees device
+// memory, a launch waits for all running kernels. Those on streams may in turn wait for the proxy,
+// which therefore cannot share its thread.
 #pragma once
 
-#include "core/process.hpp"
-
+#include <atomic>
 #include <condition_variable>
 #include <functional>
+#include <mutex>
+#include <optional>
+#include <string>
 #include <thread>
 
 namespace gpuccl {
 
-/// A thread starts out bound as the program is, often to the one core on which that computes. This
-/// gives it the cores of that NUMA node, or with none, all that the job may use.
-void leave_programs_core(const std::string &numa_node);
-
 class ProgressThread {
 public:
-  /// `advance` returns whether there is more to do.
-  ProgressThread(Process &process, std::function<bool()> advance)
-      : process_(process), advance_(std::move(advance)) {}
+  enum class Role : uint8_t { plain_calls, proxy };
+  enum class Load : uint8_t { none, expected, moving };
 
-  /// After a call has started. Only for one that is `urgent` does it cut a nap short.
+  /// The proxy polls at least so often.
+  static constexpr std::chrono::milliseconds proxy_period{20};
+
+  ProgressThread(Role role, std::function<Load()> advance)
+      : role_(role), advance_(std::move(advance)) {}
+
+  /// That of the calling thread. Nothing for one of the program's.
+  static std::optional<Role> current();
+
+  /// After work has started. Only for work that is `urgent` does it cut a nap short.
   void wake(bool urgent);
+  /// It keeps out of the way while the program does its work.
   void note_poll() { polled_.store(true, std::memory_order_relaxed); }
-  static bool is_this_thread();
+  /// For the thread itself. It starts out bound as the program is, often to the one core on which
+  /// that computes. This gives it the cores of that NUMA node, or with none, all that the job may
+  /// use.
+  void move_to(const std::string &numa_node);
 
 private:
-  void run(const std::stop_token &stop);
-  void work(const std::stop_token &stop);
+  using Clock = std::chrono::steady_clock;
+  enum class State : uint8_t { running, napping, asleep };
 
-  Process &process_;
-  std::function<bool()> advance_;
+  void run(const std::stop_token &stop);
+  void pause(const std::stop_token &stop, State state, Clock::duration time);
+
+  const Role role_;
+  std::function<Load()> advance_;
+  std::optional<std::string> numa_node_;
+  std::atomic<State> state_ = State::asleep;
   std::atomic<bool> woken_ = false;
-  std::atomic<bool> asleep_ = true;
   std::atomic<bool> polled_ = false;
   std::mutex mutex_;
   std::condition_variable_any alarm_;

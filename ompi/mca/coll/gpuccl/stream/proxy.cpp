@@ -1,22 +1,9 @@
 #include "stream/proxy.hpp"
 
-#include "core/progress_thread.hpp"
-#include "device/helper_thread.hpp"
 #include "stream/stream_context.hpp"
 
 namespace gpuccl::stream {
 namespace {
-
-using namespace std::chrono_literals;
-using Clock = std::chrono::steady_clock;
-
-constexpr auto tick_time = 20ms;
-/// Nothing tells it when a stream comes to a kernel, so it polls: at once for a while after the
-/// last work, and then between naps.
-constexpr auto alert_time = 2ms;
-constexpr auto nap = 50us;
-
-thread_local bool is_proxy = false;
 
 // When a CUDA-aware pml ucx first meets a new sort of message after the program has chosen its GPU,
 // it allocates and frees device memory. In the proxy that would wait for the kernel that waits for
@@ -49,11 +36,10 @@ template <class Step> void attempt(Communicator &communicator, Step step) {
 
 } // namespace
 
-bool Proxy::is_this_thread() { return is_proxy; }
-
 void Proxy::watch(StreamContext &context) {
   const std::lock_guard lock(mutex_);
   contexts_.push_back(&context);
+  thread_.wake(false); // It starts with the first.
 }
 
 void Proxy::prepare(Device &device) {
@@ -63,7 +49,6 @@ void Proxy::prepare(Device &device) {
                 "MPI_THREAD_MULTIPLE, or set coll_gpuccl_progress_thread=1");
   }
   std::call_once(prepared_, acquaint_pml_with, device, process_.host);
-
   uses_mpi_ = true;
 }
 
@@ -84,13 +69,6 @@ void Proxy::forget(const StreamContext &context) {
     }
     return &task->status_page == &status_page;
   });
-}
-
-void Proxy::wake() {
-  if (!woken_.exchange(true)) {
-    const std::lock_guard lock(sleep_mutex_);
-    alarm_.notify_one();
-  }
 }
 
 void Proxy::tick() {
@@ -131,8 +109,17 @@ Proxy::Load Proxy::advance_tasks() {
   return load;
 }
 
-// Also between calls: peers may need this rank's last messages, or ask after it.
-void Proxy::poll() {
+Proxy::Load Proxy::advance() {
+  if (const auto now = std::chrono::steady_clock::now();
+      now - last_tick_ >= ProgressThread::proxy_period) {
+    last_tick_ = now;
+    tick();
+  }
+  if (uses_mpi_) {
+    thread_.move_to("");
+  }
+  const Load load = advance_tasks();
+  // Also between calls: peers may need this rank's last messages, or ask after it.
   if (uses_mpi_) {
     process_.host.progress();
     try {
@@ -141,35 +128,7 @@ void Proxy::poll() {
       process_.warn("The network of calls on streams has a fault", error.what());
     }
   }
-}
-
-void Proxy::run(const std::stop_token &stop) {
-  become_helper_thread("gpuccl-proxy");
-  is_proxy = true;
-  Clock::time_point last_tick;
-  Clock::time_point last_work;
-  bool placed = false;
-  while (!stop.stop_requested()) {
-    const Clock::time_point now = Clock::now();
-    if (now - last_tick >= tick_time) {
-      last_tick = now;
-      tick();
-    }
-    if (uses_mpi_ && !std::exchange(placed, true)) {
-      leave_programs_core("");
-    }
-    const bool woken = woken_.exchange(false);
-    const Load load = advance_tasks();
-    last_work = woken || load == Load::moving ? now : last_work;
-    poll();
-    if (now - last_work < alert_time) {
-      std::this_thread::yield();
-    } else {
-      std::unique_lock lock(sleep_mutex_);
-      alarm_.wait_for(lock, stop, load == Load::expected ? Clock::duration(nap) : tick_time,
-                      [&] { return woken_.load(); });
-    }
-  }
+  return load;
 }
 
 } // namespace gpuccl::stream

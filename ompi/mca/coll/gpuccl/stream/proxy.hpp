@@ -2,20 +2,15 @@
 // runs their host tasks, and attends to every watchdog 50 times a second.
 #pragma once
 
+#include "core/progress_thread.hpp"
 #include "stream/deadlock_detector.hpp"
 #include "stream/proxy_task.hpp"
-
-#include <condition_variable>
-#include <thread>
 
 namespace gpuccl::stream {
 
 class Proxy {
 public:
-  explicit Proxy(Process &process)
-      : process_(process), thread_([this](const std::stop_token &stop) { run(stop); }) {}
-
-  static bool is_this_thread();
+  explicit Proxy(Process &process) : process_(process) {}
 
   void watch(StreamContext &context);
   /// Throws unless the thread may use Open MPI. Must come before a kernel waits for any task.
@@ -24,15 +19,14 @@ public:
   /// With its tasks.
   void forget(const StreamContext &context);
   /// After a launch that has work for a task.
-  void wake();
+  void wake() { thread_.wake(true); }
 
 private:
-  enum class Load : uint8_t { none, expected, moving };
+  using Load = ProgressThread::Load;
 
-  void run(const std::stop_token &stop);
+  Load advance();
   void tick();
   Load advance_tasks();
-  void poll();
 
   Process &process_;
   std::once_flag prepared_;
@@ -42,11 +36,9 @@ private:
   std::vector<StreamContext *> contexts_;
   DeadlockDetector deadlocks_{process_};
   std::vector<ProxyTask *> tasks_;
-  std::mutex sleep_mutex_;
-  std::condition_variable_any alarm_;
-  std::atomic<bool> woken_ = false;
-  /// Last, to start last and to stop first.
-  std::jthread thread_;
+  std::chrono::steady_clock::time_point last_tick_;
+  /// Last, to stop first.
+  ProgressThread thread_{ProgressThread::Role::proxy, [this] { return advance(); }};
 };
 
 } // namespace gpuccl::stream
