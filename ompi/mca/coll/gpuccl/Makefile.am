@@ -25,8 +25,8 @@ libengine_a_SOURCES = \
   %D%/core/part.cpp %D%/core/part.hpp %D%/core/process.cpp %D%/core/process.hpp \
   %D%/core/progress_thread.cpp %D%/core/progress_thread.hpp %D%/core/report.cpp \
   %D%/core/report.hpp %D%/core/signature.cpp %D%/core/signature.hpp %D%/core/stage_run.cpp \
-  %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp %D%/core/stream_order.cpp \
-  %D%/core/stream_order.hpp %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
+  %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp \
+  %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
   %D%/exec/average_marks.hpp %D%/exec/block_packer.cpp %D%/exec/block_packer.hpp \
   %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
   %D%/exec/exchange_program.cpp %D%/exec/exchange_program.hpp %D%/exec/host_peer.cpp \
@@ -41,7 +41,7 @@ libengine_a_SOURCES = \
   %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
   %D%/p2p/message.cpp %D%/p2p/message.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
   %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp \
-  %D%/p2p/stream_marks.cpp %D%/p2p/stream_marks.hpp %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
+  %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
   %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \
   %D%/plan/algorithms/serve.hpp %D%/plan/algorithms/servers.cpp %D%/plan/algorithms/servers.hpp \
   %D%/plan/algorithms/stream_round.cpp %D%/plan/algorithms/stream_round.hpp \
@@ -52,6 +52,7 @@ libengine_a_SOURCES = \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \
   %D%/plan/topology_cache.hpp %D%/plan/wiring_facts.hpp %D%/stream/bridge.cpp \
+  %D%/stream/connector.cpp %D%/stream/connector.hpp \
   %D%/stream/copier.hpp %D%/stream/deadlock_detector.cpp %D%/stream/deadlock_detector.hpp \
   %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp %D%/stream/host_task.cpp \
   %D%/stream/host_task.hpp %D%/stream/job_writer.cpp %D%/stream/job_writer.hpp \
@@ -71,7 +72,7 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/compatibility.c %D%/mca/component.c \
   %D%/mca/datatypes.c %D%/mca/entries.c %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c \
   %D%/mca/handles.h %D%/mca/host.c %D%/mca/messages.c %D%/mca/module.c %D%/mca/pml.c %D%/mca/pml.h \
-  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/requests.h %D%/mca/roll_call.c %D%/mca/stock.c \
   %D%/mca/streams.c %D%/mca/tags.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "core/error.hpp"
-#include "core/stream_order.hpp"
 #include "plan/node_plan.hpp"
 
 namespace gpuccl {
@@ -15,6 +14,7 @@ public:
       : collective(collective), description(description) {}
 
   [[nodiscard]] bool blocking() const { return collective.call.form == gpuccl_blocking; }
+  [[nodiscard]] Queue queue() const { return blocking() ? Queue::default_stream : Queue::aside; }
   /// Whether the default stream has done the work from before the call.
   [[nodiscard]] bool ordered() const { return order == nullptr || order->passed(); }
 
@@ -33,7 +33,7 @@ public:
   /// Null if it has no buffer on this process's GPU.
   Gpu *gpu = nullptr;
   /// Null if no stream can be using its buffers. Only a blocking call comes before that has passed.
-  std::shared_ptr<StreamOrder> order;
+  std::shared_ptr<StreamPosition> order;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnDescriptor> offer;
 

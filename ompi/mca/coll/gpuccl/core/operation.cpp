@@ -18,7 +18,7 @@ thread_local Operation *in_stock_component = nullptr;
 Operation::Operation(Communicator &communicator, NodeQueue &node_queue, const gpuccl_call &call)
     : communicator_(communicator), collective_(communicator.process, communicator.mpi, call),
       needs_order_(collective_.needs_order(communicator.reproducible && !call.internal)) {
-  const Process &process = communicator.process;
+  Process &process = communicator.process;
   Locator locator(process.runtimes);
   collective_.locate(locator);
   const bool alone_on_host =
@@ -67,11 +67,11 @@ void Operation::follow_default_stream(Starting &starting) {
     return order_.reset();
   }
   const Location place = collective_.place_of_default_stream(gpu_);
-  if (starting.order == nullptr || starting.order->place.runtime != place.runtime ||
-      starting.order->place.ordinal != place.ordinal) {
-    starting.order = std::make_shared<StreamOrder>(place);
+  if (starting.order == nullptr || starting.order->place().runtime != place.runtime ||
+      starting.order->place().ordinal != place.ordinal) {
+    starting.order = std::make_shared<StreamPosition>(position_on(gpu_, place));
     if (collective_.call.form != gpuccl_blocking) {
-      starting.order->passed();
+      starting.order->set(true);
     }
   }
   order_ = starting.order;
@@ -245,8 +245,8 @@ void Operation::keep_watch() {
     return;
   }
   const auto awaited = look_around();
-  if (2 * watchdog_.stalled_for() >= StalledCalls::least_wait &&
-      !ProgressThread::is_this_thread() && communicator_.mpi.remote_size == 0) {
+  if (2 * watchdog_.stalled_for() >= StalledCalls::least_wait && !ProgressThread::current() &&
+      communicator_.mpi.remote_size == 0) {
     note_stall(awaited.value_or(std::vector<int>()));
   }
   const auto timeout = awaited ? watchdog_.judge(collective_.host, collective_.communicator,

@@ -1,6 +1,5 @@
 #include "exec/reduce_local.hpp"
 
-#include "core/stream_order.hpp"
 #include "exec/launcher.hpp"
 #include "exec/staging.hpp"
 
@@ -38,7 +37,7 @@ bool has_kernels(const Collective &collective, const Gpu &gpu) {
 } // namespace
 
 int reduce_locally(Collective collective) {
-  const Process &process = collective.process;
+  Process &process = collective.process;
   Locator locator(process.runtimes);
   collective.locate(locator);
   const bool wanted = collective.on_device() || gpuccl_parameter_is_on("reproducible") ||
@@ -53,7 +52,7 @@ int reduce_locally(Collective collective) {
     return 0;
   }
   if (collective.place().runtime != nullptr) {
-    StreamOrder order(collective.place_of_default_stream(gpu));
+    StreamPosition order = position_on(gpu, collective.place_of_default_stream(gpu));
     wait_until([&] { return order.passed(); });
   }
   Staging staging(collective, gpu);

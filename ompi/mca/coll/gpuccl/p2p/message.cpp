@@ -19,7 +19,6 @@ Message::Message(Messenger &messenger, const gpuccl_posting &posting, const Bloc
 void Message::start() {
   outcome = {};
   transport_ = staged;
-  awaits_mark_ = on_device();
   stream_error_ = 0;
   if (on_device()) {
     place_on_gpu();
@@ -29,11 +28,9 @@ void Message::start() {
 
 void Message::place_on_gpu() {
   gpu_ = messenger_.find_gpu(location_);
-  if (gpu_ != nullptr && layout_ != nullptr && !layout_->table.empty()) {
+  if (gpu_ != nullptr && layout_ != nullptr) {
     try {
-      table_ =
-          gpu_->table(layout_->id, layout_->table.data(), layout_->table.size() * sizeof(Piece));
-      strides_.table = reinterpret_cast<const Piece *>(table_->data());
+      table_ = layout_->place_table(*gpu_, strides_);
     } catch (const DeviceError &error) {
       messenger_.process.warn(offer_loss, error.what());
       gpu_ = nullptr;
@@ -75,7 +72,7 @@ void Message::finish(int error) {
   unlaunched_ = false;
   ticket_.reset();
   table_.reset();
-  marks_.reset();
+  position_.reset();
   staging_memory_.reset();
 }
 
@@ -131,7 +128,12 @@ bool Message::stream_passed() {
   if (stream_error_ != 0) {
     throw Error(gpuccl_failure, "a message cannot follow the default stream");
   }
-  return !awaits_mark_ && (marks_ == nullptr || messenger_.has_passed(*marks_, mark_));
+  if (!position_) {
+    return !on_device();
+  }
+  // The messages on the process's GPU share one question in each pass.
+  return position_->passed(false) ||
+         ((gpu_ == nullptr || messenger_.take_question()) && position_->passed());
 }
 
 void Message::take_staging(size_t bytes, bool wants_pinned) {
@@ -150,8 +152,7 @@ void Message::move(BlockPacker::Way way, size_t bytes) {
     return BlockPacker(messenger_.process, nullptr, Queue::aside)
         .move(way, placed_, 0, staging_.part(0, bytes));
   }
-  placed_.is_alone = messenger_.is_alone();
-  placed_.among_many = !placed_.is_alone;
+  placed_.company = messenger_.is_alone() ? Company::none : Company::many;
   join_launch();
   messenger_.packer().move(way, placed_, 0, staging_.part(0, bytes));
 }
