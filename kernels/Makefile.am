@@ -11,8 +11,9 @@ kernel_headers = \
   %D%/program/program.hpp %D%/protocols/line_formats.hpp %D%/protocols/line_protocol.hpp \
   %D%/protocols/lines.hpp %D%/protocols/signal.hpp %D%/protocols/simple_protocol.hpp \
   %D%/protocols/unfenced.hpp %D%/protocols/watch.hpp %D%/reduction_ids.h %D%/vectors.hpp \
-  %D%/work.hpp %D%/scale.hpp
-kernel_sources = %D%/entries.hip %D%/executor.hip %D%/stream.hip %D%/stream_lines.hip %D%/scale.hip
+  %D%/work.hpp %D%/scale.hpp %D%/hardware_queue.hpp
+kernel_sources = %D%/entries.hip %D%/executor.hip %D%/stream.hip %D%/stream_lines.hip %D%/scale.hip \
+  %D%/hardware_queue.hip
 EXTRA_DIST += $(kernel_headers) $(kernel_sources)
 CLEANFILES += $(kernel_sources:.hip=.cuda.o) $(kernel_sources:.hip=.amd.o)
 

@@ -21,5 +21,7 @@ const void *entry_for_streams();
 const void *entry_for_lines(Reduction reduction);
 /// Takes a Scaling.
 const void *entry_for_scaling();
+/// Takes the address of a word, to which it writes hardware_queue().
+const void *entry_for_hardware_queue();
 
 } // namespace gpuccl

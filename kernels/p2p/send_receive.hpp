@@ -53,7 +53,7 @@ public:
     for (unsigned polls = 1; going; ++polls) {
       bool finished = true;
       Threads::for_sync_threads(count_, [&](unsigned index) {
-        going = going && look(index, polls % Threads::polls_per_report == 0);
+        going = going && look(index, polls % polls_per_report == 0);
         finished &= shared_.of[index].count == 0;
       });
       if (!Threads::all(going)) {
@@ -70,6 +70,9 @@ public:
 
 private:
   using Progress = P2pShared::Progress;
+
+  /// A poll here is a turn of the whole block, and takes many times as long as a load.
+  static constexpr unsigned polls_per_report = Threads::polls_per_report / 16;
 
   [[nodiscard]] GPUCCL_SHARED bool open(unsigned index) const {
     const P2pConnection &connection = connections_[index];

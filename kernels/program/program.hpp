@@ -51,13 +51,15 @@ struct Wait {
   /// What it is in, besides a gpuccl_kind.
   enum : uint8_t { sending = 254, receiving = 255 };
   /// A schedule's lane cannot tell who holds it up, and nor can a kernel that waits for a HostTask.
-  static constexpr int unknown_peer = 0x7fffff;
+  static constexpr int unknown_peer = 0x3fffff;
 
   /// The host's clock when it began, and the Job's `launch`.
   uint64_t since : 16;
   uint64_t launch : 16;
-  uint64_t peer : 23;
+  uint64_t peer : 22;
   uint64_t in_team : 1;
+  /// It has the hardware queue that the default stream needs too.
+  uint64_t in_default_queue : 1;
   uint64_t in : 8;
 };
 
@@ -76,6 +78,8 @@ struct Status {
   /// The host's clock in ticks, whose low 16 bits are never zero, and `stop` once kernels must
   /// leave.
   alignas(128) uint64_t pulse;
+  /// The default stream's hardware queue, or zero if the host does not know it.
+  uint64_t default_queue;
   alignas(128) uint64_t waits[max_ranks];
   Mistake mistakes[max_ranks];
   /// As in Counters.

@@ -2,6 +2,7 @@
 // it spins, and now and then looks whether the host wants it to leave, and says whom it waits for.
 #pragma once
 
+#include "kernels/hardware_queue.hpp"
 #include "kernels/program/program.hpp"
 #include "kernels/protocols/unfenced.hpp"
 
@@ -63,8 +64,14 @@ template <class Threads> struct Watch {
   /// Takes zero at first, and then its own result. That is zero if the kernel must leave.
   GPUCCL_SELDOM static uint32_t report(Watch watch, int peer, uint32_t since) {
     const uint64_t pulse = acquire(&watch.status->pulse);
-    const Wait wait{since != 0 ? since : static_cast<uint16_t>(pulse), watch.launch,
-                    static_cast<uint32_t>(peer) & Wait::unknown_peer, watch.in_team, watch.in};
+    const bool in_default_queue =
+        hardware_queue() != 0 && hardware_queue() == acquire(&watch.status->default_queue);
+    const Wait wait{since != 0 ? since : static_cast<uint16_t>(pulse),
+                    watch.launch,
+                    static_cast<uint32_t>(peer) & Wait::unknown_peer,
+                    watch.in_team,
+                    in_default_queue,
+                    watch.in};
     if (peer != nobody) {
       post(&watch.status->waits[peer % max_ranks], same_bits<uint64_t>(wait));
     }

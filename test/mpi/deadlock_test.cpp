@@ -90,16 +90,36 @@ TEST_F(Deadlocks, APlainCallThatCrossesOneOnTheDefaultStream) {
     gpuccl_allreduce_enqueue(MPI_IN_PLACE, words_.data(), 1, MPI_UINT64_T, MPI_SUM, one.ranks.comm,
                              nullptr);
   };
-  // The CPU back end would wait for the default stream within a blocking call's launch.
-  Spec spec = spec_of(gpuccl_allreduce, 1);
-  spec.form = on_gpu() ? Form::blocking : Form::nonblocking;
-  Trial plain(spec, other.ranks);
+  Trial plain(spec_of(gpuccl_allreduce, 1), other.ranks);
   enqueue();
   EXPECT_EQ(plain.run(), MPI_SUCCESS);
   if (me_ == 0) {
     enqueue();
   }
   EXPECT_EQ(plain.run(), MPI_SUCCESS);
+  expect_deadlock({&one});
+}
+
+TEST_F(Deadlocks, APlainCallWhoseInputIsBehindAReceiveInOneHardwareQueue) {
+  NEEDS(size_ == 2, "runs with two ranks");
+  NEEDS(device().facts().has_few_queues, "needs a GPU whose streams share a few queues");
+  const Group one;
+  const Group other;
+  exchange(one);
+  Trial plain(spec_of(gpuccl_allreduce, 1), other.ranks);
+  EXPECT_EQ(plain.run(), MPI_SUCCESS);
+  program().use_gpu_of(words_.data());
+  // The last of these shares the default stream's queue.
+  std::vector<std::shared_ptr<void>> all;
+  for (int index = on_gpu() ? 0 : 2; index < 4; ++index) {
+    all.push_back(program().make_stream());
+  }
+  if (me_ == 0) {
+    gpuccl_recv_enqueue(words_.data(), 1, MPI_UINT64_T, 1, 0, one.ranks.comm, all.back().get());
+    program().add(others_.data(), others_.data() + 1, nullptr);
+  }
+  EXPECT_EQ(plain.run(), MPI_SUCCESS);
+  streams().wait(all.back().get());
   expect_deadlock({&one});
 }
 

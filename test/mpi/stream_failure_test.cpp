@@ -343,6 +343,7 @@ TEST_F(StreamFailures, AGraphThatRunsBesideItselfIsCaught) {
     EXPECT_EQ(sum(words_, group), MPI_SUCCESS);
     graph = streams().end_capture(stream_);
   }
+  MPI_Barrier(MPI_COMM_WORLD);
   if (me_ == 0) {
     graphs[0]->replay(stream_);
     graphs[1]->replay(second_.get());

@@ -18,6 +18,7 @@ class CpuProgram final : public rig::Program {
 public:
   bool has_context() override { return false; }
   void use_gpu_of(const void * /*address*/) override {}
+  std::shared_ptr<void> make_stream() override { return streams().make_stream(); }
   void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
                  void *stream) override {
     const std::chrono::milliseconds delay(milliseconds);

@@ -13,8 +13,16 @@ protected:
   void SetUp() override { NEEDS(size_ == 2, "runs with two ranks"); }
 
   /// Rank 0 has a receive under way all through `work`, which rank 1 answers only afterwards.
-  void while_waiting(const std::function<void()> &work) const {
+  void while_waiting(const std::function<void()> &work) const { while_waiting_on(stream_, work); }
+  void while_waiting_on(void *stream, const std::function<void()> &work) const {
+    const auto pass = [&] {
+      me_ == 0 ? gpuccl_recv_enqueue(message_.data(), message_.count(), MPI_UINT64_T, 1, 0,
+                                     group_.ranks.comm, stream)
+               : gpuccl_send_enqueue(message_.data(), message_.count(), MPI_UINT64_T, 0, 0,
+                                     group_.ranks.comm, stream);
+    };
     pass();
+    streams().wait(stream);
     EXPECT_EQ(outcome(group_), MPI_SUCCESS);
     if (me_ == 0) {
       pass();
@@ -24,10 +32,10 @@ protected:
     if (me_ == 1) {
       pass();
     }
+    streams().wait(stream);
     EXPECT_EQ(outcome(group_), MPI_SUCCESS);
     EXPECT_TRUE(message_.count_from(1));
   }
-  void pass() const { me_ == 0 ? receive(message_, 1, 0, group_) : send(message_, 0, 0, group_); }
 
   /// Rank 1 has a new allocation of that size, and frees it. Rank 0 may not free anything.
   [[nodiscard]] std::string sum_in_new_memory(size_t bytes) const {
@@ -92,6 +100,33 @@ TEST_F(BesideAWaitingKernel, PlainCallsUseKernelsForTheFirstTime) {
     Group::expect(scheduled.emplace(spec_of(gpuccl_allreduce, 100), ring->ranks));
     EXPECT_TRUE(last_path().starts_with("ring")) << last_path();
   });
+}
+
+// Some of them share a hardware queue with the default stream, or with one of gpuccl's.
+TEST_F(BesideAWaitingKernel, PlainCallsPassItOnWhicheverStream) {
+  const Region spare = Region::allocate(Memory::device, sizeof(Word));
+  program().use_gpu_of(spare.start.get());
+  std::vector<std::shared_ptr<void>> all;
+  for (int index = 0; index < 8; ++index) {
+    all.push_back(index < 4 ? program().make_stream() : streams().make_stream());
+  }
+  for (const std::shared_ptr<void> &stream : all) {
+    Spec spec = spec_of(gpuccl_allreduce, 1000);
+    Trial blocking(spec, group_.ranks);
+    spec.form = Form::nonblocking;
+    Trial nonblocking(spec, group_.ranks);
+    const Words term(1, 2);
+    const Words total(1, 3);
+    // Nothing has waited for this work when the receive is queued.
+    program().add(term.data(), reinterpret_cast<Word *>(spare.start.get()), nullptr);
+    while_waiting_on(stream.get(), [&] {
+      EXPECT_EQ(blocking.run(), MPI_SUCCESS);
+      EXPECT_EQ(nonblocking.run(), MPI_SUCCESS);
+      EXPECT_EQ(MPI_Reduce_local(term.data(), total.data(), 1, MPI_UINT64_T, MPI_SUM), MPI_SUCCESS);
+    });
+    EXPECT_EQ(blocking.check() + nonblocking.check(), "");
+    EXPECT_TRUE(total.count_from(5));
+  }
 }
 
 TEST_F(BesideAWaitingKernel, AnotherCommunicatorIsFreed) {

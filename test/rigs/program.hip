@@ -51,6 +51,11 @@ public:
     GPUCCL_HIP(hipPointerGetAttributes, &attributes, address);
     GPUCCL_HIP(hipSetDevice, attributes.device);
   }
+  std::shared_ptr<void> make_stream() override {
+    hipStream_t stream = nullptr;
+    GPUCCL_HIP(hipStreamCreateWithFlags, &stream, hipStreamNonBlocking);
+    return {stream, hipStreamDestroy};
+  }
   void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
                  void *stream) override {
     copy_late<<<1, 256, 0, static_cast<hipStream_t>(stream)>>>(from, to, bytes,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 
 namespace rig {
 
@@ -19,6 +20,8 @@ public:
   /// Whether this process has a context on any GPU. Starts the driver, but makes none.
   virtual bool has_context() = 0;
   virtual void use_gpu_of(const void *address) = 0;
+  /// A non-blocking stream of the usual priority. The harness makes those of the highest.
+  virtual std::shared_ptr<void> make_stream() = 0;
   /// A kernel that copies after `milliseconds`. A null stream is the default one.
   virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
                          void *stream) = 0;

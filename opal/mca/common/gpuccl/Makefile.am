@@ -6,7 +6,9 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/device/cpu/cpu_programs.hpp %D%/device/cpu/cpu_runtime.cpp %D%/device/cpu/cpu_runtime.hpp \
   %D%/device/cpu/cpu_stream.cpp %D%/device/cpu/cpu_stream.hpp %D%/device/cpu/cpu_streams.cpp \
   %D%/device/cpu/cpu_streams.hpp %D%/device/cpu/gpu_arithmetic.hpp \
-  %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp %D%/device/deferred_free.hpp \
+  %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp \
+  %D%/device/cpu/hardware_queue.cpp %D%/device/cpu/hardware_queue.hpp \
+  %D%/device/cpu/open_imports.hpp %D%/device/deferred_free.hpp \
   %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp %D%/device/helper_thread.hpp \
   %D%/device/roctx.hpp %D%/device/runtimes.cpp %D%/device/runtimes.hpp \
   %D%/device/shared_segment.cpp %D%/device/shared_segment.hpp %D%/device/stream_tools.hpp \
@@ -30,7 +32,7 @@ plugin_sources = \
   %D%/device/hip/hip.hpp %D%/device/hip/hip_device.cpp %D%/device/hip/hip_device.hpp \
   %D%/device/hip/hip_runtime.cpp %D%/device/hip/hip_stream_tools.cpp \
   %D%/device/hip/hip_streams.cpp %D%/device/hip/hip_streams.hpp %D%/device/hip/program_kernels.hpp \
-  %D%/device/hip/stream_copies.hpp %D%/device/hip/vendor.hpp
+  %D%/device/hip/own_stream.hpp %D%/device/hip/stream_copies.hpp %D%/device/hip/vendor.hpp
 plugin_flags = $(AM_CXXFLAGS) -fvisibility=hidden
 plugin_link_flags = $(shared_object) $(public_names) -Wl,-z,defs,--wrap=__cxa_atexit
 
@@ -41,8 +43,7 @@ lib_gpuccl_gpuccl_cuda_so_SOURCES = $(plugin_sources) %D%/device/hip/nvidia.cpp 
 lib_gpuccl_gpuccl_cuda_so_CPPFLAGS = $(AM_CPPFLAGS) $(CUDA_CPPFLAGS)
 lib_gpuccl_gpuccl_cuda_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_cuda_so_LDFLAGS = $(plugin_link_flags) $(CUDA_LDFLAGS)
-lib_gpuccl_gpuccl_cuda_so_LDADD = kernels/entries.cuda.o kernels/executor.cuda.o \
-  kernels/stream.cuda.o kernels/stream_lines.cuda.o kernels/scale.cuda.o -lcudart_static -lcuda -ldl -lrt
+lib_gpuccl_gpuccl_cuda_so_LDADD = $(kernel_sources:.hip=.cuda.o) -lcudart_static -lcuda -ldl -lrt
 endif
 
 if WITH_HIP
@@ -51,8 +52,7 @@ lib_gpuccl_gpuccl_hip_so_SOURCES = $(plugin_sources) %D%/device/hip/amd.cpp
 lib_gpuccl_gpuccl_hip_so_CPPFLAGS = $(AM_CPPFLAGS) $(HIP_CPPFLAGS)
 lib_gpuccl_gpuccl_hip_so_CXXFLAGS = $(plugin_flags)
 lib_gpuccl_gpuccl_hip_so_LDFLAGS = $(plugin_link_flags)
-lib_gpuccl_gpuccl_hip_so_LDADD = kernels/entries.amd.o kernels/executor.amd.o kernels/stream.amd.o \
-  kernels/stream_lines.amd.o kernels/scale.amd.o $(HIP_LIBS) -ldl
+lib_gpuccl_gpuccl_hip_so_LDADD = $(kernel_sources:.hip=.amd.o) $(HIP_LIBS) -ldl
 endif
 
 network_flags = $(shared_object) $(public_names) -Wl,-z,defs $(private_rpath)

@@ -1,6 +1,7 @@
 /* The streams and graphs of the CPU back end, for programs that must also run without a GPU. A
- * stream is a thread that runs functions and gpuccl's calls in order, on host memory. A bad handle
- * ends the program. */
+ * stream is a thread that runs functions and gpuccl's calls in order, on host memory. With
+ * GPU_MAX_HW_QUEUES, streams share that many threads. A bad handle or a spoiled capture ends the
+ * program. */
 #ifndef GPUCCL_CPU_H
 #define GPUCCL_CPU_H
 

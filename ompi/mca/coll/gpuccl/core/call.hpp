@@ -14,7 +14,7 @@ public:
       : collective(collective), description(description) {}
 
   [[nodiscard]] bool blocking() const { return collective.call.form == gpuccl_blocking; }
-  [[nodiscard]] Queue queue() const { return blocking() ? Queue::default_stream : Queue::aside; }
+
   /// Whether the default stream has done the work from before the call.
   [[nodiscard]] bool ordered() const { return order == nullptr || order->passed(); }
 
@@ -32,7 +32,9 @@ public:
   const uint32_t key = collective.call.key;
   /// Null if it has no buffer on this process's GPU.
   Gpu *gpu = nullptr;
-  /// Null if no stream can be using its buffers. Only a blocking call comes before that has passed.
+  Queue queue = Queue::aside;
+  /// Null if no stream can be using its buffers. It has passed, unless `queue` is the default
+  /// stream.
   std::shared_ptr<StreamPosition> order;
   /// Kept for the next start, if the buffers stay the same.
   std::optional<OwnDescriptor> offer;

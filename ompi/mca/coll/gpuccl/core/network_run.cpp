@@ -109,7 +109,7 @@ NetworkRun::Stage NetworkRun::begin() {
   if (!plan_.large && start_stages()) {
     return Stage::run;
   }
-  packer_.emplace(call_.collective, call_.description, call_.gpu, call_.queue());
+  packer_.emplace(call_.collective, call_.description, call_.gpu, call_.queue);
   return Stage::order;
 }
 
@@ -253,7 +253,7 @@ bool NetworkRun::start_alone() {
   }
   turns.own_are_taken = true;
   context_->next_phase();
-  device_run_->start(call_.queue(), &*context_);
+  device_run_->start(call_.queue, &*context_);
   return true;
 }
 
@@ -282,7 +282,7 @@ NetworkRun::Stage NetworkRun::confirm(uint64_t votes) {
     return start_on_host();
   }
   context_->next_phase(false);
-  device_run_->start(call_.queue(), &*context_);
+  device_run_->start(call_.queue, &*context_);
   return Stage::run;
 }
 

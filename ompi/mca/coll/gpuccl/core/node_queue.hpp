@@ -49,7 +49,7 @@ private:
   [[nodiscard]] bool may_run_unconfirmed() const;
   [[nodiscard]] bool exposed() const { return (exposed_ranks_ >> node_.rank & 1) != 0; }
   bool advance_run();
-  [[nodiscard]] Queue queue() const { return batch_.front()->call->queue(); }
+  [[nodiscard]] Queue queue() const { return batch_.front()->call->queue; }
   void end_calls();
   Stage drop_batch();
 

@@ -77,18 +77,21 @@ void Operation::follow_default_stream(Starting &starting) {
   order_ = starting.order;
 }
 
-// A blocking call's kernels go into the default stream. Any other call stays out until that has
-// passed, where it holds up no later one.
+// A blocking call's kernels go into the default stream, unless they could be held up there. Any
+// other call stays out until that has passed, where it holds up no later one.
 bool Operation::enter() {
   if (stage_ != Stage::started) {
     return true;
   }
-  const bool waits = collective_.call.form != gpuccl_blocking || collective_.has_host_part_in_use();
+  const bool aside = collective_.call.form != gpuccl_blocking ||
+                     (gpu_ != nullptr && gpu_->device().default_stream_may_be_held());
+  const bool waits = aside || collective_.has_host_part_in_use();
   if (order_ != nullptr && waits && !order_->passed()) {
     return false;
   }
   stage_ = node_queue_ != nullptr ? Stage::node_queue : Stage::stock;
   if (node_queue_ != nullptr) {
+    call_->queue = aside ? Queue::aside : Queue::default_stream;
     call_->outcome.store(Call::Outcome::pending, std::memory_order_relaxed);
     node_queue_->add(*call_);
   }

@@ -14,8 +14,8 @@ template <class Condition> void wait_until(Condition condition) {
   }
 }
 
-void accumulate(Gpu *gpu, Reduction reduction, const gpuccl_call &call, size_t bytes) {
-  Launcher launcher(gpu, reduction, Queue::default_stream);
+void accumulate(Gpu *gpu, Reduction reduction, const gpuccl_call &call, size_t bytes, Queue queue) {
+  Launcher launcher(gpu, reduction, queue);
   uint64_t *words = launcher.add(Shape::fan, 2, 1, bytes);
   words[0] = word_of(static_cast<char *>(call.send.base));
   words[1] = words[2] = word_of(static_cast<char *>(call.recv.base));
@@ -45,22 +45,25 @@ int reduce_locally(Collective collective) {
   const auto reduction = wanted && collective.bytes() > 0 ? collective.reduction : std::nullopt;
   const size_t bytes = collective.recv.stride();
   Gpu *const gpu = collective.on_device() ? collective.find_gpu() : nullptr;
-  if (reduction && gpu != nullptr && collective.send_location.on_device() &&
-      collective.recv_location.on_device() && has_kernels(collective, *gpu)) {
-    accumulate(gpu, *reduction, collective.call, bytes);
-    collective.note({Algorithm::fused, gpu->device().runtime().backend(), zero_copy});
-    return 0;
-  }
-  if (collective.place().runtime != nullptr) {
+  const bool in_kernel = reduction && gpu != nullptr && collective.send_location.on_device() &&
+                         collective.recv_location.on_device() && has_kernels(collective, *gpu);
+  const bool aside = !in_kernel || gpu->device().default_stream_may_be_held();
+  if (aside && collective.place().runtime != nullptr) {
     StreamPosition order = position_on(gpu, collective.place_of_default_stream(gpu));
     wait_until([&] { return order.passed(); });
+  }
+  if (in_kernel) {
+    accumulate(gpu, *reduction, collective.call, bytes,
+               aside ? Queue::aside : Queue::default_stream);
+    collective.note({Algorithm::fused, gpu->device().runtime().backend(), zero_copy});
+    return 0;
   }
   Staging staging(collective, gpu);
   const gpuccl_call on_host = staging.stage_reduction();
   wait_until([&] { return staging.copied(); });
   staging.lay_out_operands();
   if (reduction) {
-    accumulate(nullptr, *reduction, on_host, bytes);
+    accumulate(nullptr, *reduction, on_host, bytes, Queue::aside);
   } else if (const int error =
                  process.host.call_stock(&collective.communicator, &on_host, nullptr)) {
     return error;

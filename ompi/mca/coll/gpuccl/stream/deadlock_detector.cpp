@@ -18,7 +18,7 @@ struct DeadlockDetector::Kernel {
   uint64_t name = 0;
 
   [[nodiscard]] bool holds_up_default_stream() const {
-    return streak.is_blocking || context.device->facts().has_one_queue;
+    return streak.is_blocking || stall.in_default_queue || context.device->facts().has_one_queue;
   }
   [[nodiscard]] bool holds_up(const StreamSerializer::Streak &other) const {
     const bool in_one_queue = other.is_on(streak.stream, streak.state) ||

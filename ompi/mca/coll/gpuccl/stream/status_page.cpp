@@ -51,7 +51,7 @@ Error error_of(const Mistake &mistake, const Communicator &communicator) {
 } // namespace
 
 StatusPage::StatusPage(Communicator &communicator, Device &device)
-    : communicator(communicator),
+    : communicator(communicator), streams_(device.streams()),
       segment_(device, "gpuccl-streams", round_up(sizeof(Page), page_bytes)) {
   status().pulse = 1;
 }
@@ -125,6 +125,7 @@ void StatusPage::attend(const std::function<std::vector<int>()> &awaited_elsewhe
   }
   std::atomic_ref(status().pulse) +=
       static_cast<uint16_t>(acquire(&status().pulse) + 1) == 0 ? 2 : 1;
+  post(&status().default_queue, streams_.default_hardware_queue());
   for (Mistake &mistake : status().mistakes) {
     if (acquire(&mistake.kind) != Mistake::none) {
       communicator.fail_unnoticed(error_of(mistake, communicator));
@@ -179,7 +180,7 @@ void StatusPage::look_at_waits(const std::function<std::vector<int>()> &awaited_
       awaited.insert(peer);
       if (age_of(wait) >= ticks_per_second) {
         stalls_.push_back({static_cast<uint8_t>(wait.in), static_cast<uint16_t>(wait.launch), peer,
-                           age_of(wait) / ticks_per_second});
+                           age_of(wait) / ticks_per_second, wait.in_default_queue != 0});
       }
     }
   }

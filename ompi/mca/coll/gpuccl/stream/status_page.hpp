@@ -45,6 +45,7 @@ public:
     uint16_t launch;
     int peer;
     unsigned seconds;
+    bool in_default_queue;
   };
   [[nodiscard]] std::span<const Stall> stalls() const { return stalls_; }
 
@@ -74,6 +75,7 @@ private:
   void look_at_waits(const std::function<std::vector<int>()> &awaited_elsewhere);
   void look_for_the_dead(const std::string &call, const std::function<bool(int rank)> &is_awaited);
 
+  Streams &streams_;
   PinnedSegment segment_;
   std::mutex mutex_;
   std::map<int, SharedSegment> peers_;

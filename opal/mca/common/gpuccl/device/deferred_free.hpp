@@ -22,11 +22,14 @@ public:
   /// launched have ended. It must not wait.
   std::shared_ptr<void> put_off(std::function<bool()> at_rest) {
     const std::lock_guard lock(mutex_);
+    is_claimed_ = true;
     return {nullptr, [this, claim = claims_.insert(claims_.end(), std::move(at_rest))](void *) {
               const std::lock_guard held(mutex_);
               claims_.erase(claim);
+              is_claimed_ = !claims_.empty();
             }};
   }
+  [[nodiscard]] bool is_claimed() const { return is_claimed_; }
   /// To be held over the launch of a kernel that may wait.
   [[nodiscard]] auto hold_for_launch() { return std::shared_lock(launches_); }
 
@@ -76,6 +79,7 @@ private:
   std::shared_mutex launches_;
   std::mutex mutex_;
   std::list<std::function<bool()>> claims_;
+  std::atomic<bool> is_claimed_ = false;
   std::vector<std::function<void()>> backlog_;
   std::atomic<size_t> backlog_bytes_ = 0;
 };

@@ -69,6 +69,8 @@ struct DeviceFacts {
   bool time_sliced = false;
   /// All streams share one hardware queue, so what is behind a waiting kernel can hold up any.
   bool has_one_queue = false;
+  /// The default stream shares its hardware queue with some of the program's other streams.
+  bool has_few_queues = false;
   /// A running kernel can make its writes visible to NICs, copy engines and other GPUs.
   bool coherent = true;
   /// A running kernel sees what a NIC has written once that is complete, with no flush.
@@ -185,6 +187,11 @@ public:
   /// Whether what is put off holds so much that no more should be.
   [[nodiscard]] bool backlog_is_full() const {
     return deferred_free.backlog_bytes() > facts().memory_bytes / 128;
+  }
+
+  /// Whether a launch on the default stream could come behind another stream's kernel that waits.
+  [[nodiscard]] bool default_stream_may_be_held() const {
+    return deferred_free.is_claimed() && facts().has_few_queues;
   }
 
   DeferredFree deferred_free;

@@ -38,6 +38,9 @@ public:
   virtual StreamState state_of(Stream stream) = 0;
   /// Whether the default stream waits for it. It must not be in a capture.
   virtual bool is_blocking(Stream stream) = 0;
+  /// The default stream's, as a kernel names its own. Zero while that is unknown. It does not call
+  /// the runtime.
+  virtual uint64_t default_hardware_queue() = 0;
   /// Whether kernels can use that host address.
   virtual bool reaches(const void *host) = 0;
   virtual std::unique_ptr<StreamEvent> make_event() = 0;

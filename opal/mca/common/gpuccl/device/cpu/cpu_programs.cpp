@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_kernels.hpp"
 #include "device/cpu/cpu_runtime.hpp"
 #include "device/cpu/gpu_arithmetic.hpp"
+#include "kernels/hardware_queue.hpp"
 #include "kernels/program/jobs.hpp"
 
 #include <thread>
@@ -72,7 +73,10 @@ bool run_in_turn(const stream::Program &program) {
 void run_side_by_side(const stream::Program &program) {
   std::vector<std::jthread> others;
   for (unsigned block = 1; block < program.blocks; ++block) {
-    others.emplace_back(run_one_block, std::cref(program), block);
+    others.emplace_back([&program, block, queue = hardware_queue()] {
+      hardware_queue_of_thread = queue;
+      run_one_block(program, block);
+    });
   }
   run_one_block(program, 0);
 }

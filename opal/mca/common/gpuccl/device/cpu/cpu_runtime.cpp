@@ -5,6 +5,7 @@
 #include "device/cpu/cpu_stream.hpp"
 #include "device/cpu/cpu_streams.hpp"
 #include "device/cpu/guarded_memory.hpp"
+#include "device/cpu/open_imports.hpp"
 #include "device/roctx.hpp"
 #include "kernels/fused/strides.hpp"
 #include "kernels/protocols/signal.hpp"
@@ -47,7 +48,9 @@ public:
     copy_now(copy);
   }
 
+  /// As a launch on it would, this also waits for the streams that share its hardware queue.
   void drain_default_stream() {
+    WorkStream::of(nullptr).queue().wait(nullptr);
     while (!default_stream_reached(Clock::time_point::max())) {
       std::this_thread::yield();
     }
@@ -80,6 +83,7 @@ public:
   }
 
   GuardedMemory memory;
+  OpenImports imports;
 
 private:
   struct Delayed {
@@ -132,7 +136,12 @@ public:
                                       : memory_.allocate(bytes, kind);
   }
   void deallocate(char *memory, MemoryKind kind) noexcept override {
-    kind == MemoryKind::pinned ? memory_.deallocate_pinned(memory) : memory_.deallocate(memory);
+    if (kind == MemoryKind::pool) {
+      return memory_.deallocate(memory);
+    }
+    HardwareQueue::when_all_are_idle([&] {
+      kind == MemoryKind::pinned ? memory_.deallocate_pinned(memory) : memory_.deallocate(memory);
+    });
   }
   int64_t free_bytes() override {
     return static_cast<int64_t>(facts_.memory_bytes) - static_cast<int64_t>(memory_.bytes_in_use());
@@ -144,22 +153,25 @@ public:
     if (!memory_.is_plain(base)) {
       std::abort(); // On ROCm, this mistake can take the machine down.
     }
-    const SegmentAddress address = memory_.segment_of(base);
+
     IpcHandle handle{};
-    std::memcpy(handle.bytes.data(), &address, sizeof address);
+    const Export exported(memory_.segment_of(base), base);
+    static_assert(sizeof exported <= sizeof handle.bytes);
+    std::memcpy(handle.bytes.data(), &exported, sizeof exported);
     return handle;
   }
   char *import_memory(const IpcHandle &handle) override {
-    SegmentAddress address{};
-    std::memcpy(&address, handle.bytes.data(), sizeof address);
-    return memory_.import_segment(address);
+    Export exported{};
+    std::memcpy(&exported, handle.bytes.data(), sizeof exported);
+    return instance().imports.open(exported);
   }
   void close_import(char *mapping) noexcept override {
-    streams().wait_for_all(); // As on a GPU, so that tests meet the same deadlocks.
-    memory_.close_import(mapping);
+    HardwareQueue::when_all_are_idle([&] { instance().imports.close(mapping); });
   }
   char *pin(char *host, size_t /*bytes*/) override { return host; }
-  void unpin(char * /*host*/) noexcept override {}
+  void unpin(char * /*host*/) noexcept override {
+    HardwareQueue::when_all_are_idle([] {});
+  }
   NicView show_to_nic(char *base, size_t /*bytes*/) override { return {memory_.unguard(base)}; }
 
   void load_kernels() override {}
@@ -191,7 +203,8 @@ private:
   DeviceFacts facts_{.name = "CPU back end",
                      .identity = 1,
                      .memory_bytes = size_t{16} << 30,
-                     .multiprocessors = 32};
+                     .multiprocessors = 32,
+                     .has_few_queues = HardwareQueue::are_few()};
 };
 
 std::unique_ptr<Device> CpuRuntime::open(int /*ordinal*/, void * /*context*/) {

@@ -2,7 +2,6 @@
 
 #include "device/device.hpp"
 
-#include <algorithm>
 #include <set>
 #include <utility>
 
@@ -21,7 +20,10 @@ Register &known() {
 
 } // namespace
 
-WorkStream::WorkStream() {
+// The default stream is dealt the first queue.
+WorkStream::WorkStream() : WorkStream((of(nullptr), HardwareQueue::deal())) {}
+
+WorkStream::WorkStream(std::shared_ptr<HardwareQueue> queue) : queue_(std::move(queue)) {
   const std::lock_guard lock(known().mutex);
   known().streams.insert(this);
 }
@@ -32,18 +34,13 @@ WorkStream::~WorkStream() {
   known().streams.erase(this);
 }
 
-uint64_t WorkStream::next_id() {
-  static std::atomic<uint64_t> last = 0;
-  return ++last;
-}
-
 bool WorkStream::exists(Stream handle) {
   const std::lock_guard lock(known().mutex);
   return known().streams.contains(handle);
 }
 
 WorkStream &WorkStream::of(Stream handle) {
-  static auto *const default_stream = new WorkStream;
+  static auto *const default_stream = new WorkStream(HardwareQueue::deal());
   if (handle != nullptr && !exists(handle)) {
     throw DeviceError("this process works on the CPU back end, and that is not one of its streams");
   }
@@ -54,46 +51,36 @@ void WorkStream::add(Work work) {
   if (const std::shared_ptr<Capture> under_way = capture()) {
     return under_way->work.push_back(std::move(work));
   }
-  const std::lock_guard lock(mutex_);
-  queue_.emplace_back(Clock::now(), std::move(work));
-  if (!thread_.joinable()) {
-    thread_ = std::jthread([this](const std::stop_token &stop) { run(stop); });
-  }
-  changed_.notify_all();
+  queue_->add(this, std::move(work));
 }
 
 void WorkStream::wait() {
-  std::unique_lock lock(mutex_);
-  changed_.wait(lock, [&] { return queue_.empty(); });
+  spoil_capture("a wait for its stream");
+  queue_->wait(this);
 }
 
 void WorkStream::wait_for_all() {
-  for (const Clock::time_point now = Clock::now();; std::this_thread::yield()) {
-    const std::lock_guard lock(known().mutex);
-    if (std::ranges::all_of(known().streams, [&](Stream stream) {
-          return static_cast<WorkStream *>(stream)->reached(now);
-        })) {
-      return;
-    }
+  std::unique_lock lock(known().mutex);
+  for (Stream stream : known().streams) {
+    static_cast<WorkStream *>(stream)->spoil_capture("a wait for the whole device");
   }
+  lock.unlock();
+  HardwareQueue::when_all_are_idle([] {});
 }
 
-bool WorkStream::reached(Clock::time_point moment) {
+std::shared_ptr<Capture> WorkStream::capture() const {
   const std::lock_guard lock(mutex_);
-  return queue_.empty() || queue_.front().first > moment;
+  return capture_ != nullptr && !capture_->ended ? capture_ : nullptr;
 }
 
-void WorkStream::run(const std::stop_token &stop) {
-  std::unique_lock lock(mutex_);
-  while (changed_.wait(lock, stop, [&] { return !queue_.empty(); })) {
-    Work work = std::move(queue_.front().second);
-    lock.unlock();
-    std::exchange(work, nullptr)();
-    lock.lock();
-    queue_.pop_front();
-    if (queue_.empty()) {
-      changed_.notify_all();
-    }
+void WorkStream::join(std::shared_ptr<Capture> capture) {
+  const std::lock_guard lock(mutex_);
+  capture_ = std::move(capture);
+}
+
+void WorkStream::spoil_capture(const char *call) const {
+  if (const std::shared_ptr<Capture> under_way = capture()) {
+    under_way->spoiled_by = call;
   }
 }
 

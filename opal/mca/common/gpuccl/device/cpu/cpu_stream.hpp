@@ -1,31 +1,27 @@
-// A stream of the CPU back end: a thread that runs its work in order.
+// A stream of the CPU back end.
 #pragma once
 
+#include "device/cpu/hardware_queue.hpp"
 #include "device/streams.hpp"
 
 #include <atomic>
-#include <chrono>
-#include <condition_variable>
-#include <deque>
-#include <functional>
-#include <thread>
 #include <vector>
 
 namespace gpuccl::cpu {
-
-using Work = std::function<void()>;
 
 /// Streams that join a capture share it, and its work then runs in the order in which it came.
 struct Capture {
   uint64_t id;
   std::vector<Work> work{};
   std::vector<std::shared_ptr<void>> tokens{};
-  bool ended = false;
+  std::atomic<bool> ended = false;
+  /// The call that a GPU's runtime would not have allowed.
+  std::atomic<const char *> spoiled_by = nullptr;
 };
 
 class WorkStream {
 public:
-  using Clock = std::chrono::steady_clock;
+  using Clock = HardwareQueue::Clock;
 
   WorkStream();
   WorkStream(const WorkStream &) = delete;
@@ -41,27 +37,21 @@ public:
   void wait();
   static void wait_for_all();
   /// Whether all that came before that moment has run.
-  bool reached(Clock::time_point moment);
+  bool reached(Clock::time_point moment) { return queue_->reached(this, moment); }
+  [[nodiscard]] HardwareQueue &queue() const { return *queue_; }
 
-  [[nodiscard]] uint64_t id() const { return id_; }
   /// Null unless it is being captured.
-  [[nodiscard]] std::shared_ptr<Capture> capture() const {
-    return capture_ != nullptr && !capture_->ended ? capture_ : nullptr;
-  }
-  void join(std::shared_ptr<Capture> capture) { capture_ = std::move(capture); }
-
-  static uint64_t next_id();
+  [[nodiscard]] std::shared_ptr<Capture> capture() const;
+  void join(std::shared_ptr<Capture> capture);
+  /// If it is being captured.
+  void spoil_capture(const char *call) const;
 
 private:
-  void run(const std::stop_token &stop);
+  explicit WorkStream(std::shared_ptr<HardwareQueue> queue);
 
-  uint64_t id_ = next_id();
+  std::shared_ptr<HardwareQueue> queue_;
+  mutable std::mutex mutex_;
   std::shared_ptr<Capture> capture_;
-  std::mutex mutex_;
-  std::condition_variable_any changed_;
-  /// The first stays while it runs.
-  std::deque<std::pair<Clock::time_point, Work>> queue_;
-  std::jthread thread_;
 };
 
 } // namespace gpuccl::cpu

@@ -23,24 +23,35 @@ public:
     }
   }
   void hold(Stream stream) override {
-    if (std::shared_ptr<Capture> capture = capture_.lock()) {
+    if (std::shared_ptr<Capture> capture = open_capture()) {
       WorkStream::of(stream).join(std::move(capture));
     } else {
+      WorkStream::of(stream).spoil_capture("a wait for an event from outside it");
       WorkStream::of(stream).add([reached = reached_] { reached.wait(); });
     }
   }
   bool passed() override {
+    if (const std::shared_ptr<Capture> capture = open_capture()) {
+      capture->spoiled_by = "a query of one of its events";
+      return false;
+    }
     return reached_.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   }
 
 private:
+  [[nodiscard]] std::shared_ptr<Capture> open_capture() const {
+    const std::shared_ptr<Capture> capture = capture_.lock();
+    return capture != nullptr && !capture->ended ? capture : nullptr;
+  }
+
   std::weak_ptr<Capture> capture_;
   std::shared_future<void> reached_;
 };
 
 class CpuGraph final : public Graph {
 public:
-  explicit CpuGraph(Capture &capture) : capture_(std::make_shared<Capture>(std::move(capture))) {}
+  explicit CpuGraph(Capture &capture)
+      : capture_(new Capture{capture.id, std::move(capture.work), std::move(capture.tokens)}) {}
 
   void replay(Stream stream) override {
     WorkStream::of(stream).add([capture = capture_] {
@@ -58,9 +69,17 @@ class CpuStreams final : public Streams {
 public:
   StreamState state_of(Stream stream) override {
     const WorkStream &known = WorkStream::of(stream);
-    return {known.id(), known.capture() != nullptr ? known.capture()->id : 0};
+    // As on HIP, the id is an address, and a later stream may have it again.
+    return {reinterpret_cast<uint64_t>(&known),
+            known.capture() != nullptr ? known.capture()->id : 0};
   }
-  bool is_blocking(Stream stream) override { return stream == nullptr; }
+  bool is_blocking(Stream stream) override {
+    WorkStream::of(stream).spoil_capture("a query of its stream's flags");
+    return stream == nullptr;
+  }
+  uint64_t default_hardware_queue() override {
+    return reinterpret_cast<uint64_t>(&WorkStream::of(nullptr).queue());
+  }
   bool reaches(const void *host) override { return host != nullptr; }
   std::unique_ptr<StreamEvent> make_event() override { return std::make_unique<CpuEvent>(); }
   void launch(Stream stream, const stream::Program &program) override {
@@ -97,7 +116,8 @@ public:
   void wait(Stream stream) override { WorkStream::of(stream).wait(); }
 
   void begin_capture(Stream stream) override {
-    WorkStream::of(stream).join(std::make_shared<Capture>(Capture{WorkStream::next_id()}));
+    static std::atomic<uint64_t> captures = 0;
+    WorkStream::of(stream).join(std::shared_ptr<Capture>(new Capture{++captures}));
   }
   std::unique_ptr<Graph> end_capture(Stream stream) override {
     const std::shared_ptr<Capture> capture = WorkStream::of(stream).capture();
@@ -105,6 +125,9 @@ public:
       throw DeviceError("that stream is not being captured");
     }
     capture->ended = true;
+    if (const char *const call = capture->spoiled_by) {
+      throw DeviceError(std::string("the capture was spoiled by ") + call);
+    }
     return std::make_unique<CpuGraph>(*capture);
   }
 };

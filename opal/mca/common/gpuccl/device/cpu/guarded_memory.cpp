@@ -92,17 +92,4 @@ char *GuardedMemory::unguard(const char *address) const {
   return const_cast<char *>(address);
 }
 
-char *GuardedMemory::import_segment(const SegmentAddress &address) {
-  auto segment = std::make_unique<SharedSegment>(address);
-  char *mapping = segment->data();
-  const std::lock_guard lock(mutex_);
-  imports_.emplace(mapping, std::move(segment));
-  return mapping;
-}
-
-void GuardedMemory::close_import(char *mapping) {
-  const std::lock_guard lock(mutex_);
-  imports_.erase(mapping);
-}
-
 } // namespace gpuccl::cpu

@@ -27,9 +27,6 @@ public:
   /// Where the bytes really are. Any other value comes back as it is.
   [[nodiscard]] char *unguard(const char *address) const;
 
-  char *import_segment(const SegmentAddress &address);
-  void close_import(char *mapping);
-
 private:
   struct Entry {
     std::unique_ptr<SharedSegment> segment;
@@ -44,7 +41,7 @@ private:
   Entries entries_;
   std::map<char *, size_t, std::less<>> pinned_;
   std::atomic<size_t> pinned_count_ = 0;
-  std::map<char *, std::unique_ptr<SharedSegment>> imports_;
+
   uint64_t last_id_ = 0;
   std::atomic<size_t> bytes_in_use_ = 0;
 };

@@ -136,6 +136,8 @@ const MemoryKind anchor_kind = MemoryKind::plain;
 const bool needs_event_to_see_peers = true;
 const bool may_leak_exports = true;
 const bool event_queries_spoil_captures = true;
+// The streams of each priority share four.
+const bool has_few_queues = true;
 
 hipStreamCaptureMode exchange_capture_mode(hipStreamCaptureMode mode) {
   static_cast<void>(hipThreadExchangeStreamCaptureMode(&mode));
@@ -156,7 +158,10 @@ Scope::~Scope() {
 }
 
 // A thread that has chosen no GPU is told that it has GPU 0.
-Location current(hipStream_t /*stream*/) {
+Location current(hipStream_t stream) {
+  if (stream != nullptr && stream != hipStreamPerThread) {
+    return {.ordinal = hipGetStreamDeviceId(stream)};
+  }
   Location place;
   GPUCCL_HIP(hipGetDevice, &place.ordinal);
   place.on_any_gpu = place.ordinal == 0;
@@ -279,16 +284,32 @@ const char *const queues_variable = "GPU_MAX_HW_QUEUES";
 
 bool time_sliced(int /*ordinal*/) { return false; }
 
-// The streams of each priority share four queues.
 bool orders_nic_writes(int /*ordinal*/) { return false; }
 
-hipStream_t make_own_stream() {
+hipStream_t make_own_stream(Priority priority) {
   hipStream_t stream = nullptr;
   int lowest = 0;
   int highest = 0;
   GPUCCL_HIP(hipDeviceGetStreamPriorityRange, &lowest, &highest);
-  GPUCCL_HIP(hipStreamCreateWithPriority, &stream, hipStreamNonBlocking, highest);
+  GPUCCL_HIP(hipStreamCreateWithPriority, &stream, hipStreamNonBlocking,
+             priority == Priority::highest ? highest : lowest);
   return stream;
+}
+
+bool crowds_highest_priority(hipStream_t stream) {
+  int priority = 0;
+  if (stream != nullptr && stream != hipStreamPerThread) {
+    GPUCCL_HIP(hipStreamGetPriority, stream, &priority);
+  }
+  return priority < 0;
+}
+
+// A query enqueues a marker if the stream's last work has none. Under this name the default stream
+// does not also come to wait for the blocking streams.
+void close_default_streams_work() {
+#ifdef hipStreamLegacy
+  is_done(hipStreamQuery(hipStreamLegacy), "the default stream's work");
+#endif
 }
 
 void *allocate_coherent(size_t bytes) {
@@ -326,17 +347,13 @@ void *load_kernel(const void *entry) {
   return const_cast<void *>(entry);
 }
 
-void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream) {
-  GPUCCL_HIP(hipLaunchKernel, kernel,
-             dim3(std::min(blocks, most_row_blocks), divide_up(blocks, most_row_blocks)),
-             dim3(threads), arguments, 0, stream);
-}
+bool has_launch_attributes(const void * /*entry*/) { return false; }
 
-bool can_start_early(const void * /*entry*/) { return false; }
-
-void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
-                  hipStream_t stream) {
-  launch(kernel, blocks, threads, arguments, stream);
+void launch(const Launch &launch, void **arguments, hipStream_t stream) {
+  GPUCCL_HIP(
+      hipLaunchKernel, launch.kernel,
+      dim3(std::min(launch.blocks, most_row_blocks), divide_up(launch.blocks, most_row_blocks)),
+      dim3(launch.threads), arguments, 0, stream);
 }
 
 // HIP 5.2 fails when asked about the default stream.

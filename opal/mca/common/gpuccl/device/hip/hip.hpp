@@ -92,6 +92,11 @@ inline void check(hipError_t status, const char *call) {
   }
 }
 
+/// Both vendors also call the default stream 1, which some of HIP's functions take for an address.
+inline hipStream_t handle_of(Stream stream) {
+  return reinterpret_cast<uintptr_t>(stream) == 1 ? nullptr : static_cast<hipStream_t>(stream);
+}
+
 /// False while the work is still running.
 inline bool is_done(hipError_t status, const char *call) {
   if (status != hipErrorNotReady) {

@@ -22,7 +22,7 @@ public:
   ~HipDevice() override {
     streams_.reset();
     give_back([&] { return fence_ != nullptr ? hipEventDestroy(fence_) : hipSuccess; });
-    for (hipStream_t stream : {stream_, stand_in_, copies_ ? copies_->stream() : nullptr}) {
+    for (hipStream_t stream : {kernel_stream_.use().handle, copy_stream_.use().handle, stand_in_}) {
       give_back([&] { return stream != nullptr ? hipStreamDestroy(stream) : hipSuccess; });
     }
     HipDevice::deallocate(anchor_, vendor::anchor_kind);
@@ -43,11 +43,13 @@ public:
               .multiprocessors = static_cast<unsigned>(properties.multiProcessorCount),
               .time_sliced = vendor::time_sliced(place_.ordinal),
               .has_one_queue = queues_wanted != nullptr && std::atoi(queues_wanted) == 1,
+              .has_few_queues = vendor::has_few_queues,
               .coherent = vendor::is_coherent(anchor_),
               .orders_nic_writes = vendor::orders_nic_writes(place_.ordinal)};
     hive_ = vendor::hive_of(anchor_);
-    stream_ = vendor::make_own_stream();
-    copies_.emplace(place_, facts_.time_sliced);
+    kernel_stream_.open();
+    copy_stream_.open();
+    copies_.emplace(place_, copy_stream_, facts_.time_sliced);
     GPUCCL_HIP(hipEventCreateWithFlags, &fence_, hipEventDisableTiming);
   }
 
@@ -79,8 +81,8 @@ public:
       GPUCCL_HIP(hipHostMalloc, &memory, bytes, hipHostMallocMapped | hipHostMallocCoherent);
       break;
     case MemoryKind::pool:
-      GPUCCL_HIP(hipMallocAsync, &memory, bytes, stream_);
-      GPUCCL_HIP(hipStreamSynchronize, stream_);
+      GPUCCL_HIP(hipMallocAsync, &memory, bytes, kernel_stream_.use().handle);
+      GPUCCL_HIP(hipStreamSynchronize, kernel_stream_.use().handle);
       break;
     }
     return static_cast<char *>(memory);
@@ -88,7 +90,7 @@ public:
   void deallocate(char *memory, MemoryKind kind) noexcept override {
     give_back([&] {
       return kind == MemoryKind::pinned ? hipHostFree(memory)
-             : kind == MemoryKind::pool ? hipFreeAsync(memory, stream_)
+             : kind == MemoryKind::pool ? hipFreeAsync(memory, kernel_stream_.use().handle)
                                         : hipFree(memory);
     });
   }
@@ -152,22 +154,21 @@ public:
     const Kernels &kernels = kernels_.at(reduction.index());
     Solo solo;
     if (const unsigned blocks = plan_solo(reduction, batch, solo); blocks > 0) {
-      return enqueue(completion, kernels.solo, blocks, solo.block_threads, &solo,
+      return enqueue(completion, {kernels.solo, blocks, solo.block_threads}, &solo,
                      blocks <= most_counted_blocks);
     }
     const unsigned blocks = batch.blocks();
-    return enqueue(completion, kernels.batch, blocks, block_threads, &batch,
+    return enqueue(completion, {kernels.batch, blocks, block_threads}, &batch,
                    blocks <= most_counted_blocks);
   }
   void launch(const stream::Program &program, Completion completion) override {
-    const auto [kernel, threads] = program_kernels_.choose(program);
-    enqueue(completion, kernel, program.blocks, threads, &program, true);
+    enqueue(completion, program_kernels_.choose(program), &program, true);
   }
   CopyEngine &copy_engine() override { return *copies_; }
   Streams &streams() override { return *streams_; }
   void check_health() override {
     const Scope scope(place_);
-    is_done(hipStreamQuery(stream_), "a kernel");
+    is_done(hipStreamQuery(kernel_stream_.use().handle), "a kernel");
   }
 
 private:
@@ -176,10 +177,13 @@ private:
     void *batch;
   };
 
-  void enqueue(Completion completion, void *kernel, unsigned blocks, unsigned threads,
-               const void *work, bool reports) {
+  void enqueue(Completion completion, const vendor::Launch &launch, const void *work,
+               bool reports) {
     const Scope scope(place_);
-    hipStream_t stream = completion.queue() == Queue::aside ? stream_ : default_stream();
+    const OwnStream::Use on = completion.queue() == Queue::aside
+                                  ? kernel_stream_.use()
+                                  : OwnStream::Use{{}, default_stream()};
+    hipStream_t stream = on.handle;
     Completion own = completion;
     own.tickets = reports ? own.tickets : nullptr;
     own.finishes_in_stream = !reports || !facts_.coherent;
@@ -187,7 +191,7 @@ private:
     if (vendor::needs_event_to_see_peers && !reports && !completion.writes_locally) {
       GPUCCL_HIP(hipEventRecord, fence_, stream);
     }
-    vendor::launch(kernel, blocks, threads, arguments.data(), stream);
+    vendor::launch(launch, arguments.data(), stream);
     if (!facts_.coherent) {
       GPUCCL_HIP(hipEventRecord, fence_, stream);
     }
@@ -219,7 +223,8 @@ private:
   DeviceFacts facts_;
   char *anchor_ = nullptr;
   uint64_t anchor_allocation_ = 0;
-  hipStream_t stream_ = nullptr;
+  OwnStream kernel_stream_;
+  OwnStream copy_stream_;
   /// For the default stream, while that is barred.
   hipStream_t stand_in_ = nullptr;
   /// Recording it writes back and drops the GPU's caches.
@@ -228,7 +233,8 @@ private:
   std::array<Kernels, reduction_indices> kernels_{};
   ProgramKernels program_kernels_;
   std::optional<StreamCopies> copies_;
-  std::unique_ptr<Streams> streams_ = make_streams(*this, place_, program_kernels_);
+  std::unique_ptr<Streams> streams_ =
+      make_streams(*this, place_, program_kernels_, {&kernel_stream_, &copy_stream_});
 };
 
 } // namespace

@@ -92,7 +92,7 @@ public:
   }
 
   Location current(Stream stream) override {
-    Location place = vendor::current(static_cast<hipStream_t>(stream));
+    Location place = vendor::current(handle_of(stream));
     place.runtime = this;
     return place;
   }

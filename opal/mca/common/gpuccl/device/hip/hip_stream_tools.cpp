@@ -35,7 +35,8 @@ public:
 
   std::shared_ptr<void> make_stream() override {
     const vendor::Scope scope(place_);
-    return Owned<hipStream_t, hipStreamDestroy>(vendor::make_own_stream(), {&device_, place_});
+    return Owned<hipStream_t, hipStreamDestroy>(vendor::make_own_stream(vendor::Priority::highest),
+                                                {&device_, place_});
   }
   void wait(Stream stream) override {
     const vendor::Scope scope(place_);

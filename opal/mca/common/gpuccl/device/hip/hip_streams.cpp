@@ -63,8 +63,9 @@ private:
 
 class HipStreams final : public Streams {
 public:
-  HipStreams(Device &device, const Place &place, const ProgramKernels &kernels)
-      : device_(device), place_(place), kernels_(kernels) {}
+  HipStreams(Device &device, const Place &place, const ProgramKernels &kernels,
+             std::array<OwnStream *, 2> own)
+      : device_(device), place_(place), kernels_(kernels), own_(own) {}
 
   HipStreams(const HipStreams &) = delete;
   HipStreams &operator=(const HipStreams &) = delete;
@@ -82,10 +83,14 @@ public:
   bool is_blocking(Stream stream) override {
     const Scope scope(place_);
     unsigned flags = 0;
-    if (stream != nullptr) {
+    if (handle_of(stream) != nullptr) {
       GPUCCL_HIP(hipStreamGetFlags, handle_of(stream), &flags);
     }
     return (flags & hipStreamNonBlocking) == 0;
+  }
+  uint64_t default_hardware_queue() override {
+    const uint64_t *const name = default_queue_;
+    return name != nullptr ? acquire(name) : 0;
   }
   bool reaches(const void *host) override {
     const Scope scope(place_);
@@ -101,21 +106,24 @@ public:
     const Scope scope(place_);
     Completion unreported{};
     std::array<void *, 2> arguments{const_cast<stream::Program *>(&program), &unreported};
-    const auto [kernel, threads] = kernels_.choose(program);
-    (kernels_.start_early ? vendor::launch_early : vendor::launch)(
-        kernel, program.blocks, threads, arguments.data(), handle_of(stream));
+    vendor::Launch launch = kernels_.choose(program);
+    launch.starts_early = kernels_.has_launch_attributes;
+    if (vendor::has_few_queues) {
+      make_room_on(handle_of(stream));
+    }
+    vendor::launch(launch, arguments.data(), handle_of(stream));
   }
   void launch(Stream stream, const Batch &batch) override {
     const Scope scope(place_);
     Completion unreported{};
     std::array<void *, 2> arguments{const_cast<Batch *>(&batch), &unreported};
-    vendor::launch(kernels_.copier, batch.blocks(), block_threads, arguments.data(),
+    vendor::launch({kernels_.copier, batch.blocks(), block_threads}, arguments.data(),
                    handle_of(stream));
   }
   void launch(Stream stream, const Scaling &scaling) override {
     const Scope scope(place_);
     void *argument = const_cast<Scaling *>(&scaling);
-    vendor::launch(kernels_.scaler, scaling.blocks(), wide_block_threads, &argument,
+    vendor::launch({kernels_.scaler, scaling.blocks(), wide_block_threads}, &argument,
                    handle_of(stream));
   }
   void keep_in_graph(Stream stream, std::shared_ptr<void> token) override {
@@ -129,6 +137,26 @@ public:
   }
 
 private:
+  /// Before a kernel that may wait, and so hold up every stream that shares its hardware queue.
+  void make_room_on(hipStream_t stream) {
+    std::call_once(probed_, [&] { probe_default_queue(); });
+    if (vendor::crowds_highest_priority(stream)) {
+      std::call_once(stepped_aside_, [&] { std::ranges::for_each(own_, &OwnStream::step_aside); });
+    }
+    vendor::close_default_streams_work();
+  }
+  void probe_default_queue() {
+    if (vendor::default_stream_is_barred()) {
+      return;
+    }
+    probe_word_ = take_word();
+    uint64_t *name = probe_word_.get();
+    void *argument = &name;
+    *name = 0;
+    vendor::launch({kernels_.queue_probe, 1, 1}, &argument, nullptr);
+    default_queue_ = name;
+  }
+
   /// They come a page at a time, and stay, since freeing one would wait for the GPU.
   std::shared_ptr<uint64_t> take_word() {
     constexpr size_t words_per_page = page_bytes / sizeof(uint64_t);
@@ -154,13 +182,19 @@ private:
   std::mutex mutex_;
   std::vector<char *> pages_;
   std::vector<uint64_t *> spare_words_;
+  std::array<OwnStream *, 2> own_;
+  std::once_flag stepped_aside_;
+  std::once_flag probed_;
+  std::shared_ptr<uint64_t> probe_word_;
+  std::atomic<const uint64_t *> default_queue_ = nullptr;
 };
 
 } // namespace
 
 std::unique_ptr<Streams> make_streams(Device &device, const Place &place,
-                                      const ProgramKernels &kernels) {
-  return std::make_unique<HipStreams>(device, place, kernels);
+                                      const ProgramKernels &kernels,
+                                      std::array<OwnStream *, 2> own) {
+  return std::make_unique<HipStreams>(device, place, kernels, own);
 }
 
 } // namespace gpuccl::hip

@@ -1,10 +1,9 @@
 #pragma once
 
+#include "device/hip/own_stream.hpp"
 #include "device/hip/program_kernels.hpp"
 
 namespace gpuccl::hip {
-
-inline hipStream_t handle_of(Stream stream) { return static_cast<hipStream_t>(stream); }
 
 /// Gives a handle back to the runtime, unless a reset has taken it.
 template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
@@ -22,8 +21,9 @@ template <class Handle, hipError_t (*Destroy)(Handle)> struct GiveBack {
 template <class Handle, hipError_t (*Destroy)(Handle)>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, GiveBack<Handle, Destroy>>;
 
-/// The device and the kernels must outlive all that comes of them.
+/// The arguments must outlive all that comes of them.
 std::unique_ptr<Streams> make_streams(Device &device, const vendor::Place &place,
-                                      const ProgramKernels &kernels);
+                                      const ProgramKernels &kernels,
+                                      std::array<OwnStream *, 2> own);
 
 } // namespace gpuccl::hip

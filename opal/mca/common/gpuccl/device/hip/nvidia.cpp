@@ -24,6 +24,7 @@ const MemoryKind anchor_kind = MemoryKind::pinned;
 const bool needs_event_to_see_peers = false;
 const bool may_leak_exports = false;
 const bool event_queries_spoil_captures = false;
+const bool has_few_queues = false;
 
 hipStreamCaptureMode exchange_capture_mode(hipStreamCaptureMode mode) {
   auto exchanged = static_cast<CUstreamCaptureMode>(mode);
@@ -158,14 +159,18 @@ bool orders_nic_writes(int ordinal) {
   return ordering >= cudaGPUDirectRDMAWritesOrderingOwner;
 }
 
-hipStream_t make_own_stream() {
+hipStream_t make_own_stream(Priority priority) {
   hipStream_t stream = nullptr;
   int lowest = 0;
   int highest = 0;
   GPUCCL_HIP(cudaDeviceGetStreamPriorityRange, &lowest, &highest);
-  GPUCCL_HIP(cudaStreamCreateWithPriority, &stream, hipStreamNonBlocking, highest);
+  GPUCCL_HIP(cudaStreamCreateWithPriority, &stream, hipStreamNonBlocking,
+             priority == Priority::highest ? highest : lowest);
   return stream;
 }
+
+bool crowds_highest_priority(hipStream_t /*stream*/) { return false; }
+void close_default_streams_work() {}
 
 bool is_coherent(const void * /*own*/) { return true; }
 uint64_t hive_of(const void * /*own*/) { return 0; }
@@ -199,27 +204,40 @@ void *load_kernel(const void *entry) {
 }
 
 // The driver's launch is 0.3 µs quicker than the runtime's.
-void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream) {
-  check_driver(cuLaunchKernel(static_cast<CUfunction>(kernel), std::min(blocks, most_row_blocks),
-                              divide_up(blocks, most_row_blocks), 1, threads, 1, 1, 0, stream,
-                              arguments, nullptr),
-               "cuLaunchKernel");
-}
-
-bool can_start_early(const void *entry) {
+// Both came with Hopper. NCCL trusts the driver with an early start only from 12.3 on.
+bool has_launch_attributes(const void *entry) {
   cudaFuncAttributes attributes{};
   GPUCCL_HIP(cudaFuncGetAttributes, &attributes, entry);
-  return attributes.ptxVersion >= 90;
+  int driver = 0;
+  check_driver(cuDriverGetVersion(&driver), "cuDriverGetVersion");
+  return attributes.ptxVersion >= 90 && driver >= 12030;
 }
 
-void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
-                  hipStream_t stream) {
-  CUlaunchAttribute early{};
-  early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-  early.value.programmaticStreamSerializationAllowed = 1;
-  const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, 0, stream, &early, 1};
-  check_driver(cuLaunchKernelEx(&config, static_cast<CUfunction>(kernel), arguments, nullptr),
-               "cuLaunchKernelEx");
+void launch(const Launch &launch, void **arguments, hipStream_t stream) {
+  std::array<CUlaunchAttribute, 2> attributes{};
+  CUlaunchConfig config{std::min(launch.blocks, most_row_blocks),
+                        divide_up(launch.blocks, most_row_blocks),
+                        1,
+                        launch.threads,
+                        1,
+                        1,
+                        0,
+                        stream,
+                        attributes.data(),
+                        0};
+  if (launch.fences_remotely) {
+    CUlaunchAttribute &domain = attributes.at(config.numAttrs++);
+    domain.id = CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN;
+    domain.value.memSyncDomain = CU_LAUNCH_MEM_SYNC_DOMAIN_REMOTE;
+  }
+  if (launch.starts_early) {
+    CUlaunchAttribute &early = attributes.at(config.numAttrs++);
+    early.id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+    early.value.programmaticStreamSerializationAllowed = 1;
+  }
+  check_driver(
+      cuLaunchKernelEx(&config, static_cast<CUfunction>(launch.kernel), arguments, nullptr),
+      "cuLaunchKernelEx");
 }
 
 bool may_be_captured(hipStream_t /*stream*/) { return true; }

@@ -9,11 +9,6 @@ namespace gpuccl::hip {
 
 class ProgramKernels {
 public:
-  struct Launch {
-    void *kernel;
-    unsigned threads;
-  };
-
   /// Needs a Scope.
   void load() {
     for (int index = 0; index < reduction_indices; ++index) {
@@ -26,10 +21,26 @@ public:
     general_ = vendor::load_kernel(entry_for_streams());
     copier = vendor::load_kernel(entries_for({}).batch);
     scaler = vendor::load_kernel(entry_for_scaling());
-    start_early = vendor::can_start_early(entry_for_streams());
+    queue_probe = vendor::load_kernel(entry_for_hardware_queue());
+    has_launch_attributes = vendor::has_launch_attributes(entry_for_streams());
   }
 
-  [[nodiscard]] Launch choose(const stream::Program &program) const {
+  [[nodiscard]] vendor::Launch choose(const stream::Program &program) const {
+    const auto [kernel, threads] = kernel_for(program);
+    return {.kernel = kernel,
+            .blocks = program.blocks,
+            .threads = threads,
+            .fences_remotely = has_launch_attributes};
+  }
+
+  void *copier = nullptr;
+  void *scaler = nullptr;
+  void *queue_probe = nullptr;
+  bool has_launch_attributes = false;
+
+private:
+  /// With its threads.
+  [[nodiscard]] std::pair<void *, unsigned> kernel_for(const stream::Program &program) const {
     const stream::Round *round =
         has_lone_round(program, program.blocks - 1) ? &first_round(first_job(program)) : nullptr;
     if (round != nullptr && round->scheduled) {
@@ -45,12 +56,6 @@ public:
     return {general_, stream::sync_threads + stream::workers};
   }
 
-  void *copier = nullptr;
-  void *scaler = nullptr;
-  /// One may start while the one before it ends.
-  bool start_early = false;
-
-private:
   void *general_ = nullptr;
   std::array<void *, reduction_indices> for_lines_{};
   std::array<void *, protocols> executors_{};

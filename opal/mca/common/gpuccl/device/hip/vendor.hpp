@@ -15,6 +15,9 @@ extern const bool may_leak_exports;
 /// Whether asking after an event spoils a capture of the stream that it was last recorded on.
 extern const bool event_queries_spoil_captures;
 
+/// As in the DeviceFacts.
+extern const bool has_few_queues;
+
 /// A GPU and, on NVIDIA, a context on it.
 struct Place {
   int ordinal;
@@ -67,17 +70,31 @@ uint64_t identity(int ordinal, const void *own);
 size_t free_bytes();
 bool time_sliced(int ordinal);
 bool orders_nic_writes(int ordinal);
+enum class Priority : uint8_t { lowest, highest };
 /// One that waits for none of the program's.
-hipStream_t make_own_stream();
+hipStream_t make_own_stream(Priority priority);
+/// Whether that stream may share a hardware queue with gpuccl's of the highest priority, and never
+/// with those of the lowest.
+bool crowds_highest_priority(hipStream_t stream);
+/// Has the runtime note the end of the default stream's work so far. If it is first asked later,
+/// its answer may come behind a kernel that waits.
+void close_default_streams_work();
 void *allocate_coherent(size_t bytes);
 NicView show_to_nic(char *base, size_t bytes);
 void *load_kernel(const void *entry);
-/// Beyond `most_row_blocks`, in rows.
-void launch(void *kernel, unsigned blocks, unsigned threads, void **arguments, hipStream_t stream);
-/// Whether a kernel that calls follow_stream() can start while the one before it ends.
-bool can_start_early(const void *entry);
-void launch_early(void *kernel, unsigned blocks, unsigned threads, void **arguments,
-                  hipStream_t stream);
+struct Launch {
+  void *kernel;
+  /// Beyond `most_row_blocks`, in rows.
+  unsigned blocks;
+  unsigned threads;
+  /// Its writes to peers do not hold up the fences of the program's kernels.
+  bool fences_remotely = false;
+  /// It calls follow_stream(), and may start while the one before it ends.
+  bool starts_early = false;
+};
+/// Whether a Launch of that kernel may have those two.
+bool has_launch_attributes(const void *entry);
+void launch(const Launch &launch, void **arguments, hipStream_t stream);
 /// False for one that is never captured, and about which the runtime must not be asked.
 bool may_be_captured(hipStream_t stream);
 /// As in a StreamState, for one that is not being captured.
