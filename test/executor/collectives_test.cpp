@@ -31,7 +31,7 @@ TEST_P(CarriedJob, RunsEveryGenerator) {
         const Parts parts = generate({method->name, static_cast<gpuccl_kind>(kind), nodes, gpus,
                                       1 + static_cast<int>(random() % 4), round % 2 == 1,
                                       static_cast<int>(random() % nodes) * gpus});
-        if (parts.empty()) {
+        if (parts.empty() || (ran.contains(method->name) && !sampled(random))) {
           continue;
         }
         cramp();
@@ -47,7 +47,7 @@ TEST_P(CarriedJob, RunsEveryGenerator) {
 }
 
 TEST_P(CarriedJob, TakesEverySmallCountAtAnyAddress) {
-  for (size_t count = 0; count <= 130; ++count) {
+  for (size_t count = 0; count <= scaled_down<size_t>(130); ++count) {
     const Parts parts = generate({.gpus = 2, .in_place = count % 3 == 0});
     ASSERT_TRUE(solves(parts, {count, 1, count % 2 == 0 ? size_t{16} : 1}));
   }
@@ -99,6 +99,9 @@ TEST_P(CarriedJob, RunsEveryPublishedMscclSchedule) {
   static const std::vector<msccl::Program> programs = published_programs();
   ASSERT_FALSE(programs.empty());
   for (const msccl::Program &program : programs) {
+    if (!sampled(random)) {
+      continue;
+    }
     const size_t chunks = program.shape().block_chunks;
     slot_options = GetParam().slot_options;
     ASSERT_TRUE(solves(program.parts, {.count = chunks * 64})) << program.file;

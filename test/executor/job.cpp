@@ -14,8 +14,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::seconds time_limit{30};
-
 constexpr size_t inbox_bytes = SlotOptions().room + most_ranks * max_lanes * sizeof(Signals);
 
 struct Process {
@@ -76,7 +74,7 @@ private:
   ScheduleProgram program_;
   ScheduleRun run_;
   bool started_ = false;
-  Clock::time_point deadline_ = Clock::now() + time_limit;
+  Clock::time_point deadline_ = Clock::now() + time_limit(30);
 };
 
 void poll_in_threads(std::deque<Caller> &callers) {

@@ -5,6 +5,7 @@
 #include "exec/schedule_run.hpp"
 #include "test/executor/problem.hpp"
 #include "test/executor/schedules.hpp"
+#include "test/scale.hpp"
 
 #include <gtest/gtest.h>
 

@@ -96,7 +96,7 @@ protected:
       rank.run.start(Queue::aside, &rank.nic);
       ends_of(rank.mates.at(rank.ends.rank)).epoch = rank.ends.epoch;
     }
-    const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
+    const auto deadline = std::chrono::steady_clock::now() + time_limit(30);
     for (bool finished = false; !std::exchange(finished, true);) {
       for (Rank &rank : ranks) {
         rank.nic.poll();

@@ -125,7 +125,7 @@ TEST_F(Across, AShortBlockingCallTakesOneKernel) {
   NEEDS(!device().facts().time_sliced, "needs ranks that do not take turns on a GPU");
   on_each_spread([&](const Group &group) {
     // The lines' flags come round to their first wipe on the way.
-    for (size_t call = 0; call < 300; ++call) {
+    for (size_t call = 0; call < scaled_down<size_t>(300); ++call) {
       constexpr std::array kinds{gpuccl_allreduce, gpuccl_alltoall, gpuccl_allgather,
                                  gpuccl_reduce_scatter_block};
       Spec spec = spec_of(kinds.at(call % kinds.size()), 1 + mix(call, 1) % (2048 / world_size()));
@@ -188,7 +188,7 @@ TEST_F(Across, ALargeCallOnHostBuffersOnlyGoesToTheStockComponent) {
 
 TEST_F(Across, HostCallsKeepTheirPathHoweverOftenTheyCome) {
   on_each_spread([&](const Group &group) {
-    for (int call = 0; call < 300; ++call) {
+    for (int call = 0; call < scaled_down(300); ++call) {
       expect(group, spec_of(gpuccl_allreduce, 2, Memory::host), "", false);
     }
     expect(group, spec_of(gpuccl_allreduce, 2), "", true);

@@ -8,6 +8,7 @@ namespace {
 #if OMPI_MAJOR_VERSION >= 6
 
 TEST(BigCounts, AllreduceOfMoreThanAnIntCanCount) {
+  NEEDS_FULL_SCALE();
   NEEDS(world_size() == 2, "runs with two ranks, for its memory");
   const Group group(Parameters{{"layout", "1x1"}});
   const MPI_Count count = MPI_Count{INT_MAX} + 9;

@@ -185,7 +185,7 @@ TEST(Edges, CountersPassTwoToThe32WhileARankLags) {
     const Group group(way.parameters);
     const Region send = Region::allocate(Memory::device, mib);
     const Region recv = Region::allocate(Memory::device, mib);
-    for (int call = 0; call < 400; ++call) {
+    for (int call = 0; call < scaled_down(400); ++call) {
       std::this_thread::sleep_for(std::chrono::milliseconds(world_rank() == 1 && call % 32 == 0));
       Spec spec = spec_of(call % 3 == 0 ? gpuccl_allreduce : gpuccl_bcast, call % 2 == 0 ? 1 : 900);
       spec.send.allocate = [&](size_t bytes) { return send.part(0, bytes); };

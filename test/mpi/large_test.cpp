@@ -67,6 +67,7 @@ struct Sequence {
 };
 
 TEST(Large, AnAllreduceAndAnAllgatherPastFourGibibytes) {
+  NEEDS_FULL_SCALE();
   NEEDS(world_size() == 2, "needs exactly two ranks");
   const size_t memory =
       on_gpu() ? device().facts().memory_bytes : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);

@@ -7,10 +7,7 @@ namespace {
 
 /// Ends the job if a test hangs, and fails a test on rank 0 if it failed on any rank.
 class Referee : public testing::EmptyTestEventListener {
-  void OnTestStart(const testing::TestInfo & /*test*/) override {
-    const char *seconds = std::getenv("TEST_TIME_LIMIT");
-    alarm(seconds != nullptr ? std::stoi(seconds) : 240);
-  }
+  void OnTestStart(const testing::TestInfo & /*test*/) override { alarm(time_limit(240).count()); }
 
   void OnTestPartResult(const testing::TestPartResult &result) override {
     if (result.failed() && rank_ != 0 && ++registered_ <= 10) {

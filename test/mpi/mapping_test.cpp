@@ -35,7 +35,7 @@ TEST(Mapping, FollowsAThousandReallocations) {
   const int64_t before = settled_use();
   std::set<char *> addresses;
   int64_t peak = 0;
-  for (size_t round = 0; round < 1000; ++round) {
+  for (size_t round = 0; round < scaled_down<size_t>(1000); ++round) {
     // The same size, then growing, then shrinking, and at last only on one rank.
     const size_t step = round % 250 / 50;
     const size_t bytes = (round < 250 || round >= 750 ? 4
@@ -50,7 +50,8 @@ TEST(Mapping, FollowsAThousandReallocations) {
     group.expect(in_place_within(region, 256), path("fused", "zero-copy"));
     peak = round % 50 == 0 ? std::max(peak, device_bytes_in_use()) : peak;
   }
-  EXPECT_LT(addresses.size(), 500U) << "addresses did not repeat, so this proved nothing";
+  EXPECT_LT(addresses.size(), scaled_down<size_t>(500))
+      << "addresses did not repeat, so this proved nothing";
   EXPECT_LE(peak - before, static_cast<int64_t>(16 * mib * world_size()));
 }
 
@@ -70,6 +71,7 @@ TEST(Mapping, OfAFreedBufferClosesWithinASecondWithNoMpiCall) {
 
 // Field fault: a loop of allocate, communicate and free runs the GPU out of memory.
 TEST(Mapping, OfMostOfTheGpuIsNeverMade) {
+  NEEDS_FULL_SCALE();
   NEEDS(world_size() == 2, "needs exactly two ranks");
   const Group group(hand_fused({{"layout", "1x1"}}));
   group.expect(spec_of(gpuccl_allreduce, 16, unmappable()));

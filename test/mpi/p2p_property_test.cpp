@@ -201,7 +201,7 @@ private:
 };
 
 void run_rounds(MPI_Comm comm, uint64_t first, uint64_t rounds, bool buffers) {
-  for (uint64_t round = first; round < first + rounds; ++round) {
+  for (uint64_t round = first; round < first + scaled_down(rounds); ++round) {
     SCOPED_TRACE("round " + std::to_string(round));
     Round(comm, round, buffers).run();
   }

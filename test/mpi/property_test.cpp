@@ -25,7 +25,7 @@ protected:
   Spec random_spec(gpuccl_kind kind) { return RandomCalls::random_spec(kind, !net_.empty()); }
 
   void try_kinds(const Group &group, int first, int end, int rounds, bool in_parts = false) {
-    for (int round = 0; round < rounds * (end - first); ++round) {
+    for (int round = 0; round < scaled_down(rounds) * (end - first); ++round) {
       Spec spec = random_spec(static_cast<gpuccl_kind>(first + round % (end - first)));
       // On a graph in several parts, those would be staged.
       spec.form = in_parts && spec.form == Form::blocking && !has_displacements(spec.kind)
@@ -88,7 +88,7 @@ protected:
 
   /// Each alone, then all queued, then all in a group, then that group's graph twice.
   void try_on_streams(const Group &group, int first, int end, int rounds) {
-    for (int round = 0; round < rounds; ++round) {
+    for (int round = 0; round < scaled_down(rounds); ++round) {
       std::list<Trial> trials;
       for (int kind = first; kind < end; ++kind) {
         Spec spec = random_enqueued(kind);

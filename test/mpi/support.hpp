@@ -5,6 +5,7 @@
 #include "contrib/harness/controls.hpp"
 #include "contrib/harness/trial.hpp"
 #include "test/rigs/program.hpp"
+#include "test/scale.hpp"
 
 #include <gtest/gtest.h>
 #include <map>
@@ -89,6 +90,9 @@ struct Way {
 std::vector<Way> ways();
 
 inline constexpr std::array<gpuccl_kind, 2> main_kinds{gpuccl_allreduce, gpuccl_alltoall};
+
+#define NEEDS_FULL_SCALE()                                                                         \
+  NEEDS(test_scale() >= 1, "its size is its point, and TEST_SCALE is below 1")
 
 #define NEEDS(condition, why)                                                                      \
   if (!(condition)) {                                                                              \
