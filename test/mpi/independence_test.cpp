@@ -73,17 +73,32 @@ TEST_F(Independence, AnIdleProcessSleeps) {
   Spec spec = spec_of(gpuccl_allreduce, mib);
   spec.form = Form::nonblocking;
   Group().expect(spec);
+  // A GPU's runtime has threads of its own.
   const auto switches = [] {
-    rusage usage{};
-    getrusage(RUSAGE_SELF, &usage);
-    return usage.ru_nvcsw + usage.ru_nivcsw;
+    long count = 0;
+    for (const auto &task : std::filesystem::directory_iterator("/proc/self/task")) {
+      std::ifstream status(task.path() / "status");
+      std::string line;
+      std::getline(status, line);
+      for (const bool ours = line.starts_with("Name:\tgpuccl");
+           ours && std::getline(status, line);) {
+        count += line.find("ctxt_switches:") != std::string::npos
+                     ? std::stol(line.substr(line.find(':') + 1))
+                     : 0;
+      }
+    }
+    return count;
   };
-  std::this_thread::sleep_for(100ms);
-  const auto before = switches();
-  const uint64_t yields_before = yields();
-  std::this_thread::sleep_for(200ms);
-  EXPECT_EQ(yields(), yields_before);
-  EXPECT_LT(switches() - before, 100);
+  getrusage(RUSAGE_SELF, &usage);
+  return usage.ru_nvcsw + usage.ru_nivcsw;
+};
+std::this_thread::sleep_for(100ms);
+const auto before = switches();
+EXPECT_GT(before, 0);
+const uint64_t yields_before = yields();
+std::this_thread::sleep_for(200ms);
+EXPECT_EQ(yields(), yields_before);
+EXPECT_LT(switches() - before, 100);
 }
 
 // Host buffers have no thread to help them, so rank 2 holds up its call half way.

@@ -34,7 +34,8 @@ void expect_passes(const Messaging &group, const Allocator &allocate, size_t byt
 TEST(Messages, EachMemoryTakesItsPath) {
   const Messaging group;
   const bool alone = world_size() == 1;
-  for (const size_t bytes : {size_t{8}, 600 * kib, (world_size() > 3 ? 1 : 19) * mib + 3}) {
+  for (const size_t bytes :
+       {size_t{8}, 600 * kib, scaled_down<size_t>(world_size() > 3 ? 1 : 19) * mib + 3}) {
     const std::string unmapped = bytes < kib && !alone ? "staged" : "arena";
     expect_passes(group, allocator(Memory::device), bytes, Pieces::bytes, "zero-copy");
     expect_passes(group, allocator(Memory::device), bytes, Pieces::subarray, "zero-copy");
@@ -45,7 +46,7 @@ TEST(Messages, EachMemoryTakesItsPath) {
 }
 
 TEST(Messages, MappedVirtualMemory) {
-  NEEDS(on_gpu(), "needs a GPU");
+  NEEDS(device().runtime().backend() == gpuccl::Backend::cuda, "needs an NVIDIA GPU");
   const Messaging group;
   const auto allocate = [](size_t bytes) {
     const Region anchor = Region::allocate(Memory::device, 1);
