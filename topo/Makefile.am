@@ -6,7 +6,7 @@ libtopo_a_SOURCES = \
   %D%/links.hpp %D%/machine.cpp %D%/machine.hpp %D%/nccl_reader.cpp %D%/negotiation.cpp \
   %D%/negotiation.hpp %D%/neighbours.cpp %D%/neighbours.hpp %D%/packing.cpp %D%/packing.hpp \
   %D%/plan.hpp %D%/planner.cpp %D%/planner.hpp %D%/readers.cpp %D%/readers.hpp \
-  %D%/runtime_facts.cpp %D%/runtime_facts.hpp %D%/summary.cpp %D%/tour.cpp %D%/tour.hpp \
+  %D%/runtime_facts.cpp %D%/runtime_facts.hpp %D%/summary.cpp \
   %D%/xml.cpp %D%/xml.hpp
 libtopo_a_CPPFLAGS = $(AM_CPPFLAGS) $(HWLOC_CFLAGS) $(EXPAT_CFLAGS)
 libtopo_a_CXXFLAGS = $(AM_CXXFLAGS) -fvisibility=hidden

@@ -10,14 +10,36 @@ namespace gpuccl::topo {
 namespace {
 
 /// About 25 and 5 ms of work, which only hard cases use up.
-constexpr int64_t ring_budget = 3300000;
-constexpr int64_t chain_budget = 600000;
+constexpr int64_t ring_budget = 10000000;
+constexpr int64_t chain_budget = 2000000;
 
 enum class Shape : uint8_t { ring, chain };
 
 std::vector<int> joined(std::vector<int> links, const std::vector<int> &more) {
   links.insert(links.end(), more.begin(), more.end());
   return links;
+}
+
+/// For tours that each stand for a ring and its opposite. The way back may take other links.
+Course both_ways(const Course &course) {
+  std::map<std::array<int, 3>, const Hop *> hops;
+  for (const Hop &hop : course.hops) {
+    hops[{hop.from, hop.to, hop.nic}] = &hop;
+  }
+  Course paired{course.gpus, course.stops, {}, course.terminals, false, 2};
+  for (Hop hop : course.hops) {
+    if (const auto back = hops.find({hop.to, hop.from, hop.nic}); back != hops.end()) {
+      hop.links = joined(hop.links, back->second->links);
+      paired.hops.push_back(std::move(hop));
+    }
+  }
+  return paired;
+}
+
+Channel opposite_of(Channel ring) {
+  std::reverse(ring.gpus.begin() + (ring.entry_nic == none ? 1 : 0), ring.gpus.end());
+  std::swap(ring.entry_nic, ring.exit_nic);
+  return ring;
 }
 
 class Finder {
@@ -47,12 +69,20 @@ public:
       if (several_nodes_ && shape == Shape::ring && plan_.nics > 1) {
         best = pack(graph_, on_rails, ring_budget / 4);
       }
-      if (best.total() * worthwhile_gain < bound) {
+      if (to_beat(best, bound) < bound) {
         Packing free = pack(graph_, course, shape == Shape::ring ? ring_budget : chain_budget);
-        best = free.total() > best.total() * worthwhile_gain ? std::move(free) : best;
+        best = free.total() > to_beat(best, bound) ? std::move(free) : best;
+      }
+      // Where links are few and all must be filled, rings are far easier to find in opposite pairs.
+      if (shape == Shape::ring && !best.tours.empty() && to_beat(best, bound) < bound) {
+        const Course paired = both_ways(course);
+        if (const Packing pairs = pack(graph_, paired, ring_budget);
+            2 * pairs.total() > to_beat(best, bound)) {
+          return {channels_of(pairs, true), bound};
+        }
       }
       if (!best.tours.empty()) {
-        return {channels_of(best), bound};
+        return {channels_of(best, false), bound};
       }
     }
     throw std::logic_error("no channel passes all GPUs");
@@ -61,7 +91,7 @@ public:
 private:
   [[nodiscard]] Course course_of(Shape shape, PathClass worst) const {
     const bool open = several_nodes_ || shape == Shape::chain;
-    Course course{plan_.gpus + (open ? 1 : 0)};
+    Course course{plan_.gpus, plan_.gpus + (open ? 1 : 0)};
     for (int from = 0; from < plan_.gpus; ++from) {
       course.terminals.push_back(graph_.vertex_of(gpus_[from]));
       for (int to = 0; to < plan_.gpus; ++to) {
@@ -109,11 +139,13 @@ private:
     }
   }
 
-  [[nodiscard]] std::vector<Channel> channels_of(const Packing &packing) const {
+  [[nodiscard]] std::vector<Channel> channels_of(const Packing &packing, bool paired) const {
     std::vector<Channel> channels;
-    for (Tour tour : packing.tours) {
-      const int first = static_cast<int>(tour.size()) > plan_.gpus ? outside_ : 0;
-      std::rotate(tour.begin(), std::ranges::find(tour, first, &Hop::from), tour.end());
+    for (const Tour &leaving : packing.tours) {
+      std::vector tour{std::ssize(leaving) > plan_.gpus ? leaving.back() : leaving.front()};
+      while (tour.size() < leaving.size()) {
+        tour.push_back(leaving[tour.back()->to]);
+      }
       Channel &channel = channels.emplace_back();
       channel.bandwidth = packing.bandwidth;
       channel.entry_nic = tour.front()->nic;
@@ -124,8 +156,13 @@ private:
         }
         channel.gpus.push_back(hop->from);
         if (hop->to != outside_) {
-          channel.kind = std::max(channel.kind, plan_.unrelayed(hop->from, hop->to).kind);
+          channel.kind =
+              std::max({channel.kind, plan_.unrelayed(hop->from, hop->to).kind,
+                        paired ? plan_.unrelayed(hop->to, hop->from).kind : PathClass{}});
         }
+      }
+      if (paired) {
+        channels.push_back(opposite_of(channel));
       }
     }
     interleave_nics(channels);

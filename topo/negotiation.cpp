@@ -1,141 +1,313 @@
 #include "topo/negotiation.hpp"
 
-#include "topo/tour.hpp"
+#include "topo/machine.hpp"
 
 #include <algorithm>
+#include <bitset>
 
 namespace gpuccl::topo {
 namespace {
 
-/// A tour pays this for filling a link, and a share of it for one of several slots.
-constexpr int64_t link_price = 1000;
-constexpr int64_t overfill_price = 3000;
-constexpr int64_t history_price = 300;
-/// History fades, or it would come to outweigh the links that are overfull now.
-constexpr int64_t history_span = 16;
-constexpr int64_t noise = 100;
-/// Early tours can rule out a solution, so after laying this many it starts afresh.
-constexpr int patience = 200;
+/// A tour pays this for each link, and of the second its share among the link's slots.
+constexpr int toll = 1000;
+constexpr int link_fare = 4000;
+/// For each tour too many on a link, and at first for each cycle too many in a tour.
+constexpr int overfill_fine = 20000;
+constexpr int cycle_fine = 12000;
+/// What a link's price gains in each round in which it is overfull.
+constexpr int history_step = 4000;
+/// History fades, or old faults would come to outweigh those that there are now.
+constexpr int history_span = 32;
+/// Hops this close in price are taken at random, and a change may cost up to the second.
+constexpr int noise = 1500;
+constexpr int tolerance = 10000;
+constexpr int tries_to_join = 12;
+/// One change looks at up to this many hops for each stop.
+constexpr int reach = 6;
+
+using Stops = std::bitset<most_gpus + 1>;
 
 } // namespace
 
-Negotiation::Negotiation(const Course &course, std::vector<int> slots)
-    : course_(course), slots_(std::move(slots)), load_(slots_.size()), history_(slots_.size()) {}
-
-int Negotiation::draw(int below) {
-  return tours_.empty() ? 0 : static_cast<int>(random_() % below);
+/// It rises a little with the load, so that tours spread over links that are alike.
+Price Negotiation::LinkState::price() const {
+  return toll + fare + fare * load / 64 + history + (load >= slots ? overfill_fine : 0);
 }
 
-int64_t Negotiation::price(const Hop &hop) {
-  int64_t sum = draw(noise) + (hop.second_choice ? noise : 0);
-  for (const int link : hop.links) {
-    if (slots_[link] == 0) {
-      return HopCosts::barred;
+Negotiation::Negotiation(const Course &course, size_t links)
+    : course_(course), leaving_(course.stops), between_(course.stops * course.stops),
+      links_(links + course.stops), least_fine_(cycle_fine) {
+  for (const Hop &hop : course.hops) {
+    leaving_[hop.from].push_back(&hop);
+    between_[hop.from * course.stops + hop.to].push_back(&hop);
+    if (hop.nic == none) {
+      least_fine_ = std::max<Price>(least_fine_, cycle_fine * std::ssize(hop.links));
     }
-    const int64_t excess = std::max(load_[link] + 1 - slots_[link], 0);
-    sum += noise + link_price / slots_[link] + history_[link] + overfill_price * excess;
+  }
+  for (int from = 0; from < course.stops; ++from) {
+    for (int to = 0; to < course.stops; ++to) {
+      jumps_.push_back({from, to, std::vector(2, static_cast<int>(links) + from)});
+    }
+  }
+}
+
+void Negotiation::set_slots(const std::vector<double> &slots) {
+  for (size_t link = 0; link < slots.size(); ++link) {
+    links_[link].slots = static_cast<int>(slots[link]);
+    links_[link].fare = link_fare / std::max(links_[link].slots, 1);
+  }
+}
+
+std::vector<Tour> Negotiation::tours() const {
+  std::vector<Tour> tours(tours_.size());
+  std::ranges::transform(tours_, tours.begin(), &TourState::hops);
+  return tours;
+}
+
+Price Negotiation::price(const Hop &hop) {
+  work_ += 2 + std::ssize(hop.links);
+  Price sum = hop.second_choice ? toll : 0;
+  for (const int link : hop.links) {
+    sum += links_[link].price();
   }
   return sum;
 }
 
-int Negotiation::cheapest_nic(const std::vector<int64_t> &prices) const {
-  // By NIC: the cheapest way in from the outside, and the cheapest way out.
-  std::map<int, std::array<int64_t, 2>> ways;
-  for (size_t index = 0; index < prices.size(); ++index) {
-    const Hop &hop = course_.hops[index];
-    if (hop.nic != none) {
-      auto &way = ways.try_emplace(hop.nic, std::array<int64_t, 2>{INT32_MAX, INT32_MAX})
-                      .first->second[hop.from < hop.to ? 1 : 0];
-      way = std::min(way, prices[index]);
-    }
+Price Negotiation::occupy(const Hop &hop) {
+  const Price cost = price(hop);
+  for (const int link : hop.links) {
+    ++links_[link].load;
   }
-  return std::ranges::min_element(ways, {}, [](auto &nic) { return nic.second[0] + nic.second[1]; })
-      ->first;
+  return cost;
 }
 
-Tour Negotiation::lay(int64_t &budget) {
-  const int stops = course_.stops;
-  std::vector<int64_t> prices;
-  prices.reserve(course_.hops.size());
-  for (const Hop &hop : course_.hops) {
-    prices.push_back(price(hop));
+Price Negotiation::release(const Hop &hop) {
+  for (const int link : hop.links) {
+    --links_[link].load;
   }
-  budget -= 8 * static_cast<int64_t>(prices.size()) + stops * stops;
-  const int nic = course_.one_nic ? cheapest_nic(prices) : none;
-
-  HopCosts costs{stops, std::vector<int64_t>(stops * stops, HopCosts::barred)};
-  Tour cheapest(stops * stops);
-  for (size_t index = 0; index < prices.size(); ++index) {
-    const Hop &hop = course_.hops[index];
-    const int cell = hop.from * stops + hop.to;
-    if ((nic == none || hop.nic == none || hop.nic == nic) && prices[index] < costs.costs[cell]) {
-      costs.costs[cell] = prices[index];
-      cheapest[cell] = &hop;
-    }
-  }
-  const std::vector<int> order = cheapest_tour(costs, draw(stops), 10 * stops, budget);
-  Tour tour;
-  for (size_t index = 0; index < order.size(); ++index) {
-    tour.push_back(cheapest[order[index] * stops + order[(index + 1) % stops]]);
-  }
-  return tour;
+  return price(hop);
 }
 
-void Negotiation::count(const Tour &tour, int change) {
-  for (const Hop *hop : tour) {
-    for (const int link : hop->links) {
-      load_[link] += change;
+bool Negotiation::overfills(const Hop &hop) {
+  work_ += std::ssize(hop.links);
+  return std::ranges::any_of(hop.links,
+                             [&](int link) { return links_[link].load > links_[link].slots; });
+}
+
+const Hop &Negotiation::cheapest_hop(const TourState &tour, int from, int to) {
+  const Hop *cheapest = &jumps_[from * course_.stops + to];
+  Price least = INT64_MAX;
+  for (const Hop *hop : between_[from * course_.stops + to]) {
+    if (const Price cost = tour.may_take(*hop) ? price(*hop) : INT64_MAX; cost < least) {
+      least = cost;
+      cheapest = hop;
+    }
+  }
+  return *cheapest;
+}
+
+int Negotiation::cheapest_nic() {
+  // Links are as full one way as the other, so the way in stands for both.
+  const auto cost = [&](const Hop *hop) { return price(*hop); };
+  return std::ranges::min(leaving_[course_.gpus], {}, cost)->nic;
+}
+
+int Negotiation::cycles_of(const Tour &tour) {
+  work_ += course_.stops;
+  Stops seen;
+  int cycles = 0;
+  for (int first = 0; first < course_.stops; ++first) {
+    cycles += seen[first] ? 0 : 1;
+    for (int stop = first; !seen[stop]; stop = tour[stop]->to) {
+      seen[stop] = true;
+    }
+  }
+  return cycles;
+}
+
+/// The cheapest that passes the GPUs by their numbers, up or down, from any of them.
+Negotiation::TourState Negotiation::natural_tour() {
+  const int gpus = course_.gpus;
+  TourState best{Tour(course_.stops), course_.one_nic ? cheapest_nic() : none, 1, least_fine_};
+  Price least = INT64_MAX;
+  for (const int step : {1, gpus - 1}) {
+    for (int first = 0; first < (course_.stops > gpus ? gpus : 1); ++first) {
+      Tour tour(course_.stops);
+      Price cost = 0;
+      for (int turn = 0, from = course_.stops > gpus ? gpus : (gpus - step) % gpus;
+           turn < course_.stops; ++turn) {
+        const int to = turn < gpus ? (first + turn * step) % gpus : gpus;
+        tour[from] = &cheapest_hop(best, from, to);
+        cost += occupy(*tour[from]);
+        from = to;
+      }
+      std::ranges::for_each(tour, [&](const Hop *hop) { release(*hop); });
+      if (cost < least) {
+        least = cost;
+        best.hops = std::move(tour);
+      }
+    }
+  }
+  std::ranges::for_each(best.hops, [&](const Hop *hop) { occupy(*hop); });
+  return best;
+}
+
+/// The stop takes another's target, that one a third's, and so on, until one can take the first's.
+/// Nothing changes if that would cost more than `most_cost`.
+void Negotiation::reroute(TourState &tour, int stop, Price most_cost) {
+  Tour &hops = tour.hops;
+  std::array<const Hop *, most_gpus + 1> entering{};
+  for (const Hop *hop : hops) {
+    entering[hop->to] = hop;
+  }
+  const int open = hops[stop]->to;
+  Stops taken;
+  taken[open] = true;
+  Price cost = -release(*hops[stop]);
+  const Price may_save = tour.fine * (tour.cycles - 1);
+  work_ += 2 * course_.stops;
+  for (int looked = 0;;) {
+    const Hop *old = hops[stop];
+    hops[stop] = &cheapest_hop(tour, stop, open);
+    const Price closed = cost + price(*hops[stop]);
+    if ((looked > 0 || hops[stop] != old) && closed - may_save <= most_cost) {
+      const int cycles = cycles_of(hops);
+      if (closed + tour.fine * (cycles - tour.cycles) <= most_cost) {
+        occupy(*hops[stop]);
+        tour.cycles = cycles;
+        return;
+      }
+    }
+    const Hop *next = nullptr;
+    Price least = INT64_MAX;
+    for (const Hop *hop : leaving_[stop]) {
+      if (!taken[hop->to] && tour.may_take(*hop)) {
+        const Price bid = price(*hop) + draw(noise);
+        next = bid < least ? hop : next;
+        least = std::min(least, bid);
+      }
+    }
+    looked += static_cast<int>(leaving_[stop].size());
+    if (next == nullptr || looked > reach * course_.stops || cost - may_save > most_cost) {
+      break;
+    }
+    taken[next->to] = true;
+    hops[stop] = next;
+    stop = entering[next->to]->from;
+    cost += occupy(*next) - release(*hops[stop]);
+  }
+  for (int to = 0; to < course_.stops; ++to) {
+    if (taken[to]) {
+      const Hop *old = entering[to];
+      if (old->from != stop) {
+        release(*hops[old->from]);
+      }
+      occupy(*old);
+      hops[old->from] = old;
     }
   }
 }
 
-bool Negotiation::crosses_overfull_link(const Tour &tour) const {
-  return std::ranges::any_of(tour, [&](const Hop *hop) {
-    return std::ranges::any_of(hop->links, [&](int link) { return load_[link] > slots_[link]; });
-  });
+/// Two tours swap their hops from the stop, and those others that they then must. No link's load
+/// changes, so this still works where all links are full.
+void Negotiation::trade(TourState &one, TourState &other, int stop) {
+  std::array<int, most_gpus + 1> source{};
+  for (const Hop *hop : one.hops) {
+    source[hop->to] = hop->from;
+  }
+  work_ += 2 * course_.stops;
+  Stops swapped;
+  for (; !swapped[stop]; stop = source[other.hops[stop]->to]) {
+    if (!one.may_take(*other.hops[stop]) || !other.may_take(*one.hops[stop])) {
+      return;
+    }
+    swapped[stop] = true;
+  }
+  const auto swap = [&] {
+    for (int from = 0; from < course_.stops; ++from) {
+      if (swapped[from]) {
+        std::swap(one.hops[from], other.hops[from]);
+      }
+    }
+  };
+  swap();
+  const int cycles = cycles_of(one.hops);
+  const int others = cycles_of(other.hops);
+  if (one.fine * (cycles - one.cycles) + other.fine * (others - other.cycles) > 0) {
+    swap();
+    return;
+  }
+  one.cycles = cycles;
+  other.cycles = others;
 }
 
-int Negotiation::pick_next() {
-  for (size_t link = 0; link < load_.size(); ++link) {
-    history_[link] +=
-        (load_[link] > slots_[link] ? history_price : 0) - history_[link] / history_span;
-  }
-  std::vector<int> offenders;
-  for (int index = 0; index < static_cast<int>(tours_.size()); ++index) {
-    if (crosses_overfull_link(tours_[index])) {
-      offenders.push_back(index);
+bool Negotiation::mend() {
+  bool faulty = false;
+  const int count = static_cast<int>(tours_.size());
+  for (int index = 0; index < count; ++index) {
+    TourState &tour = tours_[index];
+    const auto reroute_at = [&](int stop) { reroute(tour, stop, draw(tolerance)); };
+    const auto trade_at = [&](int stop) {
+      if (count > 1) {
+        trade(tour, tours_[(index + 1 + draw(count - 1)) % count], stop);
+      }
+    };
+    for (int stop = 0; stop < course_.stops; ++stop) {
+      if (overfills(*tour.hops[stop])) {
+        faulty = true;
+        reroute_at(stop);
+        if (overfills(*tour.hops[stop])) {
+          trade_at(stop);
+        }
+      }
+    }
+    for (int turn = 0; turn < tries_to_join && tour.cycles > 1; ++turn) {
+      faulty = true;
+      reroute_at(draw(course_.stops));
+      trade_at(draw(course_.stops));
+    }
+    // A tour that fits may still hold the links that the others need.
+    if (faulty && draw(2) == 0) {
+      reroute_at(draw(course_.stops));
     }
   }
-  if (offenders.empty()) {
-    return none;
+  return faulty;
+}
+
+void Negotiation::raise_prices() {
+  work_ += std::ssize(links_) / 2;
+  for (LinkState &link : links_) {
+    link.history += link.load > link.slots ? history_step : -link.history / history_span;
   }
-  // A tour that fits may still hold the links that the others need.
-  return random_() % 6 == 0 ? static_cast<int>(random_() % tours_.size())
-                            : offenders[random_() % offenders.size()];
+  for (TourState &tour : tours_) {
+    tour.fine += tour.cycles > 1 ? least_fine_ : (least_fine_ - tour.fine) / history_span;
+  }
 }
 
 bool Negotiation::add_tour(int64_t &budget) {
-  const size_t wanted = tours_.size() + 1;
-  int layings = 0;
-  while (tours_.size() < wanted) {
-    tours_.emplace_back();
-    for (int next = static_cast<int>(tours_.size()) - 1; next != none; next = pick_next()) {
-      count(tours_[next], -1);
-      tours_[next] = lay(budget);
-      if (tours_[next].empty()) {
-        return false;
-      }
-      count(tours_[next], 1);
-      budget -= static_cast<int64_t>(tours_.size()) * course_.stops;
-      if (++layings % patience == 0) {
-        tours_.clear();
-        std::ranges::fill(load_, 0);
-        std::ranges::fill(history_, 0);
-        break;
-      }
-    }
+  for (LinkState &link : links_) {
+    link.history = 0;
   }
-  return true;
+  for (TourState &tour : tours_) {
+    tour.fine = least_fine_;
+  }
+  const std::vector<TourState> old_tours = tours_;
+  const std::vector<LinkState> old_links = links_;
+  work_ = 0;
+  tours_.push_back(natural_tour());
+  for (int stop = 0; stop < course_.stops; ++stop) {
+    reroute(tours_.back(), stop, -toll / 2);
+  }
+  bool faulty = mend();
+  for (; faulty && work_ < budget; faulty = mend()) {
+    raise_prices();
+  }
+  budget -= work_;
+  if (faulty) {
+    tours_ = old_tours;
+    links_ = old_links;
+  }
+  return !faulty;
 }
 
 } // namespace gpuccl::topo

@@ -1,5 +1,6 @@
-// Fits tours of equal bandwidth into links, as chip routers fit wires: tours may overfill a link at
-// first, its price then rises, and they are laid again one by one until none is overfull.
+// Fits tours of equal bandwidth into links, as chip routers fit wires. A tour may overfill a link,
+// or fall into several cycles. The price of each such fault rises while it lasts, and tours make
+// small changes that cost nothing or save, until no fault is left.
 #pragma once
 
 #include "topo/graph.hpp"
@@ -20,44 +21,84 @@ struct Hop {
 
 /// A ring or a chain is a cycle through stops: the GPUs, and perhaps one more for the outside.
 struct Course {
+  int gpus = 0;
   int stops = 0;
   std::vector<Hop> hops{};
   /// The graph's vertices that every tour passes.
   std::vector<int> terminals{};
   /// A tour's hops all have the same NIC, or none.
   bool one_nic = false;
+  /// The channels that each tour stands for.
+  int copies = 1;
 };
 
-/// Hops in order, each of which is in the Course.
+/// For each stop, the Course's hop that leaves it.
 using Tour = std::vector<const Hop *>;
+
+using Price = int64_t;
 
 class Negotiation {
 public:
-  /// `slots` is the number of tours that each link has room for.
-  Negotiation(const Course &course, std::vector<int> slots);
+  Negotiation(const Course &course, size_t links);
 
-  /// Adds a tour and makes room for it. After a failure, the tours are of no use.
+  /// The number of tours that each link has room for. It must hold those that there are.
+  void set_slots(const std::vector<double> &slots);
+  /// Adds a tour and makes room for it, or else leaves all as they were. It takes its work off
+  /// `budget`, at whose end it gives up.
   bool add_tour(int64_t &budget);
-  /// Lays one tour with no regard for room. Empty if it finds none.
-  Tour lay(int64_t &budget);
-  [[nodiscard]] const std::vector<Tour> &tours() const { return tours_; }
+  [[nodiscard]] std::vector<Tour> tours() const;
 
 private:
-  /// At random, but 0 for a tour that is laid alone: that keeps GPUs in order where all is equal.
-  int draw(int below);
-  [[nodiscard]] int64_t price(const Hop &hop);
-  [[nodiscard]] int cheapest_nic(const std::vector<int64_t> &prices) const;
-  void count(const Tour &tour, int change);
-  [[nodiscard]] bool crosses_overfull_link(const Tour &tour) const;
-  /// Raises the price of overfull links, and returns the tour to lay again. None if all fit.
-  int pick_next();
+  struct LinkState {
+    int slots = 0;
+    int load = 0;
+    Price fare = 0;
+    /// What it costs for having been overfull.
+    Price history = 0;
+
+    [[nodiscard]] Price price() const;
+  };
+  struct TourState {
+    Tour hops;
+    /// The only one that it may use, if the course says so.
+    int nic = none;
+    int cycles = 1;
+    /// Of each cycle too many.
+    Price fine = 0;
+
+    [[nodiscard]] bool may_take(const Hop &hop) const {
+      return nic == none || hop.nic == none || hop.nic == nic;
+    }
+  };
+
+  int draw(int below) { return static_cast<int>(random_() % below); }
+  [[nodiscard]] Price price(const Hop &hop);
+  /// These return what it costs, and what it had cost.
+  Price occupy(const Hop &hop);
+  Price release(const Hop &hop);
+  [[nodiscard]] bool overfills(const Hop &hop);
+  [[nodiscard]] const Hop &cheapest_hop(const TourState &tour, int from, int to);
+  [[nodiscard]] int cheapest_nic();
+  [[nodiscard]] int cycles_of(const Tour &tour);
+
+  TourState natural_tour();
+  void reroute(TourState &tour, int stop, Price most_cost);
+  void trade(TourState &one, TourState &other, int stop);
+  /// Works once on every fault. False if there was none.
+  bool mend();
+  void raise_prices();
 
   const Course &course_;
-  std::vector<int> slots_;
-  std::vector<int> load_;
-  /// What each link costs for having been overfull.
-  std::vector<int64_t> history_;
-  std::vector<Tour> tours_;
+  /// By source, and by source and target.
+  std::vector<std::vector<const Hop *>> leaving_;
+  std::vector<std::vector<const Hop *>> between_;
+  /// A tour may jump where the course has no hop, over a link that has no room.
+  std::vector<Hop> jumps_;
+  std::vector<LinkState> links_;
+  std::vector<TourState> tours_;
+  /// Of a cycle. It goes by the longest hop, whose links a tour may have to overfill to be whole.
+  Price least_fine_;
+  int64_t work_ = 0;
   /// The standard fixes this engine's sequence, so all ranks find the same tours.
   std::minstd_rand random_;
 };

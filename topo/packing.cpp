@@ -10,6 +10,10 @@ namespace gpuccl::topo {
 namespace {
 
 constexpr double rounding = 1e-6;
+constexpr double worthwhile_gain = 1.04;
+constexpr double near_enough = 0.955;
+/// The work for one more tour, over the square of the stops.
+constexpr int64_t patience = 4000;
 
 /// 0 for the links that the course never crosses.
 std::vector<double> capacities(const Graph &graph, const Course &course) {
@@ -22,18 +26,24 @@ std::vector<double> capacities(const Graph &graph, const Course &course) {
   return capacity;
 }
 
-/// The narrowest cut, or all capacity over the fewest links that a tour crosses, if that is less.
+/// The narrowest cut, or if that is less, all capacity between GPUs over what a tour takes of it.
 double bound_within(const Graph &graph, const Course &course, const std::vector<double> &capacity) {
+  std::vector<double> between_gpus(capacity.size());
   size_t shortest_hop = capacity.size();
-  bool chain = false;
   for (const Hop &hop : course.hops) {
-    chain = chain || hop.links.empty();
-    shortest_hop = hop.links.empty() ? shortest_hop : std::min(shortest_hop, hop.links.size());
+    if (std::max(hop.from, hop.to) < course.gpus) {
+      shortest_hop = std::min(shortest_hop, hop.links.size());
+      for (const int link : hop.links) {
+        between_gpus[link] = capacity[link];
+      }
+    }
   }
-  const size_t crossed = shortest_hop * (course.terminals.size() - (chain ? 1 : 0));
-  return std::min(narrowest_cut(graph, capacity, course.terminals),
-                  std::accumulate(capacity.begin(), capacity.end(), 0.0) /
-                      static_cast<double>(crossed));
+  const size_t crossed = shortest_hop * (course.gpus - (course.stops > course.gpus ? 1 : 0));
+  const double cut = narrowest_cut(graph, capacity, course.terminals) / course.copies;
+  return crossed == 0
+             ? cut
+             : std::min(cut, std::accumulate(between_gpus.begin(), between_gpus.end(), 0.0) /
+                                 static_cast<double>(crossed));
 }
 
 double fastest_single_link(const Graph &graph, const std::vector<double> &capacity) {
@@ -79,6 +89,11 @@ std::vector<double> slots_for(double bandwidth, std::vector<double> capacity) {
 
 } // namespace
 
+double to_beat(const Packing &best, double bound) {
+  const double gained = best.total() * worthwhile_gain;
+  return best.total() < near_enough * bound ? std::min(gained, near_enough * bound) : gained;
+}
+
 double upper_bound(const Graph &graph, const Course &course) {
   return bound_within(graph, course, capacities(graph, course));
 }
@@ -89,43 +104,51 @@ Packing pack(const Graph &graph, const Course &course, int64_t budget) {
   if (!(bound > 0)) {
     return {};
   }
+  const int most_tours = most_channels / course.copies;
   const double most = fastest_single_link(graph, capacity);
-  const int64_t budget_of_a_try = budget / 3;
+  const int64_t budget_of_a_tour = std::min(budget / 4, patience * course.stops * course.stops);
   const std::vector<double> bandwidths = bandwidths_to_try(capacity, most);
+  const auto add_tour = [&](Negotiation &negotiation) {
+    int64_t left = budget_of_a_tour;
+    const bool added = negotiation.add_tour(left);
+    budget -= budget_of_a_tour - left;
+    return added;
+  };
 
   // Any one tour, so that there is a result however the budget is spent.
-  int64_t first_budget = budget_of_a_try;
-  const std::vector<double> roomy = slots_for(bandwidths.back(), capacity);
-  const Tour first = Negotiation(course, {roomy.begin(), roomy.end()}).lay(first_budget);
-  if (first.empty()) {
+  Negotiation roomy(course, capacity.size());
+  roomy.set_slots(slots_for(bandwidths.back(), capacity));
+  if (!add_tour(roomy)) {
     return {};
   }
   // On a switch, repeats of that one fill the links, and need no connections to further peers.
+  const Tour first = roomy.tours().front();
   const double alone = measured({first}, capacity, bound).bandwidth;
-  const double repeats = std::clamp<double>(std::ceil(alone / most - rounding), 1, most_channels);
+  const double repeats = std::clamp<double>(std::ceil(alone / most - rounding), 1, most_tours);
   Packing best = measured(std::vector(static_cast<size_t>(repeats), first), capacity, most);
 
+  // Tours that fit still do at a lower bandwidth, so each try goes on from the last.
+  Negotiation negotiation(course, capacity.size());
+  int tours = 0;
   for (const double bandwidth : bandwidths) {
-    const auto worthwhile = [&, to_beat = best.total() * worthwhile_gain](double tours) {
-      return std::min<double>(std::floor(tours + rounding), most_channels) * bandwidth > to_beat;
+    const auto worthwhile = [&, to_beat = to_beat(best, bound)](double count) {
+      return std::min<double>(std::floor(count + rounding), most_tours) * bandwidth > to_beat;
     };
     if (budget <= 0 || !worthwhile(bound / bandwidth)) {
       continue;
     }
     const std::vector<double> slots = slots_for(bandwidth, capacity);
-    const double room = std::min<double>(bound_within(graph, course, slots), most_channels);
+    const double room = std::min<double>(bound_within(graph, course, slots), most_tours);
     budget -= static_cast<int64_t>(course.stops * slots.size());
     if (!worthwhile(room)) {
       continue;
     }
-    Negotiation negotiation(course, {slots.begin(), slots.end()});
-    int64_t left = budget_of_a_try;
-    for (int tours = 1; tours <= room + rounding && negotiation.add_tour(left); ++tours) {
-      if (worthwhile(tours)) {
+    negotiation.set_slots(slots);
+    while (tours + 1 <= room + rounding && budget > 0 && add_tour(negotiation)) {
+      if (worthwhile(++tours)) {
         best = measured(negotiation.tours(), capacity, most);
       }
     }
-    budget -= budget_of_a_try - left;
   }
   return best;
 }

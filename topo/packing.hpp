@@ -13,8 +13,8 @@ struct Packing {
   [[nodiscard]] double total() const { return bandwidth * static_cast<double>(tours.size()); }
 };
 
-/// More channels, or worse ones, must bring this factor of bandwidth.
-constexpr double worthwhile_gain = 1.04;
+/// More channels, or worse ones, must carry more than this: 4% more, or nearly all of the bound.
+double to_beat(const Packing &best, double bound);
 
 /// What no tours of the course can exceed together.
 double upper_bound(const Graph &graph, const Course &course);

@@ -1,5 +1,5 @@
-// What rings over xGMI or NVLink can do, worked out by brute force and apart from the search. Each
-// takes the pairs whose path is one bundle.
+// What rings can do, worked out by brute force and apart from the search. The first two take the
+// pairs whose path is one bundle of xGMI or NVLink.
 #pragma once
 
 #include "topo/plan.hpp"
@@ -10,5 +10,6 @@ bool links_carry_a_ring(const gpuccl::topo::Plan &plan);
 /// The least capacity that leaves any set of GPUs. For up to 16.
 double cut_bound(const gpuccl::topo::Plan &plan);
 
-/// What no mix of rings can exceed, however many and however unequal. For up to 8.
+/// What no mix of rings can exceed, however many and however unequal, on the class of path that
+/// the plan's rings take. For up to 16.
 double linear_program_bound(const gpuccl::topo::Plan &plan);

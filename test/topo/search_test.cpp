@@ -1,6 +1,8 @@
 #include "test/topo/bounds.hpp"
 #include "test/topo/support.hpp"
 
+#include <map>
+#include <numeric>
 #include <random>
 
 namespace {
@@ -15,6 +17,33 @@ Machine bare_machine(int gpus, int cpus = 1) {
   for (int cpu = 0; cpu < cpus; ++cpu) {
     const int parent = machine.cpu(std::to_string(cpu));
     machine.nics.push_back({machine.add({DeviceKind::adapter, "", parent}), "nic", 12.5});
+  }
+  return machine;
+}
+
+/// Its links are those of some random rings, so each of those and its opposite together fill them.
+/// Every two GPUs share a switch with a NIC that is faster than a link.
+Machine overlay(int gpus, int rings, std::mt19937 &random) {
+  constexpr double rate = 63;
+  Machine machine;
+  for (int gpu = 0, above = none; gpu < gpus; ++gpu) {
+    if (gpu % 2 == 0) {
+      above = machine.add({DeviceKind::pcie_switch, "", machine.cpu("0"), rate});
+      machine.nics.push_back({machine.add({DeviceKind::adapter, "", above, rate}), "nic", 50});
+    }
+    machine.gpus.push_back({machine.add({DeviceKind::gpu, "", above, rate})});
+  }
+  std::vector<int> order(gpus);
+  std::iota(order.begin(), order.end(), 0);
+  std::map<std::pair<int, int>, int> links;
+  for (int ring = 0; ring < rings; ++ring) {
+    std::ranges::shuffle(order, random);
+    for (int hop = 0; hop < gpus; ++hop) {
+      ++links[std::minmax(order[hop], order[(hop + 1) % gpus])];
+    }
+  }
+  for (const auto &[ends, count] : links) {
+    machine.bonds.push_back({ends.first, ends.second, LinkType::xgmi, count, 50});
   }
   return machine;
 }
@@ -42,6 +71,48 @@ TEST(Search, FillsEveryLinkOfTheFixturesWithOneRingForEachLink) {
 TEST(Search, RepeatsOneRingOnASwitch) {
   const Plan plan = plan_node(fixture("8xh100"), false);
   EXPECT_THAT(plan.rings, testing::Each(plan.rings.front()));
+}
+
+TEST(Search, KeepsTheNaturalOrderOnASwitch) {
+  for (const bool several_nodes : {false, true}) {
+    for (const Machine &machine : {fixture("8xh100"), switched_machine(5, 25).machine}) {
+      const Plan plan = plan_node(machine, several_nodes);
+      for (const auto &channels : {plan.rings, plan.trees}) {
+        for (Channel channel : channels) {
+          std::ranges::rotate(channel.gpus, std::ranges::find(channel.gpus, 0));
+          EXPECT_TRUE(std::ranges::is_sorted(channel.gpus)) << testing::PrintToString(channel.gpus);
+        }
+      }
+    }
+  }
+}
+
+TEST(Search, ReachesTheOptimumOfOverlaidRings) {
+  std::mt19937 random(7);
+  for (int gpus = 5; gpus <= 32; ++gpus) {
+    for (const int rings : {2, 3, 4}) {
+      const Plan plan = plan_node(overlay(gpus, rings, random), false);
+      expect_sound(plan, false);
+      const double optimum = 2 * rings * 50 * traits_of(LinkType::xgmi).efficiency;
+      EXPECT_GE(total(plan.rings), 0.95 * optimum) << rings << " rings of " << gpus;
+    }
+  }
+}
+
+TEST(Search, ReachesTheLinearProgramsBoundAcrossNodes) {
+  std::mt19937 random(8);
+  for (const int gpus : {5, 6, 7, 8, 9, 10, 13, 16, 21, 27, 32}) {
+    for (const int rings : {2, 3}) {
+      const Plan plan = plan_node(overlay(gpus, rings, random), true);
+      expect_sound(plan, true);
+      // A ring takes one link fewer than there are GPUs. No linear program gives more than that.
+      const double of_links =
+          2 * rings * 50 * traits_of(LinkType::xgmi).efficiency * gpus / (gpus - 1);
+      const double bound = gpus <= 10 ? linear_program_bound(plan) : of_links;
+      EXPECT_THAT(total(plan.rings) / bound, testing::AllOf(testing::Ge(0.95), testing::Le(1.0001)))
+          << rings << " rings of " << gpus;
+    }
+  }
 }
 
 TEST(Search, SharesLinksWhereWholeRingsCannotFillThem) {
@@ -124,6 +195,7 @@ TEST(Search, FillsATorusOfTheLargestSize) {
   const Plan plan = plan_node(machine, false);
   expect_sound(plan, false);
   EXPECT_EQ(plan.rings.front().kind, PathClass::linked);
+  EXPECT_GE(total(plan.rings), 0.75 * plan.ring_bound);
 }
 
 TEST(Search, GivesTheSamePlanEveryTime) {
