@@ -3,6 +3,7 @@ libtopo_a_SOURCES = \
   %D%/agreement.cpp %D%/agreement.hpp %D%/channels.cpp %D%/channels.hpp %D%/cut.cpp %D%/cut.hpp \
   %D%/discovery.cpp %D%/discovery.hpp %D%/double_tree.cpp %D%/double_tree.hpp %D%/gpu_models.cpp \
   %D%/gpu_models.hpp %D%/graph.cpp %D%/graph.hpp %D%/hwloc_matrices.cpp %D%/hwloc_reader.cpp \
+  %D%/kfd.cpp %D%/kfd.hpp \
   %D%/links.hpp %D%/machine.cpp %D%/machine.hpp %D%/nccl_reader.cpp %D%/negotiation.cpp \
   %D%/negotiation.hpp %D%/neighbours.cpp %D%/neighbours.hpp %D%/packing.cpp %D%/packing.hpp \
   %D%/plan.hpp %D%/planner.cpp %D%/planner.hpp %D%/readers.cpp %D%/readers.hpp \

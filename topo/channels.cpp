@@ -9,7 +9,7 @@
 namespace gpuccl::topo {
 namespace {
 
-/// About 25 and 5 ms of work, which only hard cases use up.
+/// About 20 and 4 ms of work, which only hard cases use up.
 constexpr int64_t ring_budget = 10000000;
 constexpr int64_t chain_budget = 2000000;
 
@@ -42,11 +42,30 @@ Channel opposite_of(Channel ring) {
   return ring;
 }
 
+/// The plan's GPUs at each stop. A channel passes one GPU's partitions in a row, unless they are
+/// all.
+std::vector<std::vector<int>> stops_of(const Graph &graph, const std::vector<int> &gpus,
+                                       const Plan &plan) {
+  const auto device = [&](int gpu) { return graph.device_of(gpus[gpu]); };
+  const bool one_device =
+      std::ranges::all_of(gpus, [&](int gpu) { return graph.device_of(gpu) == device(0); });
+  std::vector<std::vector<int>> stops;
+  for (int gpu = 0; gpu < plan.gpus; ++gpu) {
+    const auto stop = std::ranges::find_if(stops, [&](const std::vector<int> &parts) {
+      return !one_device && device(parts.back()) == device(gpu) &&
+             std::max(plan.unrelayed(gpu, parts.back()).kind,
+                      plan.unrelayed(parts.back(), gpu).kind) == PathClass::linked;
+    });
+    (stop != stops.end() ? *stop : stops.emplace_back()).push_back(gpu);
+  }
+  return stops;
+}
+
 class Finder {
 public:
   Finder(const Graph &graph, const std::vector<int> &gpus, bool several_nodes, const Plan &plan)
       : graph_(graph), gpus_(gpus), several_nodes_(several_nodes), plan_(plan),
-        outside_(plan.gpus) {}
+        stops_(stops_of(graph, gpus, plan)), outside_(static_cast<int>(stops_.size())) {}
 
   struct Found {
     std::vector<Channel> channels;
@@ -76,7 +95,7 @@ public:
       // Where links are few and all must be filled, rings are far easier to find in opposite pairs.
       if (shape == Shape::ring && !best.tours.empty() && to_beat(best, bound) < bound) {
         const Course paired = both_ways(course);
-        if (const Packing pairs = pack(graph_, paired, ring_budget);
+        if (const Packing pairs = pack(graph_, paired, 2 * ring_budget);
             2 * pairs.total() > to_beat(best, bound)) {
           return {channels_of(pairs, true), bound};
         }
@@ -89,18 +108,25 @@ public:
   }
 
 private:
+  /// Between two GPUs. A chain's data goes both ways.
+  [[nodiscard]] Path way(Shape shape, int from, int to) const {
+    Path there = plan_.unrelayed(from, to);
+    if (const Path &back = plan_.unrelayed(to, from); shape == Shape::chain) {
+      there.kind = std::max(there.kind, back.kind);
+      there.links = joined(there.links, back.links);
+    }
+    return there;
+  }
+
   [[nodiscard]] Course course_of(Shape shape, PathClass worst) const {
     const bool open = several_nodes_ || shape == Shape::chain;
-    Course course{plan_.gpus, plan_.gpus + (open ? 1 : 0)};
-    for (int from = 0; from < plan_.gpus; ++from) {
-      course.terminals.push_back(graph_.vertex_of(gpus_[from]));
-      for (int to = 0; to < plan_.gpus; ++to) {
-        const Path &there = plan_.unrelayed(from, to);
-        const Path &back = plan_.unrelayed(to, from);
-        if (from != to && shape == Shape::ring && there.kind <= worst) {
-          course.hops.push_back({from, to, there.links});
-        } else if (from != to && std::max(there.kind, back.kind) <= worst) {
-          course.hops.push_back({from, to, joined(there.links, back.links)});
+    Course course{outside_, outside_ + (open ? 1 : 0)};
+    for (int from = 0; from < outside_; ++from) {
+      course.terminals.push_back(graph_.vertex_of(gpus_[stops_[from].front()]));
+      for (int to = 0; to < outside_; ++to) {
+        const Path path = way(shape, stops_[from].back(), stops_[to].front());
+        if (from != to && path.kind <= worst) {
+          course.hops.push_back({from, to, path.links});
         }
       }
       if (shape == Shape::chain) {
@@ -112,13 +138,21 @@ private:
         course.hops.push_back({outside_, from, {}});
       }
     }
+    // A hop to a stop goes on through its partitions.
+    for (Hop &hop : course.hops) {
+      for (size_t part = 1; hop.to != outside_ && part < stops_[hop.to].size(); ++part) {
+        hop.links =
+            joined(hop.links, way(shape, stops_[hop.to][part - 1], stops_[hop.to][part]).links);
+      }
+    }
     if (several_nodes_) {
       course.terminals.push_back(graph_.network());
     }
     return course;
   }
 
-  void add_nic_hops(Shape shape, int gpu, Course &course) const {
+  void add_nic_hops(Shape shape, int stop, Course &course) const {
+    const int gpu = stops_[stop].front();
     const auto distance = [&](int from, int nic) { return plan_.to_nic[from][nic].kind; };
     for (int nic = 0; nic < plan_.nics; ++nic) {
       bool nearest_gpu = true;
@@ -130,11 +164,12 @@ private:
       }
       const bool foreign = std::ranges::count(plan_.nics_of_gpu[gpu], nic) == 0;
       const std::vector<int> &in = plan_.from_nic[gpu][nic].links;
-      const std::vector<int> &out = plan_.to_nic[gpu][nic].links;
+      const std::vector<int> &out =
+          plan_.to_nic[shape == Shape::ring ? stops_[stop].back() : gpu][nic].links;
       course.hops.push_back(
-          {outside_, gpu, shape == Shape::ring ? in : joined(in, out), nic, foreign});
+          {outside_, stop, shape == Shape::ring ? in : joined(in, out), nic, foreign});
       if (shape == Shape::ring) {
-        course.hops.push_back({gpu, outside_, out, nic, foreign});
+        course.hops.push_back({stop, outside_, out, nic, foreign});
       }
     }
   }
@@ -142,7 +177,7 @@ private:
   [[nodiscard]] std::vector<Channel> channels_of(const Packing &packing, bool paired) const {
     std::vector<Channel> channels;
     for (const Tour &leaving : packing.tours) {
-      std::vector tour{std::ssize(leaving) > plan_.gpus ? leaving.back() : leaving.front()};
+      std::vector tour{std::ssize(leaving) > outside_ ? leaving.back() : leaving.front()};
       while (tour.size() < leaving.size()) {
         tour.push_back(leaving[tour.back()->to]);
       }
@@ -151,15 +186,15 @@ private:
       channel.entry_nic = tour.front()->nic;
       channel.exit_nic = tour.back()->nic != none ? tour.back()->nic : channel.entry_nic;
       for (const Hop *hop : tour) {
-        if (hop->from == outside_) {
-          continue;
+        if (hop->from != outside_) {
+          channel.gpus = joined(channel.gpus, stops_[hop->from]);
         }
-        channel.gpus.push_back(hop->from);
-        if (hop->to != outside_) {
-          channel.kind =
-              std::max({channel.kind, plan_.unrelayed(hop->from, hop->to).kind,
-                        paired ? plan_.unrelayed(hop->to, hop->from).kind : PathClass{}});
-        }
+      }
+      const bool closed = std::ssize(leaving) == outside_;
+      for (int hop = closed ? 0 : 1; hop < plan_.gpus; ++hop) {
+        const int from = channel.gpus[(hop + plan_.gpus - 1) % plan_.gpus];
+        channel.kind = std::max(
+            channel.kind, way(paired ? Shape::chain : Shape::ring, from, channel.gpus[hop]).kind);
       }
       if (paired) {
         channels.push_back(opposite_of(channel));
@@ -188,6 +223,7 @@ private:
   const std::vector<int> &gpus_;
   bool several_nodes_;
   const Plan &plan_;
+  std::vector<std::vector<int>> stops_;
   int outside_;
 };
 

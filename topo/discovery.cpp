@@ -21,7 +21,7 @@ Machine read_either(const xml::Element &root) {
                 : "a topology starts with <system> or <topology>, not " + xml::quoted(root.name));
 }
 
-/// Through XML, so that a machine and its lstopo file give the same plan.
+/// Through XML, so that one reader serves a machine and its lstopo file.
 Machine ask_hwloc() {
   const std::string source = "hwloc";
   hwloc_topology_t topology = nullptr;
@@ -30,8 +30,8 @@ Machine ask_hwloc() {
   }
   const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner(
       topology, hwloc_topology_destroy);
-  // These would start GPU runtimes, or connect to an X server.
-  for (const char *component : {"cuda", "opencl", "levelzero", "gl"}) {
+  // These would start GPU runtimes or connect to an X server, and see only what this process may.
+  for (const char *component : {"cuda", "nvml", "rsmi", "opencl", "levelzero", "gl"}) {
     hwloc_topology_set_components(topology, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, component);
   }
   // Ranks must see one machine, whatever their cgroups, and no thread may be moved meanwhile.
@@ -73,7 +73,7 @@ void fill_in(Machine &skeleton, const Machine &real) {
       skeleton.gpus.push_back(gpu);
     }
     gpus.push_back(skeleton.gpu_on(gpu.device));
-    skeleton.gpus[gpus.back()] = gpu;
+    skeleton.gpus[gpus.back()] = gpu.architecture.empty() ? skeleton.gpus[gpus.back()] : gpu;
   }
   for (Bond bond : real.bonds) {
     bond.gpu = gpus[bond.gpu];
@@ -81,7 +81,9 @@ void fill_in(Machine &skeleton, const Machine &real) {
     skeleton.bonds.push_back(bond);
   }
   skeleton.bonds_counted = real.bonds_counted;
-  skeleton.notes = real.notes;
+  for (const std::string &note : real.notes) {
+    skeleton.note(note);
+  }
   if (skeleton.nics.empty()) {
     for (Nic nic : real.nics) {
       nic.device = graft(skeleton, real, nic.device);
@@ -92,7 +94,14 @@ void fill_in(Machine &skeleton, const Machine &real) {
 
 void finish(Machine &machine) {
   prune(machine);
-  if (machine.gpus.size() > 1 && machine.bonds.empty() && !machine.bonds_counted) {
+  std::set<int> whole_gpus;
+  for (const Gpu &gpu : machine.gpus) {
+    if (!whole_gpus.insert(gpu.device).second) {
+      machine.note(
+          "Partitions count as GPUs, and share the links of the one that they are part of.");
+    }
+  }
+  if (whole_gpus.size() > 1 && machine.bonds.empty()) {
     machine.note("No xGMI or NVLink is listed, so the GPUs are taken to have only PCIe.");
   }
 }

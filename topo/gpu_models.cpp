@@ -28,7 +28,7 @@ std::string_view architecture_of(unsigned vendor, unsigned device) {
     unsigned vendor, first, last;
     std::string_view architecture;
   };
-  constexpr std::array<Family, 10> families{{{amd_vendor, 0x66a0, 0x66af, "gfx906"},
+  constexpr std::array<Family, 11> families{{{amd_vendor, 0x66a0, 0x66af, "gfx906"},
                                              {amd_vendor, 0x7380, 0x739f, "gfx908"},
                                              {amd_vendor, 0x7400, 0x741f, "gfx90a"},
                                              {amd_vendor, 0x74a0, 0x74bf, "gfx942"},
@@ -37,13 +37,23 @@ std::string_view architecture_of(unsigned vendor, unsigned device) {
                                              {nvidia_vendor, 0x1d80, 0x1dff, "sm_70"},
                                              {nvidia_vendor, 0x2080, 0x20ff, "sm_80"},
                                              {nvidia_vendor, 0x2300, 0x237f, "sm_90"},
-                                             {nvidia_vendor, 0x2900, 0x297f, "sm_100"}}};
+                                             {nvidia_vendor, 0x2900, 0x297f, "sm_100"},
+                                             {nvidia_vendor, 0x3180, 0x31ff, "sm_103"}}};
   for (const Family &family : families) {
     if (vendor == family.vendor && device >= family.first && device <= family.last) {
       return family.architecture;
     }
   }
   return {};
+}
+
+double c2c_rate_of(unsigned vendor, unsigned device) {
+  // Grace has ten links. GH200 gives them to one GPU, and GB200 and GB300 to two.
+  constexpr double link_rate = 44.712;
+  const int links = device == 0x2342 || device == 0x2348                       ? 10
+                    : device == 0x2941 || device == 0x31c2 || device == 0x31c3 ? 5
+                                                                               : 0;
+  return vendor == nvidia_vendor ? links * link_rate : 0;
 }
 
 } // namespace gpuccl::topo

@@ -24,4 +24,7 @@ GpuModel gpu_model(std::string_view architecture, LinkType type);
 /// Empty for a PCI device that is not known to have xGMI or NVLink.
 std::string_view architecture_of(unsigned vendor, unsigned device);
 
+/// The rate between a GPU and the Grace CPU on its board. 0 for other GPUs.
+double c2c_rate_of(unsigned vendor, unsigned device);
+
 } // namespace gpuccl::topo

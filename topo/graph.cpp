@@ -1,5 +1,7 @@
 #include "topo/graph.hpp"
 
+#include "topo/gpu_models.hpp"
+
 #include <algorithm>
 #include <limits>
 
@@ -8,6 +10,8 @@ namespace {
 
 /// No format gives this. It is two PCIe 3 links, near the rate of one UPI or Infinity Fabric pair.
 constexpr double socket_rate = 32;
+/// Within a package, as AMD's driver gives it for the MI300.
+constexpr double package_rate = 819.2;
 
 } // namespace
 
@@ -26,8 +30,8 @@ Graph::Graph(const Machine &machine) : machine_(machine), xgmi_from_(vertices())
     cpus.push_back(index);
   }
   for (const Bond &bond : machine.bonds) {
-    const int from = vertex_of(bond.gpu);
-    const int to = bond.peer == Bond::nvswitch ? nvswitch() : vertex_of(bond.peer);
+    const int from = device_of(bond.gpu);
+    const int to = bond.peer == Bond::nvswitch ? nvswitch() : device_of(bond.peer);
     const int edge = connect(from, to, bond.type, bond.count, bond.rate, bond.doubtful);
     if (bond.type == LinkType::xgmi) {
       xgmi_from_[from].push_back(edge);
@@ -36,6 +40,16 @@ Graph::Graph(const Machine &machine) : machine_(machine), xgmi_from_(vertices())
   }
   for (const Nic &nic : machine.nics) {
     port_.push_back(connect(nic.device, network(), LinkType::network, 1, nic.rate));
+  }
+  for (int gpu = 0; gpu < std::ssize(machine.gpus); ++gpu) {
+    const std::string &architecture = machine.gpus[gpu].architecture;
+    const LinkType type = architecture.starts_with("sm_") ? LinkType::nvlink : LinkType::xgmi;
+    // As a bundle, since no channel is wider than the widest single link.
+    const double rate = gpu_model(architecture, type).rate;
+    inner_.push_back(machine.is_partition(gpu)
+                         ? connect(network() + 1 + gpu, device_of(gpu), type,
+                                   static_cast<int>(package_rate / rate), rate)
+                         : none);
   }
   routes_over_.resize(edges_.size());
 }
@@ -62,19 +76,32 @@ Path Graph::priced(PathClass kind, std::vector<int> links) const {
   return path;
 }
 
+Path Graph::with_ends(Path path, int from, int to) const {
+  if (inner_[from] != none) {
+    path.links.insert(path.links.begin(), inner_[from]);
+  }
+  if (to != none && inner_[to] != none) {
+    path.links.push_back(reverse_of(inner_[to]));
+  }
+  return path;
+}
+
 Path Graph::route(int from, int to) {
   if (from == to) {
     return {};
   }
   const bool refused = machine_.no_peer_access.contains({from, to});
-  if (auto path = refused ? std::nullopt : over_bonds(vertex_of(from), vertex_of(to))) {
-    return *path;
+  if (!refused && device_of(from) == device_of(to)) {
+    return priced(PathClass::linked, with_ends({}, from, to).links);
   }
-  Path path = over_pcie(vertex_of(from), vertex_of(to), refused);
+  if (auto path = refused ? std::nullopt : over_bonds(device_of(from), device_of(to))) {
+    return with_ends(*path, from, to);
+  }
+  Path path = over_pcie(device_of(from), device_of(to), refused);
   // Few CPUs pass peer writes on to another socket, so that takes the runtime's word.
   path.peer_writes =
       !refused && (path.kind != PathClass::sockets || machine_.peer_access.contains({from, to}));
-  return path;
+  return with_ends(path, from, to);
 }
 
 std::optional<Path> Graph::over_bonds(int from, int to) {
@@ -155,11 +182,11 @@ Path Graph::over_pcie(int from, int to, bool through_host) const {
 
 Path Graph::to_nic(int gpu, int nic) const {
   const Nic &port = machine_.nics[nic];
-  Path path = over_pcie(vertex_of(gpu), port.device, !port.gpu_direct);
+  Path path = over_pcie(device_of(gpu), port.device, !port.gpu_direct);
   path.links.push_back(port_[nic]);
   path = priced(path.kind, path.links);
   path.peer_writes = port.gpu_direct;
-  return path;
+  return with_ends(path, gpu, none);
 }
 
 } // namespace gpuccl::topo

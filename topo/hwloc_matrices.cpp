@@ -30,11 +30,12 @@ std::vector<int64_t> numbers_in(const Element &matrix, std::string_view name) {
 }
 
 struct Matrix {
-  /// For each row: a GPU, own_cpu, or Bond::nvswitch for any other PCI device.
+  /// For each row: a GPU, own_cpu, Bond::nvswitch for any other PCI device, or none if it adds
+  /// nothing.
   std::vector<int> ends;
   std::vector<int64_t> values;
 
-  Matrix(const Element &element, const std::map<int64_t, int> &device_of, const Machine &machine)
+  Matrix(const Element &element, const std::map<int64_t, int> &device_of, Machine &machine)
       : values(numbers_in(element, "u64values")) {
     for (const int64_t index : numbers_in(element, "indexes")) {
       const auto found = device_of.find(index);
@@ -43,10 +44,17 @@ struct Matrix {
                      ", which is no device of this file");
       }
       const int gpu = machine.gpu_on(found->second);
-      if (gpu != none && std::ranges::count(ends, gpu) > 0) {
+      const bool again = gpu != none && std::ranges::count(ends, gpu) > 0;
+      if (again && !machine.is_partition(gpu)) {
         element.fail("the matrix names one GPU twice");
       }
-      ends.push_back(found->second == own_cpu ? own_cpu : gpu != none ? gpu : Bond::nvswitch);
+      if (found->second == none) {
+        machine.note("GPUs that are on no PCI device are left out.");
+      }
+      ends.push_back(again               ? none
+                     : found->second < 0 ? found->second
+                     : gpu != none       ? gpu
+                                         : Bond::nvswitch);
     }
     const auto size = static_cast<size_t>(element.integer("nbobjs", 0, 1024));
     if (ends.size() != size || values.size() != size * size) {
@@ -77,7 +85,7 @@ void read_nvlinks(const Matrix &matrix, Machine &machine) {
     std::map<int, double> rate_to;
     double total = 0;
     for (size_t column = 0; column < matrix.ends.size(); ++column) {
-      if (column != row && matrix.at(row, column) > 0) {
+      if (column != row && matrix.ends[column] != none && matrix.at(row, column) > 0) {
         rate_to[matrix.ends[column]] += static_cast<double>(matrix.at(row, column)) / 1000;
         total += static_cast<double>(matrix.at(row, column)) / 1000;
       }
@@ -86,6 +94,9 @@ void read_nvlinks(const Matrix &matrix, Machine &machine) {
     const GpuModel model = gpu_model(machine.gpus[gpu].architecture, LinkType::nvlink);
     const double most = model.ports * model.rate;
     const double scale = total > most && !model.architecture.empty() ? most / total : 1;
+    if (scale < 0.9) {
+      machine.note("The NVLink matrix gives GPUs more links than they have, so it is scaled down.");
+    }
     for (const auto &[peer, rate] : rate_to) {
       const double links = std::clamp(std::round(rate * scale / model.rate), 1.0, 64.0);
       if (peer == own_cpu) {

@@ -16,8 +16,20 @@ void drop_slow_nics(Machine &machine) {
   for (const Nic &nic : machine.nics) {
     fastest = std::max(fastest, usable_rate(machine, nic));
   }
-  std::erase_if(machine.nics,
-                [&](const Nic &nic) { return usable_rate(machine, nic) < fastest / 4; });
+  if (std::erase_if(machine.nics,
+                    [&](const Nic &nic) { return usable_rate(machine, nic) < fastest / 4; }) > 0) {
+    machine.note("NICs under a quarter as fast as the best are left out.");
+  }
+  // Virtual functions can outnumber the limit on a sound machine.
+  if (machine.nics.size() > most_nics) {
+    machine.nics.resize(most_nics);
+    machine.note("Only the first " + std::to_string(most_nics) + " NICs are used.");
+  }
+}
+
+int top_below_cpu(const Machine &machine, int device) {
+  const int parent = machine.devices[device].parent;
+  return machine.devices[parent].kind == DeviceKind::cpu ? device : top_below_cpu(machine, parent);
 }
 
 void assume_nic(Machine &machine) {
@@ -73,11 +85,19 @@ int Machine::gpu_on(int device) const {
   return found != gpus.end() ? static_cast<int>(found - gpus.begin()) : none;
 }
 
+bool Machine::is_partition(int gpu) const {
+  return std::ranges::count(gpus, gpus[gpu].device, &Gpu::device) > 1;
+}
+
 void Machine::bond_to_cpu(int gpu, double rate, LinkType type) {
-  Device &device = devices[gpus[gpu].device];
-  while (devices[device.parent].kind != DeviceKind::cpu) {
-    device.parent = devices[device.parent].parent;
+  const int top = top_below_cpu(*this, gpus[gpu].device);
+  if (std::ranges::any_of(nics, [&](const Nic &nic) {
+        return nic.gpu_direct && top_below_cpu(*this, nic.device) == top;
+      })) {
+    return;
   }
+  Device &device = devices[gpus[gpu].device];
+  device.parent = devices[top].parent;
   device.uplink_rate = rate;
   device.uplink_type = type;
 }
@@ -101,6 +121,13 @@ std::string normal_bus_id(std::string_view text) {
   std::array<char, 40> normal{};
   std::snprintf(normal.data(), normal.size(), "%04x:%02x:%02x.%x", domain, bus, slot, function);
   return normal.data();
+}
+
+std::string card_of(std::string bus_id) {
+  if (!bus_id.empty()) {
+    bus_id.back() = '0';
+  }
+  return bus_id;
 }
 
 void prune(Machine &machine) {

@@ -31,6 +31,7 @@ struct Device {
   LinkType uplink_type = LinkType::pcie;
 };
 
+/// Partitions share a device, and the bonds of the first of them.
 struct Gpu {
   int device = none;
   /// Such as gfx942 or sm_90. Empty if unknown.
@@ -80,14 +81,20 @@ struct Machine {
   int cpu(const std::string &id);
   /// Among the PCI devices. None if it is not there.
   [[nodiscard]] int find(std::string_view bus_id) const;
+  /// The first, if it has partitions.
   [[nodiscard]] int gpu_on(int device) const;
-  /// Makes NVLink or xGMI the GPU's way to its CPU, in place of PCIe.
+  [[nodiscard]] bool is_partition(int gpu) const;
+  /// Makes NVLink or xGMI the GPU's way to its CPU, in place of PCIe, unless PCIe is its way to a
+  /// NIC on its switch.
   void bond_to_cpu(int gpu, double rate, LinkType type);
   void note(const std::string &text);
 };
 
 /// In the form 0000:c1:00.0, from any case and any width of domain. Empty if it is no bus id.
 std::string normal_bus_id(std::string_view text);
+
+/// The bus id of its function 0.
+std::string card_of(std::string bus_id);
 
 /// Keeps the fast NICs, or assumes one, and removes the devices that no path needs.
 void prune(Machine &machine);

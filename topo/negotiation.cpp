@@ -157,8 +157,12 @@ Negotiation::TourState Negotiation::natural_tour() {
 void Negotiation::reroute(TourState &tour, int stop, Price most_cost) {
   Tour &hops = tour.hops;
   std::array<const Hop *, most_gpus + 1> entering{};
+  // What the hop into each stop costs, and so what taking its place saves.
+  std::array<Price, most_gpus + 1> held{};
   for (const Hop *hop : hops) {
     entering[hop->to] = hop;
+    held[hop->to] = release(*hop);
+    occupy(*hop);
   }
   const int open = hops[stop]->to;
   Stops taken;
@@ -182,7 +186,7 @@ void Negotiation::reroute(TourState &tour, int stop, Price most_cost) {
     Price least = INT64_MAX;
     for (const Hop *hop : leaving_[stop]) {
       if (!taken[hop->to] && tour.may_take(*hop)) {
-        const Price bid = price(*hop) + draw(noise);
+        const Price bid = price(*hop) - held[hop->to] + draw(noise);
         next = bid < least ? hop : next;
         least = std::min(least, bid);
       }

@@ -28,6 +28,8 @@ void bond_neighbours(Machine &machine, const std::vector<Neighbours> &pairs) {
     const GpuModel model = gpu_model(machine.gpus[gpu].architecture, type);
     const int claimed = std::max(peers[gpu], peers[peer]);
     Bond bond{gpu, peer, type, 1, model.rate};
+    machine.note(
+        "The links between GPUs were not counted, so their number is taken from the architecture.");
     if (type == LinkType::nvlink && claimed > model.most_peers) {
       switched.insert({gpu, peer});
       continue;

@@ -14,12 +14,21 @@ constexpr int own_cpu = -3;
 /// NCCL's and RCCL's <system>.
 Machine read_nccl(const xml::Element &root);
 
-/// hwloc's <topology>, in format 2 or 3. hwloc's own loader names no line, asserts on some bad
+/// hwloc's <topology>, in format 1, 2 or 3. hwloc's own loader names no line, asserts on some bad
 /// files, and refuses formats newer than itself.
 Machine read_hwloc(const xml::Element &root);
-/// Adds the bonds of its xGMI and NVLink matrices. `device_of` takes an object's gp_index.
+/// Adds the bonds of its xGMI and NVLink matrices. `device_of` takes an object's gp_index,
+/// and gives none for one that is on no PCI device.
 void read_hwloc_matrices(const xml::Element &root, const std::map<int64_t, int> &device_of,
                          Machine &machine);
+
+/// For a GPU or NIC whose link has no known rate.
+constexpr const char *unknown_pcie_note =
+    "Where a device's PCIe link is not given, it is taken to be PCIe 3 x16.";
+constexpr const char *unknown_port_note =
+    "Where a NIC's speed is not given, it is taken to be that of its PCIe link.";
+constexpr const char *slow_port_note =
+    "Where nothing shows a NIC's speed, it is taken to be 10 Gb/s.";
 
 /// The attribute as a normal bus id.
 std::string bus_id_in(const xml::Element &element, std::string_view attribute);

@@ -6,20 +6,23 @@
 #include <algorithm>
 #include <map>
 #include <stdexcept>
+#include <utility>
 
 namespace gpuccl::topo {
 namespace {
 
 int place(Machine &machine, const GpuFacts &facts, const std::vector<int> &taken) {
-  const std::string id = normal_bus_id(facts.bus_id);
+  std::string id = normal_bus_id(facts.bus_id);
+  // AMD gives each partition a PCI function that does not exist.
+  id = machine.gpu_on(machine.find(id)) == none ? card_of(id) : id;
   int device = machine.find(id);
-  const int known = machine.gpu_on(device);
-  if (known != none && std::ranges::count(taken, known) == 0) {
-    return known;
+  for (int gpu = 0; gpu < std::ssize(machine.gpus); ++gpu) {
+    if (machine.gpus[gpu].device == device && std::ranges::count(taken, gpu) == 0) {
+      return gpu;
+    }
   }
-  if (known != none) {
-    device = machine.add(machine.devices[device]);
-  } else if (device == none || machine.devices[device].kind != DeviceKind::other) {
+  if (device == none ||
+      (machine.devices[device].kind != DeviceKind::other && machine.gpu_on(device) == none)) {
     device = machine.add({DeviceKind::gpu, id, machine.devices.empty() ? machine.cpu("0") : 0});
     machine.note("The topology lacks some GPUs, which are taken to be on the first CPU.");
   }
@@ -28,12 +31,28 @@ int place(Machine &machine, const GpuFacts &facts, const std::vector<int> &taken
   return static_cast<int>(machine.gpus.size()) - 1;
 }
 
+/// Whether xGMI leads from one to the other, over any number of the machine's bonds.
+bool are_joined(const Machine &machine, int gpu, int peer) {
+  std::set reached{gpu};
+  for (size_t before = 0; std::exchange(before, reached.size()) < reached.size();) {
+    for (const Bond &bond : machine.bonds) {
+      if (reached.contains(bond.gpu) || reached.contains(bond.peer)) {
+        reached.insert({bond.gpu, bond.peer});
+      }
+    }
+  }
+  return reached.contains(peer);
+}
+
 /// The runtime's word replaces the machine's for the pairs that it knows.
-void add_bonds(Machine &machine, const RuntimeFacts &facts, const std::vector<int> &gpus) {
+void add_bonds(Machine &machine, const RuntimeFacts &facts, std::vector<int> gpus) {
+  for (int &gpu : gpus) {
+    gpu = machine.gpu_on(machine.gpus[gpu].device);
+  }
   std::map<std::pair<int, int>, PairFacts> pairs;
   for (const PairFacts &pair : facts.pairs) {
     const bool switched = facts.gpus[pair.from].switch_links > 0;
-    if (pair.from != pair.to && !switched) {
+    if (gpus[pair.from] != gpus[pair.to] && !switched) {
       pairs.emplace(std::minmax(gpus[pair.from], gpus[pair.to]), pair);
     }
   }
@@ -60,9 +79,23 @@ void add_bonds(Machine &machine, const RuntimeFacts &facts, const std::vector<in
     }
   }
   bond_neighbours(machine, uncounted);
+  for (const auto &[ends, pair] : pairs) {
+    if (pair.type == LinkType::xgmi && pair.hops > 1 &&
+        !are_joined(machine, ends.first, ends.second)) {
+      add_counted(ends.first, ends.second, pair.type, 1);
+      machine.bonds.back().doubtful = true;
+      machine.note("Where xGMI passes GPUs that are not in use, it is taken to have one link.");
+    }
+  }
   for (size_t index = 0; index < gpus.size(); ++index) {
-    if (const int links = facts.gpus[index].switch_links; links > 0) {
-      add_counted(gpus[index], Bond::nvswitch, LinkType::nvlink, links);
+    const GpuFacts &gpu = facts.gpus[index];
+    if (gpu.switch_links > 0 && std::ranges::find(gpus, gpus[index]) == gpus.begin() + index) {
+      add_counted(gpus[index], Bond::nvswitch, LinkType::nvlink, gpu.switch_links);
+    }
+    if (gpu.cpu_links > 0) {
+      machine.bond_to_cpu(gpus[index],
+                          gpu.cpu_links * gpu_model(gpu.architecture, LinkType::nvlink).rate,
+                          LinkType::nvlink);
     }
   }
 }
@@ -81,8 +114,10 @@ std::vector<int> add_runtime_facts(Machine &machine, const RuntimeFacts &facts) 
     throw std::invalid_argument("a node can have at most " + std::to_string(most_gpus) + " GPUs");
   }
   for (const PairFacts &pair : facts.pairs) {
-    (pair.peer_access ? machine.peer_access : machine.no_peer_access)
-        .emplace(gpus.at(pair.from), gpus.at(pair.to));
+    if (pair.peer_access) {
+      (*pair.peer_access ? machine.peer_access : machine.no_peer_access)
+          .emplace(gpus.at(pair.from), gpus.at(pair.to));
+    }
   }
   if (!machine.bonds_counted) {
     add_bonds(machine, facts, gpus);

@@ -3,22 +3,27 @@
 
 #include "topo/machine.hpp"
 
+#include <optional>
+
 namespace gpuccl::topo {
 
 struct GpuFacts {
-  /// In any spelling that the runtimes use. Several GPUs may share one, as partitions do.
+  /// In any spelling that the runtimes use. Partitions share one, but for its function.
   std::string bus_id;
   /// Such as gfx942 or sm_90, if known.
   std::string architecture{};
   /// NVLinks that lead to a switch. 0 if there are none, or if that is not known.
   int switch_links = 0;
+  /// And to the CPU, as on POWER9.
+  int cpu_links = 0;
 };
 
 struct PairFacts {
   /// Indices into RuntimeFacts::gpus.
   int from = 0;
   int to = 0;
-  bool peer_access = false;
+  /// Not known where one is hidden from the other's process.
+  std::optional<bool> peer_access{};
   /// xgmi, nvlink, or pcie for anything else.
   LinkType type = LinkType::pcie;
   int hops = 1;

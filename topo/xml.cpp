@@ -64,7 +64,8 @@ struct TreeBuilder {
       return "the file ends before the <" + open.back().name + "> of line " +
              std::to_string(open.back().line) + " is closed";
     }
-    return std::string("this is not well-formed XML: ") + XML_ErrorString(error);
+    return std::string("this is not well-formed XML: ") +
+           (error == XML_ERROR_NO_ELEMENTS ? "the file is empty" : XML_ErrorString(error));
   }
 };
 

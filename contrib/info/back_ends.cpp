@@ -21,7 +21,7 @@ BackEnds find_back_ends() {
         const gpuccl::DeviceFacts facts = runtime.open(ordinal, nullptr)->facts();
         entry.devices.push_back(facts.name + " (" + std::to_string(facts.memory_bytes >> 30) +
                                 " GiB)");
-        wirings.push_back(runtime.wiring(ordinal));
+        wirings.push_back(with_kfd_links(runtime.wiring(ordinal)));
         found.time_sliced = found.time_sliced || facts.time_sliced;
       }
       if (found.facts.gpus.empty()) {

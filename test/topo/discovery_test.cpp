@@ -35,7 +35,7 @@ TEST_F(Discovery, GivesThePlanOfTheMachinesFile) {
 TEST_F(Discovery, FindsTheRuntimesGpusInAnySpellingAndOrder) {
   const LocalMachine local = discover_machine({{{"00000000:23:00.0"}, {"0:13:0.0"}}});
   EXPECT_THAT(local.gpus, ElementsAre(3, 0));
-  EXPECT_THAT(local.machine.notes, testing::IsEmpty());
+  EXPECT_THAT(local.machine.notes, testing::Not(testing::Contains(HasSubstr("lacks"))));
 }
 
 TEST_F(Discovery, BelievesTheRuntimeOverTheHopMatrix) {

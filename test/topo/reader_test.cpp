@@ -67,7 +67,7 @@ TEST(NcclReader, TakesASkeletonsDevicesFromTheirClasses) {
   EXPECT_NEAR(machine.devices[machine.gpus[0].device].uplink_rate, 15.75, 0.01);
   EXPECT_NEAR(machine.devices[machine.gpus[1].device].uplink_rate, 31.51, 0.01);
   EXPECT_EQ(machine.nics.size(), 1);
-  EXPECT_THAT(machine.notes, ElementsAre(HasSubstr("only PCIe")));
+  EXPECT_THAT(machine.notes, testing::Contains(HasSubstr("only PCIe")));
 }
 
 TEST(NcclReader, FollowsLinksToTheCpuAndLeavesOutThoseToAbsentGpus) {
@@ -101,8 +101,7 @@ TEST(Readers, NameTheLineAndTheCause) {
            {"dgx1", "</system>", "", ": the file ends before the <system> of line 3 is closed"},
            {"dgx1", "</gpu>", "</pci>", ":12: this is not well-formed XML: mismatched tag"},
            {"dgx1", R"(version="1")", R"(version="9")", R"(:3: <system> has version="9")"},
-           {"dgx1", R"(gpu dev="1")", R"(gpu dev="0")", ":15: dev 0 is also the GPU of line 7"},
-           {"dgx1", R"(gpu dev="0")", "gpu", ":7: <gpu> has no dev"},
+           {"dgx1", R"(gpu dev="0")", R"(gpu dev="a")", R"(:7: <gpu> has dev="a")"},
            {"dgx1", R"(count="1")", R"(count="-1")",
             R"(:8: <nvlink> has count="-1", which is not)"},
            {"dgx1", R"(busid="0000:12)", R"(busid="0000:11)", ":15: two GPUs have the bus id"},
@@ -112,7 +111,8 @@ TEST(Readers, NameTheLineAndTheCause) {
            {"dgx1", "8.0 GT", "1e9 GT", ":5: <pci> has link_speed"},
            {"dgx1", "system", "graphs", ":3: <graphs> holds the results of NCCL's search"},
            {"dgx1", "system", "algo", ":3: a topology starts with <system> or <topology>"},
-           {"hwloc-hive", R"(version="2.0")", "", R"(:4: hwloc's format "1.0" is not 2 or 3)"},
+           {"hwloc-hive", R"(version="2.0")", R"(version="4.0")",
+            R"(:4: hwloc's format "4.0" is not)"},
            {"hwloc-hive", "0 1 2 1 1", "0 1 2 1", ": the matrix of 4 objects has 4 indexes and 15"},
            {"hwloc-hive", "0 1 2 1 1", "0 1 1 1 1", ": row 0 and column 0 of the matrix differ"},
            {"hwloc-hive", "100 101", "99 101", ": the matrix names object 99"},
@@ -123,7 +123,7 @@ TEST(Readers, NameTheLineAndTheCause) {
 }
 
 TEST(Readers, StopAtTheirLimits) {
-  EXPECT_THAT(error_of(""), HasSubstr("t.xml:1: this is not well-formed"));
+  EXPECT_THAT(error_of(""), HasSubstr("t.xml:1: this is not well-formed XML: the file is empty"));
   EXPECT_THAT(error_of(repeated("<a>", 65)), HasSubstr("nest more than 64 deep"));
   EXPECT_THAT(error_of("<a>" + repeated("<b/>", 200000)), HasSubstr("more than 200000 elements"));
   EXPECT_THAT(error_of(std::string(topology_limits.bytes + 1, ' ')), HasSubstr("is larger than"));

@@ -21,7 +21,7 @@ std::vector<std::string> complete_files() {
   return files;
 }
 
-TEST(RealMachines, ReachNineTenthsOfTheBoundOnOneNode) {
+TEST(RealMachines, ComeNearTheBoundOnOneNode) {
   NEEDS_REAL_DATA();
   ASSERT_GE(complete_files().size(), 60);
   for (const std::string &file : complete_files()) {
@@ -36,7 +36,7 @@ TEST(RealMachines, ReachNineTenthsOfTheBoundOnOneNode) {
     if (on_links && machine.bonds.front().peer != Bond::nvswitch) {
       EXPECT_NEAR(plan.ring_bound, cut_bound(plan), 1e-6);
     }
-    if (total(plan.rings) < 0.9 * plan.ring_bound) {
+    if (total(plan.rings) < 0.95 * plan.ring_bound) {
       // On MI250's mesh no rings fill the narrowest cut, and these are the best there are.
       ASSERT_TRUE(on_links && plan.gpus <= 8);
       EXPECT_GE(total(plan.rings), 0.99 * linear_program_bound(plan));
@@ -44,13 +44,13 @@ TEST(RealMachines, ReachNineTenthsOfTheBoundOnOneNode) {
   }
 }
 
-TEST(RealMachines, ReachNineTenthsOfTheBoundAcrossNodes) {
+TEST(RealMachines, ComeNearTheBoundAcrossNodes) {
   NEEDS_REAL_DATA();
   for (const std::string &file : complete_files()) {
     SCOPED_TRACE(file);
     const Plan plan = plan_node(read_machine(file), true);
     expect_sound(plan, true);
-    EXPECT_GE(total(plan.rings), 0.9 * plan.ring_bound);
+    EXPECT_GE(total(plan.rings), 0.95 * plan.ring_bound);
   }
 }
 
@@ -82,7 +82,7 @@ TEST(RealMachines, TiogaIsNotTakenForAFullMesh) {
   EXPECT_FALSE(plan.abilities.full_mesh);
   EXPECT_EQ(plan.path(0, 1).kind, PathClass::linked);
   EXPECT_EQ(plan.path(0, 2).kind, PathClass::forwarded);
-  EXPECT_THAT(machine.notes, ElementsAre(HasSubstr("wiring is not known")));
+  EXPECT_THAT(machine.notes, testing::Contains(HasSubstr("wiring is not known")));
 }
 
 TEST(RealMachines, HwlocsNvlinkMatricesGiveSwitchesAndCpuLinks) {

@@ -115,6 +115,20 @@ TEST(Search, ReachesTheLinearProgramsBoundAcrossNodes) {
   }
 }
 
+TEST(Search, PassesAGpusPartitionsInARow) {
+  Machine machine = fixture("8xmi300x");
+  const std::vector<Gpu> whole = machine.gpus;
+  while (machine.gpus.size() < most_gpus) {
+    machine.gpus.insert(machine.gpus.end(), whole.begin(), whole.end());
+  }
+  for (const bool several_nodes : {false, true}) {
+    const Plan plan = plan_node(machine, several_nodes);
+    expect_sound(plan, several_nodes);
+    EXPECT_NEAR(total(plan.rings), total(plan_node(fixture("8xmi300x"), several_nodes).rings),
+                1e-6);
+  }
+}
+
 TEST(Search, SharesLinksWhereWholeRingsCannotFillThem) {
   // Of four GPUs' twelve directed links, whole rings fill only eight.
   const Plan plan = plan_node(fixture("8xmi300x"), {0, 1, 2, 3}, false);

@@ -69,7 +69,7 @@ Wiring TopologyCache::wiring_of(Device &device) {
   const std::lock_guard lock(mutex_);
   const DeviceFacts &facts = device.facts();
   if (!wirings_.contains(facts.identity)) {
-    wirings_.emplace(facts.identity, device.runtime().wiring(facts.ordinal));
+    wirings_.emplace(facts.identity, with_kfd_links(device.runtime().wiring(facts.ordinal)));
   }
   return wirings_.at(facts.identity);
 }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 
 namespace gpuccl {
 
@@ -11,7 +12,8 @@ using BusId = std::array<char, 24>;
 struct Wiring {
   struct Neighbour {
     BusId bus_id;
-    bool peer_access;
+    /// Not known if the process cannot see it.
+    std::optional<bool> peer_access;
     /// By xGMI or NVLink.
     bool linked;
     uint8_t hops;
@@ -19,13 +21,24 @@ struct Wiring {
     uint8_t links;
   };
 
+  /// As AMD's driver lists it. Unused ones have no hops.
+  struct Xgmi {
+    int16_t kfd_node;
+    uint8_t hops;
+    uint8_t links;
+  };
+
   BusId bus_id{};
   /// Such as gfx942 or sm_90.
   std::array<char, 24> architecture{};
-  /// NVLinks that lead to a switch.
+  /// NVLinks that lead to a switch, and to the CPU.
   int switch_links = 0;
+  int cpu_links = 0;
   unsigned neighbour_count = 0;
   std::array<Neighbour, 64> neighbours{};
+  /// Its number with AMD's driver, by which processes that cannot see it know it.
+  int kfd_node = -1;
+  std::array<Xgmi, 64> xgmi{};
 
   /// Adds it if it is new. Null if there is no room.
   Neighbour *neighbour(const BusId &id) {
@@ -37,7 +50,7 @@ struct Wiring {
       return nullptr;
     }
     if (place == neighbour_count) {
-      neighbours[neighbour_count++] = {id, false, false, 1, 0};
+      neighbours[neighbour_count++] = {id, std::nullopt, false, 1, 0};
     }
     return &neighbours[place];
   }

@@ -8,7 +8,7 @@ namespace gpuccl::hip {
 namespace {
 
 constexpr unsigned most_links = 36;
-enum class Remote : int { gpu = 0, nvswitch = 2, unknown = 0xff };
+enum class Remote : int { gpu = 0, cpu = 1, nvswitch = 2, unknown = 0xff };
 
 struct PciInfo {
   std::array<char, 16> short_bus_id;
@@ -32,8 +32,10 @@ void count_link(void *nvml, void *gpu, unsigned link, Wiring &wiring) {
   call(nvml, "nvmlDeviceGetNvLinkRemoteDeviceType", gpu, link, &remote);
   if (remote == Remote::nvswitch) {
     ++wiring.switch_links;
-  } else if (remote == Remote::gpu &&
-             call(nvml, "nvmlDeviceGetNvLinkRemotePciInfo_v2", gpu, link, &pci)) {
+  } else if (remote == Remote::cpu) {
+    ++wiring.cpu_links;
+  } else if (call(nvml, "nvmlDeviceGetNvLinkRemotePciInfo_v2", gpu, link, &pci)) {
+    // An end of unknown type counts only if some process has its GPU there.
     BusId id{};
     std::snprintf(id.data(), id.size(), "%04X:%02X:%02X.0", pci.domain, pci.bus & 255,
                   pci.device & 255);
