@@ -42,4 +42,5 @@ print-lint-flags:
 	@echo -I. -Iopal/mca/common/gpuccl -Iompi/mca/coll/gpuccl -DGPUCCL_METHODS=$(method_names) \
 	  $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
 	  $(HWLOC_CFLAGS) $(UCX_CPPFLAGS) $(VERBS_CPPFLAGS) $(CUDA_CPPFLAGS) -idirafter ompi/mca/coll/gpuccl/mca/stand_ins \
-	  -Iompi/mca/coll/gpuccl/api '-DGPUCCL_SOURCE_DIRECTORY="."' '-DGPUCCL_INFO="gpuccl-info"'
+	  -Iompi/mca/coll/gpuccl/api '-DGPUCCL_SOURCE_DIRECTORY="."' '-DGPUCCL_INFO="gpuccl-info"' \
+	  '-DPACKAGE_VERSION="$(PACKAGE_VERSION)"'

@@ -143,11 +143,10 @@ Options parse_options(int argc, char **argv) {
       word(""), "FILE");
   add("copy-rate", "Also give each row's share of the device's own copy rate");
   add("csv", "Print comma-separated values");
-  const auto parsed = parse_command_line(parser, argc, argv);
 
   Options options;
+  const auto parsed = parse_command_line(parser, argc, argv, options.help);
   if (!parsed) {
-    options.help = parser.help();
     return options;
   }
   const cxxopts::ParseResult &given = *parsed;

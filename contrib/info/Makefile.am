@@ -8,7 +8,8 @@ info_libraries = libinfo.a libschedule.a $(topo_libraries) $(common_library)
 info_dependencies = libinfo.a libschedule.a libtopo.a $(common_library)
 
 bin_PROGRAMS += bin/gpuccl-info
-bin_gpuccl_info_SOURCES = %D%/main.cpp
-bin_gpuccl_info_LDFLAGS = $(private_rpath)
-bin_gpuccl_info_LDADD = $(info_libraries)
-bin_gpuccl_info_DEPENDENCIES = $(info_dependencies)
+bin_gpuccl_info_SOURCES = %D%/main.cpp %D%/open_mpi.cpp %D%/open_mpi.hpp
+bin_gpuccl_info_CPPFLAGS = $(mpi_program_flags)
+bin_gpuccl_info_LDFLAGS = $(private_rpath) $(api_rpath)
+bin_gpuccl_info_LDADD = $(info_libraries) $(harness_libraries)
+bin_gpuccl_info_DEPENDENCIES = $(info_dependencies) libharness.a $(api_library)

@@ -89,7 +89,7 @@ Json json_of(const RankPart &part) {
 } // namespace
 
 std::string as_json(const Report &report) {
-  Json json{{"nodes", report.nodes}, {"gpus", report.gpus.size()}};
+  Json json{{"version", PACKAGE_VERSION}, {"nodes", report.nodes}, {"gpus", report.gpus.size()}};
   add_channels(report, report.plan.rings, "ring", json);
   json["ring_bound"] = report.plan.ring_bound;
   add_channels(report, report.plan.trees, "tree", json);
@@ -115,6 +115,18 @@ std::string as_json(const Report &report) {
   }
   if (!report.back_ends.empty()) {
     json["slowdowns"] = report.slowdowns;
+    json["open_mpi"] = {{"version", report.open_mpi.version},
+                        {"finds_gpuccl", report.open_mpi.finds_gpuccl},
+                        {"cuda_aware", report.open_mpi.cuda_aware},
+                        {"rocm_aware", report.open_mpi.rocm_aware}};
+  }
+  for (const JobRank &rank : report.ranks) {
+    json["ranks"].push_back({{"host", rank.host},
+                             {"bus_id", rank.bus_id},
+                             {"visible_gpus", rank.visible_gpus},
+                             {"small_path", rank.small_path},
+                             {"large_path", rank.large_path},
+                             {"plan", rank.plan}});
   }
   return printed(json);
 }

@@ -89,8 +89,10 @@ private:
     }
     if (device.kind == DeviceKind::gpu) {
       const int gpu = machine_.gpu_on(index);
-      canvas_.box(at, box_size, std::ranges::count(report_.gpus, gpu) > 0 ? gpu_fill : "white",
-                  "GPU " + std::to_string(gpu));
+      const bool used = std::ranges::any_of(
+          report_.gpus, [&](int one) { return machine_.gpus[one].device == index; });
+      canvas_.box(at, box_size, used ? gpu_fill : "white",
+                  "GPU " + std::to_string(gpu) + (machine_.is_partition(gpu) ? "…" : ""));
     } else if (device.kind == DeviceKind::adapter) {
       draw_ports(index);
     } else {

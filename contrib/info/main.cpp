@@ -1,5 +1,6 @@
 // gpuccl-info: runs the production planner on this machine or on a description, and shows the plan.
 #include "contrib/info/formats.hpp"
+#include "contrib/info/open_mpi.hpp"
 
 #include <cstring>
 #include <fstream>
@@ -21,7 +22,15 @@ std::string run(const info::Options &options) {
     const auto programs = gpuccl::msccl::read(options.verify);
     return options.json ? info::as_json(programs) : info::as_text(programs);
   }
-  const info::Report report = info::make_report(options);
+  std::optional<info::Job> job;
+  const bool local = options.topology.empty();
+  if (local && info::was_launched() && !(job = info::try_job())) {
+    return "";
+  }
+  info::Report report = info::make_report(options, job);
+  if (local) {
+    report.open_mpi = job ? job->open_mpi : info::ask_open_mpi();
+  }
   if (!options.svg.empty()) {
     write_file(options.svg, info::as_svg(report));
   }

@@ -6,23 +6,24 @@ namespace info {
 
 Options parse_options(int argc, char **argv) {
   constexpr int most_nodes = 65536;
-  cxxopts::Options parser(
-      "gpuccl-info", "Shows what gpuccl would do on a machine. It needs no GPU and no mpirun.");
+  cxxopts::Options parser("gpuccl-info",
+                          "Shows whether gpuccl works here, and what it would do on a machine. "
+                          "Under mpirun it shows what the job's ranks get.");
   auto add = parser.add_options();
   add("t,topology", "hwloc's, NCCL's or RCCL's XML, in place of this machine",
       cxxopts::value<std::string>(), "FILE");
   add("n,nodes", "Plan for this many such nodes", cxxopts::value<int>()->default_value("1"), "N");
   add("g,gpus", "Use only these GPUs of each node", cxxopts::value<std::vector<int>>(), "LIST");
   add("r,rank", "The rank whose own part is shown", cxxopts::value<int>()->default_value("0"), "N");
+  add("p,predict", "Predict times on this machine, as -t and -n do");
   add("json", "Print JSON");
   add("svg", "Also draw the machine and its channels", cxxopts::value<std::string>(), "FILE");
   add("verify", "Check an MSCCL schedule, and do nothing else", cxxopts::value<std::string>(),
       "FILE");
-  const auto parsed = parse_command_line(parser, argc, argv);
 
   Options options;
+  const auto parsed = parse_command_line(parser, argc, argv, options.help);
   if (!parsed) {
-    options.help = parser.help();
     return options;
   }
   const cxxopts::ParseResult &given = *parsed;
@@ -42,6 +43,8 @@ Options parse_options(int argc, char **argv) {
   options.nodes = given["nodes"].as<int>();
   options.rank = given["rank"].as<int>();
   options.json = given["json"].as<bool>();
+  options.predict =
+      given["predict"].as<bool>() || given.count("topology") + given.count("nodes") > 0;
   if (options.nodes < 1 || options.nodes > most_nodes) {
     throw std::invalid_argument("--nodes must be from 1 to " + std::to_string(most_nodes));
   }

@@ -6,7 +6,7 @@
 namespace info {
 
 struct Options {
-  /// Not empty if the user asked for it. Nothing else is then set.
+  /// Not empty if the user asked for it, or for the version. Nothing else is then set.
   std::string help;
   /// Empty for this machine.
   std::string topology;
@@ -14,6 +14,7 @@ struct Options {
   std::vector<int> gpus;
   int nodes = 1;
   int rank = 0;
+  bool predict = false;
   bool json = false;
   std::string svg;
   std::string verify;

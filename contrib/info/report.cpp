@@ -90,7 +90,8 @@ std::optional<RankPart> part_of(int rank, const topo::Plan &plan,
   return std::nullopt;
 }
 
-void add_plan(int rank, Report &report) {
+void add_plan(const Options &options, Report &report) {
+  const int rank = options.rank;
   report.plan = topo::plan_node(report.machine, report.gpus, report.nodes > 1);
   const auto placement = planner::Placement::regular(report.nodes, report.plan.gpus);
   if (rank < 0 || rank >= placement.ranks()) {
@@ -98,6 +99,9 @@ void add_plan(int rank, Report &report) {
                                 std::to_string(placement.ranks() - 1));
   }
 
+  if (!options.predict && !options.json) {
+    return;
+  }
   const planner::Chooser chooser(report.plan, placement);
   predict(chooser, placement, report);
   if (placement.ranks() > 1) {
@@ -125,27 +129,29 @@ const std::string &Report::cpu_above(int device) const {
   return here.parent == topo::none ? here.id : cpu_above(here.parent);
 }
 
-Report make_report(const Options &options) {
+Report make_report(const Options &options, const std::optional<Job> &job) {
   Report report;
   const bool local = options.topology.empty();
   BackEnds found;
   if (local) {
     found = find_back_ends();
     report.back_ends = found.list;
-    topo::LocalMachine here = topo::discover_machine(found.facts);
+    topo::LocalMachine here = job ? topo::discover_machine(job->facts, job->topology)
+                                  : topo::discover_machine(found.facts);
+    report.ranks = job ? job->ranks : report.ranks;
     report.machine = std::move(here.machine);
     report.gpus = std::move(here.gpus);
   } else {
     report.machine = topo::read_machine(options.topology);
   }
-  report.nodes = options.nodes;
+  report.nodes = job && options.nodes == 1 ? job->nodes : options.nodes;
   report.gpus = options.gpus.empty() ? report.gpus : options.gpus;
   if (report.gpus.empty()) {
     report.gpus.resize(report.machine.gpus.size());
     std::iota(report.gpus.begin(), report.gpus.end(), 0);
   }
   if (!report.gpus.empty()) {
-    add_plan(options.rank, report);
+    add_plan(options, report);
   } else if (!local) {
     report.machine.note("The file names no GPU, so there is nothing to plan. On its own machine, "
                         "hwloc fills in what a skeleton leaves out.");

@@ -4,7 +4,7 @@
 #include "contrib/info/options.hpp"
 #include "plan/algorithms/choice.hpp"
 #include "topo/double_tree.hpp"
-#include "topo/machine.hpp"
+#include "topo/runtime_facts.hpp"
 
 namespace info {
 
@@ -16,6 +16,36 @@ struct BackEnd {
   /// Why it cannot be used. Empty if it can.
   std::string problem{};
   std::vector<std::string> devices{};
+};
+
+struct OpenMpi {
+  /// Such as "Open MPI v4.1.4".
+  std::string version;
+  bool finds_gpuccl = false;
+  bool cuda_aware = false;
+  bool rocm_aware = false;
+};
+
+/// What one of a job's ranks has, and what a real Allreduce took there.
+struct JobRank {
+  std::string host;
+  std::string bus_id;
+  int visible_gpus = 0;
+  /// In the report line's words. Empty if gpuccl is off.
+  std::string small_path;
+  std::string large_path;
+  /// Empty if the call needed none.
+  std::string plan;
+};
+
+struct Job {
+  OpenMpi open_mpi;
+  std::vector<JobRank> ranks;
+  int nodes = 1;
+  /// The GPUs of rank 0's node, each as its own rank knows it.
+  topo::RuntimeFacts facts;
+  /// coll_gpuccl_topology.
+  std::string topology;
 };
 
 struct Prediction {
@@ -47,7 +77,10 @@ struct Report {
   topo::Plan plan;
   std::vector<Prediction> predictions;
   std::optional<RankPart> part;
-  /// These two are only for the machine that it runs on.
+  /// The rest is only for the machine that it runs on.
+  OpenMpi open_mpi;
+  /// Empty unless a launcher started it.
+  std::vector<JobRank> ranks;
   std::vector<BackEnd> back_ends;
   std::vector<std::string> slowdowns;
 
@@ -58,7 +91,7 @@ struct Report {
   [[nodiscard]] const std::string &cpu_above(int device) const;
 };
 
-Report make_report(const Options &options);
+Report make_report(const Options &options, const std::optional<Job> &job);
 
 double total_bandwidth(const std::vector<topo::Channel> &channels);
 

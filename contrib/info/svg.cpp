@@ -11,6 +11,7 @@ namespace {
 
 constexpr double margin = 20;
 constexpr double disc_radius = 11;
+constexpr double chain_pitch = 34;
 
 void draw_legend(Canvas &canvas) {
   using enum topo::LinkType;
@@ -26,13 +27,18 @@ void draw_legend(Canvas &canvas) {
               11, Anchor::start);
 }
 
-/// One channel, with the GPUs on a circle, in the same places in every picture.
-class Dial {
+/// One channel. A ring's GPUs are on a circle, in the same places in every picture. A chain's are
+/// in a row, in its order.
+class ChannelPicture {
 public:
-  Dial(const Report &report, bool ring)
-      : report_(report), ring_(ring), radius_(std::max(54.0, 6.0 * report.plan.gpus)) {}
+  ChannelPicture(const Report &report, bool ring)
+      : report_(report), ring_(ring), radius_(ring ? std::max(54.0, 6.0 * report.plan.gpus) : 0) {}
 
   [[nodiscard]] Point size() const {
+    if (!ring_) {
+      return {std::max(chain_pitch * (report_.plan.gpus + 1), 170.0),
+              report_.nodes > 1 ? 100.0 : 64.0};
+    }
     return {std::max(2 * radius_ + 50, 170.0), 2 * radius_ + (report_.nodes > 1 ? 90 : 60)};
   }
 
@@ -43,18 +49,18 @@ public:
     const std::vector<int> &order = channel.gpus;
     const bool closed = ring_ && channel.entry_nic == topo::none;
     for (size_t hop = 0; hop < order.size() - (closed ? 0 : 1); ++hop) {
-      draw_hop(order[hop], order[(hop + 1) % order.size()], centre, canvas);
+      draw_hop(order, hop, centre, canvas);
     }
     for (const int gpu : order) {
       const bool meets_nic = channel.entry_nic != topo::none &&
                              (gpu == order.front() || (ring_ && gpu == order.back()));
-      canvas.disc(centre + offset_of(gpu), disc_radius, meets_nic ? nic_fill : gpu_fill,
+      canvas.disc(centre + offset_of(order, gpu), disc_radius, meets_nic ? nic_fill : gpu_fill,
                   std::to_string(report_.gpus[gpu]));
     }
     if (channel.entry_nic != topo::none) {
       const Point below = centre + Point{0, radius_ + 32};
       draw_nic(channel.entry_nic, order.front(), ring_ ? "in " : "at ",
-               below - Point{ring_ ? 52.0 : 24.0, 0}, canvas);
+               below + (ring_ ? Point{-52, 0} : offset_of(order, order.front())), canvas);
       if (ring_) {
         draw_nic(channel.exit_nic, order.back(), "out ", below + Point{16, 0}, canvas);
       }
@@ -62,30 +68,38 @@ public:
   }
 
 private:
-  [[nodiscard]] Point offset_of(int gpu) const {
+  [[nodiscard]] Point offset_of(const std::vector<int> &order, int gpu) const {
+    if (!ring_) {
+      const auto place = static_cast<double>(std::ranges::find(order, gpu) - order.begin());
+      return {(place - (report_.plan.gpus - 1) / 2.0) * chain_pitch, 0};
+    }
     const double angle = 2 * std::numbers::pi * gpu / report_.plan.gpus;
     return Point{std::sin(angle), -std::cos(angle)} * radius_;
   }
 
-  void draw_hop(int from, int to, Point centre, Canvas &canvas) const {
+  void draw_hop(const std::vector<int> &order, size_t hop, Point centre, Canvas &canvas) const {
+    const int from = order[hop];
+    const int to = order[(hop + 1) % order.size()];
     const topo::Path &path = report_.plan.unrelayed(from, to);
     topo::LinkType slowest = topo::LinkType::xgmi;
     for (const int link : path.links) {
       slowest = std::max(slowest, report_.plan.links[link].type);
     }
     const Pen pen{colour_of(slowest), 1.6, path.kind == topo::PathClass::forwarded};
-    const Point start = centre + offset_of(from);
-    const Point end = centre + offset_of(to);
+    const Point start = centre + offset_of(order, from);
+    const Point end = centre + offset_of(order, to);
+    if (!ring_) {
+      canvas.line(start, end, pen);
+      return;
+    }
     // A straight line to a GPU close by would graze the ones between.
     const int steps = std::abs(from - to);
     const bool adjacent = steps == 1 || steps == report_.plan.gpus - 1;
-    const Point pull = centre + (offset_of(from) + offset_of(to)) * (adjacent ? 0.5 : 0.2);
+    const Point pull = centre + (start + end - centre * 2) * (adjacent ? 0.5 : 0.2);
     const Point tip =
         end + (pull - end) * (disc_radius / std::hypot(pull.x - end.x, pull.y - end.y));
     canvas.curve(start, pull, tip, pen);
-    if (ring_) {
-      canvas.arrow_head(pull, tip, pen);
-    }
+    canvas.arrow_head(pull, tip, pen);
   }
 
   void draw_nic(int nic, int gpu, const std::string &verb, Point at, Canvas &canvas) const {
@@ -107,8 +121,8 @@ void draw_channels(const Report &report, bool rings, double width, Canvas &canva
                   fixed(channels.front().bandwidth) + " GB/s, " + fixed(total_bandwidth(channels)) +
                   " in all",
               15, Anchor::start);
-  const Dial dial(report, rings);
-  const int columns = std::max(1, static_cast<int>(width / dial.size().x));
+  const ChannelPicture picture(report, rings);
+  const int columns = std::max(1, static_cast<int>(width / picture.size().x));
   const double top = canvas.height() + 10;
   int drawn = 0;
   for (auto channel = channels.begin(); channel != channels.end(); ++channel) {
@@ -117,10 +131,11 @@ void draw_channels(const Report &report, bool rings, double width, Canvas &canva
     }
     const auto repeats = std::count(channel + 1, channels.end(), *channel);
     const int row = drawn / columns;
-    dial.draw(*channel,
-              noun + " " + std::to_string(channel - channels.begin()) +
-                  (repeats > 0 ? " and " + std::to_string(repeats) + " more" : ""),
-              {margin + drawn % columns * dial.size().x, top + row * dial.size().y}, canvas);
+    picture.draw(*channel,
+                 noun + " " + std::to_string(channel - channels.begin()) +
+                     (repeats > 0 ? " and " + std::to_string(repeats) + " more" : ""),
+                 {margin + drawn % columns * picture.size().x, top + row * picture.size().y},
+                 canvas);
     ++drawn;
   }
 }

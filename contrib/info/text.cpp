@@ -3,6 +3,7 @@
 #include "plan/schedule/buffers.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace info {
 namespace {
@@ -33,6 +34,9 @@ std::string list(const std::string &title, const Row &items) {
 }
 
 std::string bonds_of(const topo::Machine &machine, int gpu) {
+  if (const int first = machine.gpu_on(machine.gpus[gpu].device); first != gpu) {
+    return "those of " + to_string(first);
+  }
   Row peers;
   std::string type;
   for (const topo::Bond &bond : machine.bonds) {
@@ -131,6 +135,58 @@ std::string part_section(const RankPart &part, int nodes) {
   return section("Rank " + to_string(part.rank) + ", on node " + to_string(part.node), rows);
 }
 
+std::string verdict_of(const Report &report) {
+  if (!report.ranks.empty() && report.ranks.front().small_path.empty()) {
+    return "Not in this job, where gpuccl is off. Give mpirun --mca coll gpuccl.";
+  }
+  if (!report.open_mpi.finds_gpuccl) {
+    return "No: Open MPI does not find the component. Install it, or add its folder to "
+           "OMPI_MCA_mca_base_component_path.";
+  }
+  const bool has_gpu = std::ranges::any_of(report.back_ends,
+                                           [](const BackEnd &one) { return !one.devices.empty(); });
+  return has_gpu ? "Yes." : "Only on host buffers, as no back end finds a GPU.";
+}
+
+std::string open_mpi_section(const Report &report) {
+  const OpenMpi &mpi = report.open_mpi;
+  std::vector<Row> rows{{"MPI", mpi.version},
+                        {"Component", mpi.finds_gpuccl       ? "found"
+                                      : report.ranks.empty() ? "not found"
+                                                             : "not loaded"},
+                        {"GPU-aware", mpi.cuda_aware   ? "for CUDA"
+                                      : mpi.rocm_aware ? "for ROCm"
+                                                       : "no, and gpuccl needs none"}};
+  if (report.ranks.empty()) {
+    rows.push_back(
+        {"Transports", "run mpirun --mca coll gpuccl gpuccl-info to see those that a job takes"});
+  }
+  return "gpuccl " PACKAGE_VERSION "\n" + section("Will it work here? " + verdict_of(report), rows);
+}
+
+std::string job_section(const std::vector<JobRank> &ranks) {
+  std::vector<Row> rows{{"Rank", "Host", "GPU", "GPUs visible"}};
+  // The ranks that got each, which is most often all.
+  std::map<Row, Row> outcomes;
+  for (const JobRank &rank : ranks) {
+    const std::string number = to_string(rows.size() - 1);
+    rows.push_back({number, rank.host, rank.bus_id.empty() ? "none" : rank.bus_id,
+                    to_string(rank.visible_gpus)});
+    outcomes[{rank.small_path, rank.large_path, rank.plan}].push_back(number);
+  }
+  std::string text = section("This job", rows);
+  for (const auto &[got, numbers] : outcomes) {
+    if (!got[0].empty()) {
+      text += section("An Allreduce on " +
+                          (outcomes.size() == 1 ? "every rank" : "ranks " + joined(numbers, ", ")),
+                      {{"8 B", got[0]},
+                       {"8 MiB", got[1]},
+                       {"Plan", got[2].empty() ? "none is needed" : got[2]}});
+    }
+  }
+  return text;
+}
+
 std::string back_end_section(const Report &report) {
   std::vector<Row> rows;
   for (const auto &[name, problem, devices] : report.back_ends) {
@@ -146,11 +202,13 @@ std::string back_end_section(const Report &report) {
 } // namespace
 
 std::string as_text(const Report &report) {
-  std::string text = counted(report.nodes, "node") + " of " + counted(report.gpus.size(), "GPU") +
-                     " and " + counted(report.machine.nics.size(), "NIC") + "\n";
+  std::string text;
   if (!report.back_ends.empty()) {
-    text += back_end_section(report);
+    text = open_mpi_section(report) + (report.ranks.empty() ? "" : job_section(report.ranks)) +
+           back_end_section(report) + "\n";
   }
+  text += counted(report.nodes, "node") + " of " + counted(report.gpus.size(), "GPU") + " and " +
+          counted(report.machine.nics.size(), "NIC") + "\n";
   text += list("Notes", report.machine.notes);
   if (!report.gpus.empty()) {
     text += gpu_section(report);

@@ -36,6 +36,24 @@ TEST(Info, DescribesThisMachine) {
               HasSubstr("HIP_LAUNCH_BLOCKING is set"));
 }
 
+TEST(Info, SaysFirstWhetherItWorksHere) {
+  const std::string path = "OMPI_MCA_mca_base_component_path=";
+  const std::string built = std::filesystem::path(GPUCCL_INFO).parent_path() / "../lib/openmpi";
+  const Outcome found = shell(path + "'" + built + "' '" GPUCCL_INFO "'");
+  EXPECT_THAT(
+      found.output,
+      ContainsRegex(
+          "^gpuccl [0-9.]+\n\nWill it work here\\? (Yes|Only on host)[^\n]*\n +MPI +Open MPI v"));
+  EXPECT_THAT(shell(path + "/none '" GPUCCL_INFO "'").output,
+              HasSubstr("No: Open MPI does not find the component"));
+}
+
+TEST(Info, PredictsOnRequest) {
+  const std::string here = "HWLOC_XMLFILE='" + fixture_path("hwloc-hive") + "' '" GPUCCL_INFO "'";
+  EXPECT_THAT(shell(here).output, Not(HasSubstr("predicted times")));
+  EXPECT_THAT(shell(here + " --predict").output, HasSubstr("predicted times"));
+}
+
 TEST(Info, PrintsRingsTreesNicsAndChoices) {
   const Outcome outcome = run_info(on("dgx1") + "--nodes 4 --rank 9");
   EXPECT_SUCCEEDS(outcome);

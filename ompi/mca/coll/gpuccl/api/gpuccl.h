@@ -9,6 +9,10 @@
 
 #include <mpi.h>
 
+#define GPUCCL_VERSION_MAJOR 0
+#define GPUCCL_VERSION_MINOR 1
+#define GPUCCL_VERSION_PATCH 0
+
 #ifdef __cplusplus
 extern "C" {
 #endif
