@@ -95,7 +95,8 @@ public:
       // Where links are few and all must be filled, rings are far easier to find in opposite pairs.
       if (shape == Shape::ring && !best.tours.empty() && to_beat(best, bound) < bound) {
         const Course paired = both_ways(course);
-        if (const Packing pairs = pack(graph_, paired, 2 * ring_budget);
+        const int64_t budget = worst == PathClass::linked ? 2 * ring_budget : ring_budget / 2;
+        if (const Packing pairs = pack(graph_, paired, budget);
             2 * pairs.total() > to_beat(best, bound)) {
           return {channels_of(pairs, true), bound};
         }

@@ -187,7 +187,8 @@ private:
     if (!shows_pcie_1(own_rate)) {
       return own_rate > 0 ? slower(own_rate, awake_port) : port_rate;
     }
-    machine_.note("GPUs that show PCIe 1 are taken to be idle, and to run at their port's rate or "
+    machine_.note("GPUs whose PCIe link is very slow are taken to be idle, and to run at their "
+                  "port's rate or "
                   "else at PCIe 3.");
     return awake_port > 0 ? awake_port : own_rate / most_of_pcie_1 * usual_pcie_rate;
   }
@@ -195,8 +196,9 @@ private:
   /// An AMD GPU is behind a switch of its own, whose link also narrows while it is idle.
   double switch_rate(const Element &bridge, double port_rate) {
     const double own_rate = link_rate(bridge);
-    if (bridge.find("pci_type") && PciType(bridge).vendor == amd_vendor && shows_pcie_1(own_rate)) {
-      return gpu_rate(most_of_pcie_1, port_rate);
+    if (bridge.find("pci_type") && PciType(bridge).vendor == amd_vendor && own_rate > 0 &&
+        own_rate <= most_of_pcie_1) {
+      return gpu_rate(most_of_pcie_1, 0);
     }
     return slower(own_rate, port_rate);
   }

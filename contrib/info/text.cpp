@@ -97,7 +97,7 @@ std::string channel_section(const Report &report, bool rings) {
                       to_string(channels.size()) + " of " + fixed(channels.front().bandwidth) +
                       " GB/s, " + fixed(total_bandwidth(channels)) + " in all";
   if (rings) {
-    title += ". The narrowest cut carries " + fixed(report.plan.ring_bound) + ".";
+    title += ". No rings can carry more than " + fixed(report.plan.ring_bound) + ".";
   }
   return section(title, rows);
 }

@@ -28,8 +28,8 @@ TEST(InfoInAJob, PrintsOnceAndSaysIfGpucclIsOff) {
 }
 
 TEST(Version, IsTheSameInTheHeaderAndBothTools) {
-  const Outcome header = shell(R"(sed -n 's/^#define GPUCCL_VERSION_[A-Z]* //p' )"
-                               R"("$SOURCE/ompi/mca/coll/gpuccl/api/gpuccl.h" | paste -sd.)");
+  const Outcome header = shell(R"((sed -n 's/^#define GPUCCL_VERSION_[A-Z]* //p' )"
+                               R"("$SOURCE/ompi/mca/coll/gpuccl/api/gpuccl.h" | paste -sd.))");
   EXPECT_EQ(shell(info_tool + " --version").output, "gpuccl " + header.output);
   EXPECT_EQ(shell(mpirun(1, "\"$BUILD/bin/gpuccl-bench\" --version")).output,
             "gpuccl " + header.output);

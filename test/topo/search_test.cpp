@@ -79,7 +79,7 @@ TEST(Search, KeepsTheNaturalOrderOnASwitch) {
       const Plan plan = plan_node(machine, several_nodes);
       for (const auto &channels : {plan.rings, plan.trees}) {
         for (Channel channel : channels) {
-          std::ranges::rotate(channel.gpus, std::ranges::find(channel.gpus, 0));
+          std::rotate(channel.gpus.begin(), std::ranges::find(channel.gpus, 0), channel.gpus.end());
           EXPECT_TRUE(std::ranges::is_sorted(channel.gpus)) << testing::PrintToString(channel.gpus);
         }
       }

@@ -145,9 +145,9 @@ TEST_F(Kfd, LetsPartitionsShareTheirGpusLinks) {
 TEST(Nvml, GivesRanksThatSeeOneGpuThePlanOfTheMachinesFile) {
   for (const std::string name : {"dgx1", "8xh100"}) {
     const Machine whole = fixture(name);
-    std::vector<Wiring> wirings;
+    std::vector<Wiring> wirings(8);
     for (int gpu = 0; gpu < 8; ++gpu) {
-      wirings.push_back(lone_gpu(bus_id_of(whole, gpu), whole.gpus[gpu].architecture));
+      wirings[gpu] = lone_gpu(bus_id_of(whole, gpu), whole.gpus[gpu].architecture);
     }
     // NVML names the far end of each link, even where that is hidden.
     const auto count = [&](int gpu, int peer, int links) {
