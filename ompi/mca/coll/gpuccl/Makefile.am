@@ -39,7 +39,8 @@ libengine_a_SOURCES = \
   %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp \
   %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp \
   %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
-  %D%/p2p/message.cpp %D%/p2p/message.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
+  %D%/p2p/message.cpp %D%/p2p/message.hpp \
+  %D%/p2p/message_pool.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
   %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp \
   %D%/p2p/unexpected.cpp %D%/p2p/unexpected.hpp \
   %D%/plan/algorithms/patterns.cpp %D%/plan/algorithms/patterns.hpp %D%/plan/algorithms/serve.cpp \

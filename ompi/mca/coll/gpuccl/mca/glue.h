@@ -142,9 +142,10 @@ void gpuccl_stand_before_pml(void);
 void gpuccl_leave_pml(void);
 
 /* pml_request.c: the request that a program holds for one of the engine's messages. */
-int gpuccl_make_p2p_request(const struct gpuccl_posting *posting, enum gpuccl_form form,
-                            struct gpuccl_p2p_message *message, ompi_request_t **request);
-void gpuccl_complete_p2p_request(void *handle, const struct gpuccl_outcome *outcome);
+ompi_request_t *gpuccl_make_p2p_request(const struct gpuccl_posting *posting, enum gpuccl_form form,
+                                        struct gpuccl_p2p_message *message);
+void gpuccl_complete_p2p_request(struct gpuccl_p2p_message *message,
+                                 const struct gpuccl_outcome *outcome);
 /* As MPI says, this leaves the error field alone. */
 static inline void gpuccl_fill_status(ompi_status_public_t *status,
                                       const struct gpuccl_outcome *outcome) {

@@ -20,18 +20,12 @@ static int prepare(const struct gpuccl_posting *posting, enum gpuccl_form form,
              : gpuccl_p2p_prepare(posting, form, route);
 }
 
-static int run(const struct gpuccl_posting *posting, struct gpuccl_p2p_message *message,
-               ompi_status_public_t *status) {
-  ompi_request_t *request = NULL;
-  int result = gpuccl_make_p2p_request(posting, gpuccl_blocking, message, &request);
-  if (result != OMPI_SUCCESS) {
-    return result;
-  }
+static int wait_and_free(ompi_request_t *request, ompi_status_public_t *status) {
   ompi_request_wait_completion(request);
   if (status != MPI_STATUS_IGNORE) {
     OMPI_COPY_STATUS(status, request->req_status, false);
   }
-  result = request->req_status.MPI_ERROR;
+  const int result = request->req_status.MPI_ERROR;
   ompi_request_free(&request);
   return result;
 }
@@ -40,10 +34,15 @@ static int run(const struct gpuccl_posting *posting, struct gpuccl_p2p_message *
 static int serve(int result, const struct gpuccl_posting *posting, enum gpuccl_form form,
                  const struct gpuccl_p2p_route *route, ompi_request_t **request,
                  ompi_status_public_t *status) {
-  return result != OMPI_SUCCESS ? result
-         : form == gpuccl_blocking
-             ? run(posting, route->message, status)
-             : gpuccl_make_p2p_request(posting, form, route->message, request);
+  if (result != OMPI_SUCCESS) {
+    return result;
+  }
+  ompi_request_t *made = gpuccl_make_p2p_request(posting, form, route->message);
+  if (form == gpuccl_blocking) {
+    return wait_and_free(made, status);
+  }
+  *request = made;
+  return OMPI_SUCCESS;
 }
 
 static enum gpuccl_p2p_mode mode_of(mca_pml_base_send_mode_t mode) {

@@ -48,10 +48,6 @@ void gpuccl_p2p_end_unwatched() {
   }
 }
 
-void gpuccl_p2p_set_request(gpuccl_p2p_message *message, void *request) {
-  p2p::message_of(message).request = request;
-}
-
 void gpuccl_p2p_start(gpuccl_p2p_message *const *messages, size_t count, bool blocks) {
   p2p::messenger().start({messages, count}, blocks);
   for (gpuccl_p2p_message *message : std::span(messages, count)) {
@@ -74,7 +70,9 @@ void gpuccl_p2p_cancel(gpuccl_p2p_message *message) {
   p2p::messenger().cancel(p2p::message_of(message));
 }
 
-void gpuccl_p2p_discard(gpuccl_p2p_message *message) { delete &p2p::message_of(message); }
+void gpuccl_p2p_discard(gpuccl_p2p_message *message) {
+  p2p::messenger().discard(p2p::message_of(message));
+}
 
 bool gpuccl_p2p_takes_probe(const gpuccl_posting *wanted, gpuccl_p2p_route *route) {
   *route = {};

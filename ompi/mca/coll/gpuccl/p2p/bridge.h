@@ -8,7 +8,14 @@
 extern "C" {
 #endif
 
-struct gpuccl_p2p_message;
+/* The engine's message has the room for the request that the program holds, so that the two take
+ * one allocation. */
+struct gpuccl_p2p_message {
+  union {
+    char bytes[320];
+    max_align_t alignment;
+  } request;
+};
 
 enum gpuccl_p2p_mode {
   gpuccl_standard_send,
@@ -74,7 +81,7 @@ struct gpuccl_pml {
   /* What that rank got from gpuccl_p2p_announce(). */
   bool (*address_of)(int world_rank, void *address, size_t bytes);
   /* Completes the request that the program holds. */
-  void (*complete)(void *request, const struct gpuccl_outcome *outcome);
+  void (*complete)(struct gpuccl_p2p_message *message, const struct gpuccl_outcome *outcome);
 };
 
 /* Comes before gpuccl_open(). Gives what the node's other ranks need to reach this one. */
@@ -92,7 +99,6 @@ struct gpuccl_p2p_route {
 int gpuccl_p2p_prepare(const struct gpuccl_posting *posting, enum gpuccl_form form,
                        struct gpuccl_p2p_route *route);
 void gpuccl_p2p_end_unwatched(void);
-void gpuccl_p2p_set_request(struct gpuccl_p2p_message *message, void *request);
 /* Those that start together share a launch. An error completes the request. */
 void gpuccl_p2p_start(struct gpuccl_p2p_message *const *messages, size_t count, bool blocks);
 void gpuccl_p2p_notice(struct gpuccl_p2p_message *message, size_t bytes);

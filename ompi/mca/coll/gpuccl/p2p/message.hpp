@@ -7,8 +7,6 @@
 
 #include <list>
 
-struct gpuccl_p2p_message {};
-
 namespace gpuccl::p2p {
 
 class Messenger;
@@ -49,8 +47,6 @@ public:
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
   [[nodiscard]] bool sends() const { return posting_.mode != gpuccl_any_receive; }
 
-  /// The one that the program holds.
-  void *request = nullptr;
   gpuccl_outcome outcome{};
   /// Among those that await the PML.
   std::optional<std::list<Message *>::iterator> waiting;

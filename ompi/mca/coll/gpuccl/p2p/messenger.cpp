@@ -1,7 +1,6 @@
 #include "p2p/messenger.hpp"
 
 #include "core/engine.hpp"
-#include "p2p/receive.hpp"
 #include "plan/schedule/cost_model.hpp"
 
 namespace gpuccl::p2p {
@@ -72,11 +71,11 @@ gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form for
   if (receives) {
     if (location.on_device() || posting.peeked != nullptr ||
         (posting.matched == nullptr && may_meet_token(posting, form, route))) {
-      route.message = new Receive(*this, posting, block, location);
+      route.message = messages_.make<Receive>(*this, posting, block, location);
     }
   } else if (location.on_device() || looks_like_token(posting, block.bytes()) ||
              (form == gpuccl_persistent ? watching_.load() : queued_sends > 0)) {
-    route.message = new Send(*this, posting, block, location);
+    route.message = messages_.make<Send>(*this, posting, block, location);
   } else if (form == gpuccl_persistent) {
     has_unwatched_sends = true;
   }
@@ -168,7 +167,6 @@ void Messenger::launch() {
 
 // Without the lock, since a request's callback may do anything.
 size_t Messenger::complete_finished(Lock &held) {
-
   now_.reset();
   if (!polled_.empty() && !busy_.load(std::memory_order_relaxed)) {
     busy_ = true;
@@ -182,7 +180,7 @@ size_t Messenger::complete_finished(Lock &held) {
     const bool more = !finished_.empty();
     held = {};
     for (Message *message : std::span(some).first(count)) {
-      pml.complete(message->request, &message->outcome);
+      pml.complete(message, &message->outcome);
     }
     completed += count;
     if (!more) {

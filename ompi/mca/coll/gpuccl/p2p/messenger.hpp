@@ -2,7 +2,7 @@
 // Thread-safe.
 #pragma once
 
-#include "p2p/send.hpp"
+#include "p2p/message_pool.hpp"
 #include "p2p/unexpected.hpp"
 
 #include <map>
@@ -34,6 +34,7 @@ public:
   size_t advance();
   void notice(Message &message, size_t bytes);
   void cancel(Message &message);
+  void discard(Message &message) { messages_.discard(message); }
   gpuccl_probed probe(const gpuccl_posting &wanted, bool takes);
 
   // The rest is for its messages.
@@ -83,6 +84,7 @@ private:
   size_t complete_finished(Lock &held);
 
   std::optional<bool> wanted_;
+  MessagePool messages_{process.host.threads};
   /// The program has a GPU runtime, so any receive may come to meet a token.
   std::atomic<bool> watching_ = false;
   /// It has had a message on a device. Until then, a receive that blocks will hardly meet one.
