@@ -4,36 +4,42 @@
 #include "plan/schedule/cost_model.hpp"
 
 namespace gpuccl::p2p {
+namespace {
+
+unsigned served_by(const gpuccl_host &host, std::optional<bool> wanted) {
+  if (wanted) {
+    return *wanted ? ~0U : 0;
+  }
+  return ~((host.takes_cuda_memory ? bit_of(Backend::cuda) : 0) |
+           (host.takes_rocm_memory ? bit_of(Backend::hip) : 0));
+}
+
+bool is_ordinary(const Block &block) {
+  const auto [low, high] = block.range();
+  return block.bytes() == 0 || is_ordinary_memory(low, high);
+}
+
+} // namespace
 
 Messenger::Messenger(Process &process, const gpuccl_pml &pml,
                      std::unique_ptr<SharedSegment> mailbox, const Settings &settings,
                      std::optional<bool> wanted)
     : process(process), pml(pml), zero_copy(settings.zero_copy),
-      links(process, this->pml, std::move(mailbox), settings.layout), wanted_(wanted) {}
-
-bool Messenger::serves(Backend backend) const {
-  return wanted_.value_or(!(backend == Backend::cuda
-                                ? process.host.takes_cuda_memory
-                                : backend == Backend::hip && process.host.takes_rocm_memory));
-}
+      links(process, this->pml, std::move(mailbox), settings.layout),
+      served_(served_by(process.host, wanted)) {}
 
 bool Messenger::look_for_runtime() {
-  if (!watching_) {
-    process.runtimes.refresh(process.runtimes.seen());
-    for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::hip}) {
-      if (process.runtimes.is_in_use(backend) && serves(backend)) {
-        watching_ = true;
-      }
-    }
+  if (!watching_ && (process.runtimes.find_in_use() & served_) != 0) {
+    watching_ = true;
   }
   return watching_;
 }
 
 BufferLocation Messenger::locate(const Block &block) {
-  const auto [low, high] = block.range();
-  if (block.bytes() == 0 || is_ordinary_memory(low, high) || !look_for_runtime()) {
-    return {};
-  }
+  return !is_ordinary(block) && look_for_runtime() ? ask_runtimes(block) : BufferLocation{};
+}
+
+BufferLocation Messenger::ask_runtimes(const Block &block) {
   Locator locator(process.runtimes);
   const BufferLocation location = block.locate(process.host, locator);
   return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
@@ -44,12 +50,12 @@ bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
   const std::atomic<bool> &watches = form == gpuccl_blocking ? uses_device_ : watching_;
   // Counted first, so that no other thread can find none and start to accept offers.
   if (!watches) {
-    ++unwatched_;
+    count_unwatched(1);
     route.unwatched = !watches;
     if (route.unwatched) {
       return false;
     }
-    --unwatched_;
+    count_unwatched(-1);
   }
   return wanted.peer == gpuccl_any_peer ||
          pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer;
@@ -58,14 +64,15 @@ bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
 gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form form) {
   Block block{static_cast<char *>(posting.data), posting.count, posting.type, {}};
   process.host.describe_type(posting.type, &block.type);
-  const BufferLocation location = locate(block);
+  const bool receives = posting.mode == gpuccl_any_receive;
+  // These would keep offers away for as long as they last.
+  const bool may_last = form == gpuccl_persistent || (receives && form == gpuccl_nonblocking);
+  const bool may_be_on_device = !is_ordinary(block);
+  const bool has_runtime = (may_last || may_be_on_device) && look_for_runtime();
+  const BufferLocation location =
+      has_runtime && may_be_on_device ? ask_runtimes(block) : BufferLocation{};
   if (location.on_device() && !uses_device_) {
     uses_device_ = true;
-  }
-  const bool receives = posting.mode == gpuccl_any_receive;
-  // These may last, and would keep offers away for as long.
-  if (form == gpuccl_persistent || (receives && form == gpuccl_nonblocking)) {
-    look_for_runtime();
   }
   gpuccl_p2p_route route{};
   if (receives) {

@@ -20,14 +20,14 @@ public:
   Messenger(Process &process, const gpuccl_pml &pml, std::unique_ptr<SharedSegment> mailbox,
             const Settings &settings, std::optional<bool> wanted);
 
-  [[nodiscard]] bool serves(Backend backend) const;
+  [[nodiscard]] bool serves(Backend backend) const { return (served_ & bit_of(backend)) != 0; }
   /// That of no memory unless it serves the buffer.
   BufferLocation locate(const Block &block);
   gpuccl_p2p_route route(const gpuccl_posting &posting, gpuccl_form form);
   /// Whether a token may match that receive or probe. If not, the route says whether that may
   /// change.
   bool may_meet_token(const gpuccl_posting &wanted, gpuccl_form form, gpuccl_p2p_route &route);
-  void end_unwatched() { --unwatched_; }
+  void end_unwatched() { count_unwatched(-1); }
 
   void start(std::span<gpuccl_p2p_message *const> messages, bool blocks);
   /// Returns how many it has completed.
@@ -74,6 +74,16 @@ private:
   using Lock = std::unique_lock<std::recursive_mutex>;
 
   bool look_for_runtime();
+  BufferLocation ask_runtimes(const Block &block);
+  /// An atomic step would be most of what a host message pays.
+  void count_unwatched(int step) {
+    if (process.host.threads) {
+      unwatched_ += step;
+    } else {
+      unwatched_.store(unwatched_.load(std::memory_order_relaxed) + step,
+                       std::memory_order_relaxed);
+    }
+  }
   [[nodiscard]] Lock lock() { return process.host.threads ? Lock(mutex_) : Lock(); }
   void take_noticed();
   void mark_stream(Message &message, std::optional<StreamPosition> &shared, bool asks);
@@ -83,7 +93,8 @@ private:
   void finish(Message &message, int error);
   size_t complete_finished(Lock &held);
 
-  std::optional<bool> wanted_;
+  /// As bits.
+  const unsigned served_;
   MessagePool messages_{process.host.threads};
   /// The program has a GPU runtime, so any receive may come to meet a token.
   std::atomic<bool> watching_ = false;

@@ -100,22 +100,28 @@ bool is_ordinary_memory(const char *low, const char *high) {
   if (low >= program && high <= sbrk(0)) {
     return true;
   }
-  thread_local const std::span<const char> stack = find_stack();
   // The first thread's stack is said to reach as far as it might grow, so only what is in use
   // counts.
   const auto *const frame = static_cast<const char *>(__builtin_frame_address(0));
-  return frame >= stack.data() && low >= frame && high <= stack.data() + stack.size();
+  if (low < frame) {
+    return false;
+  }
+  thread_local const std::span<const char> stack = find_stack();
+  return frame >= stack.data() && high <= stack.data() + stack.size();
 }
 
 bool Runtimes::refresh(uint64_t seen) {
   const uint64_t libraries = libraries_ever_loaded();
-  if (libraries == seen) {
-    return false;
+  if (libraries != seen) {
+    load_back_ends(libraries);
   }
+  return libraries != seen;
+}
+
+void Runtimes::load_back_ends(uint64_t libraries) {
   const std::lock_guard lock(mutex_);
   for (Vendor &vendor : vendors_) {
     if (!vendor.seen && is_loaded(vendor.library)) {
-
       try {
         vendor.runtime = &load_runtime(vendor.backend);
       } catch (const DeviceError &error) {
@@ -126,13 +132,15 @@ bool Runtimes::refresh(uint64_t seen) {
     }
   }
   libraries_seen_.store(libraries, std::memory_order_release);
-  return true;
 }
 
-bool Runtimes::is_in_use(Backend backend) const {
-  return backend == Backend::cpu
-             ? cpu::has_memory()
-             : std::ranges::find(vendors_, backend, &Vendor::backend)->seen.load();
+unsigned Runtimes::find_in_use() {
+  refresh(seen());
+  unsigned in_use = cpu::has_memory() ? bit_of(Backend::cpu) : 0;
+  for (const Vendor &vendor : vendors_) {
+    in_use |= vendor.seen ? bit_of(vendor.backend) : 0;
+  }
+  return in_use;
 }
 
 Location Runtimes::locate(const void *address) const {

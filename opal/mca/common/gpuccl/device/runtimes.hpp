@@ -25,13 +25,16 @@ Runtime &best_runtime();
 /// runtime puts device memory. It is far quicker to say than a runtime's answer.
 bool is_ordinary_memory(const char *low, const char *high);
 
+constexpr unsigned bit_of(Backend backend) { return 1U << static_cast<unsigned>(backend); }
+
 class Runtimes {
 public:
   /// Looks for runtimes that were loaded since `seen` was taken. True if there may be new ones.
   bool refresh(uint64_t seen);
   [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
-  /// Whether the program has loaded that runtime, or for the CPU's, has memory of it.
-  [[nodiscard]] bool is_in_use(Backend backend) const;
+  /// Refreshes. As bits: the runtimes that the program has loaded, and the CPU's if it
+  /// has memory of that.
+  unsigned find_in_use();
   /// Throws for memory that is not the host's, if the program uses a runtime that gpuccl cannot.
   [[nodiscard]] Location locate(const void *address) const;
   /// As a runtime's, or the CPU back end's if the program has no GPU.
@@ -47,6 +50,8 @@ private:
     std::string failure{};
     std::atomic<bool> failed = false;
   };
+
+  void load_back_ends(uint64_t libraries);
 
   std::array<Vendor, 2> vendors_{{{Backend::cuda, "libcuda.so"}, {Backend::hip, "libamdhip64"}}};
   std::atomic<uint64_t> libraries_seen_ = 0;
