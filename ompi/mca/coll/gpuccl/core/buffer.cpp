@@ -130,8 +130,10 @@ void Block::visit_samples(const gpuccl_host &host,
 }
 
 BufferLocation Block::locate(const gpuccl_host &host, Locator &locator) const {
-  if (contiguous()) {
-    return {locator.locate(first())};
+  const auto [low, high] = range();
+  if (const Location lowest = locator.locate(first());
+      contiguous() || lowest.covers(low, high - low)) {
+    return {lowest};
   }
   return locate_samples(locator, [&](const auto &visit) { visit_samples(host, visit); });
 }

@@ -50,6 +50,9 @@ public:
   }
   /// True once in each pass.
   bool take_question() { return std::exchange(may_ask_, false); }
+  [[nodiscard]] bool has_queue(const gpuccl_posting &send) const {
+    return queues_.contains({send.comm, send.peer});
+  }
   Send::Queue &queue_for(const gpuccl_posting &send) { return queues_[{send.comm, send.peer}]; }
   void drop_queue_if_empty(const gpuccl_posting &send);
   [[nodiscard]] bool is_starting() const { return activity_ == Activity::starting; }

@@ -8,15 +8,15 @@ namespace gpuccl::p2p {
 
 void Send::begin() {
   outcome.bytes = bytes();
-  queue_ = &messenger_.queue_for(posting_);
-  place_in_queue_ = queue_->insert(queue_->end(), this);
-  queued_ = true;
-  ++messenger_.queued_sends;
   is_mapped_ = false;
   filled_ = 0;
   deadline_.reset();
   make_offer();
   stage_ = offer_ != nullptr ? Stage::announce : on_device() ? Stage::pack : Stage::post;
+  // Otherwise the PML gets it at once.
+  if (stage_ == Stage::pack || messenger_.has_queue(posting_)) {
+    join_queue();
+  }
 }
 
 // A buffered send must be in its buffer before the program can detach that.
@@ -124,6 +124,13 @@ std::optional<Message::Step> Send::post_in_turn(const gpuccl_posting &posting, S
   const std::optional<Step> result = post(posting);
   leave_queue();
   return result;
+}
+
+void Send::join_queue() {
+  queue_ = &messenger_.queue_for(posting_);
+  place_in_queue_ = queue_->insert(queue_->end(), this);
+  queued_ = true;
+  ++messenger_.queued_sends;
 }
 
 void Send::leave_queue() {

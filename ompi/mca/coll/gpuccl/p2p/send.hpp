@@ -28,6 +28,7 @@ private:
   void offer_buffer();
   [[nodiscard]] bool may_export() const;
   std::optional<Step> post_in_turn(const gpuccl_posting &posting, Stage next);
+  void join_queue();
   void leave_queue();
   std::optional<Step> attend_offer();
   bool is_overdue();
