@@ -14,11 +14,6 @@ unsigned served_by(const gpuccl_host &host, std::optional<bool> wanted) {
            (host.takes_rocm_memory ? bit_of(Backend::hip) : 0));
 }
 
-bool is_ordinary(const Block &block) {
-  const auto [low, high] = block.range();
-  return block.bytes() == 0 || is_ordinary_memory(low, high);
-}
-
 } // namespace
 
 Messenger::Messenger(Process &process, const gpuccl_pml &pml,
@@ -36,46 +31,58 @@ bool Messenger::look_for_runtime() {
 }
 
 BufferLocation Messenger::locate(const Block &block) {
-  return !is_ordinary(block) && look_for_runtime() ? ask_runtimes(block) : BufferLocation{};
-}
-
-BufferLocation Messenger::ask_runtimes(const Block &block) {
+  const auto [low, high] = block.range();
+  if (block.bytes() == 0 || is_ordinary_memory(low, high) || !look_for_runtime()) {
+    return {};
+  }
   Locator locator(process.runtimes);
   const BufferLocation location = block.locate(process.host, locator);
   return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
 }
 
-bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
-                               gpuccl_p2p_route &route) {
-  const std::atomic<bool> &watches = form == gpuccl_blocking ? uses_device_ : watching_;
-  // Counted first, so that no other thread can find none and start to accept offers.
-  if (!watches) {
-    count_unwatched(1);
-    route.unwatched = !watches;
-    if (route.unwatched) {
-      return false;
-    }
+// Counted first, so that no other thread can find none and start to accept offers.
+bool Messenger::begin_unwatched(const std::atomic<bool> &watches) {
+  if (watches) {
+    return false;
+  }
+  count_unwatched(1);
+  const bool is_too_late = watches;
+  if (is_too_late) {
     count_unwatched(-1);
   }
-  return wanted.peer == gpuccl_any_peer ||
-         pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer;
+  return !is_too_late;
 }
 
+bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
+                               gpuccl_p2p_route &route) {
+  route.unwatched = begin_unwatched(form == gpuccl_blocking ? uses_device_ : watching_);
+  return !route.unwatched && (wanted.peer == gpuccl_any_peer ||
+                              pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer);
+}
+
+// With no runtime, a plain send or receive is the PML's, whatever its buffer.
 gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form form) {
+  if (!look_for_runtime()) {
+    if (posting.mode == gpuccl_standard_send && form != gpuccl_persistent) {
+      return {};
+    }
+    if (posting.mode == gpuccl_any_receive && posting.matched == nullptr &&
+        begin_unwatched(watching_)) {
+      return {nullptr, true};
+    }
+  }
+  return route_by_buffer(posting, form);
+}
+
+gpuccl_p2p_route Messenger::route_by_buffer(const gpuccl_posting &posting, gpuccl_form form) {
   Block block{static_cast<char *>(posting.data), posting.count, posting.type, {}};
   process.host.describe_type(posting.type, &block.type);
-  const bool receives = posting.mode == gpuccl_any_receive;
-  // These would keep offers away for as long as they last.
-  const bool may_last = form == gpuccl_persistent || (receives && form == gpuccl_nonblocking);
-  const bool may_be_on_device = !is_ordinary(block);
-  const bool has_runtime = (may_last || may_be_on_device) && look_for_runtime();
-  const BufferLocation location =
-      has_runtime && may_be_on_device ? ask_runtimes(block) : BufferLocation{};
+  const BufferLocation location = locate(block);
   if (location.on_device() && !uses_device_) {
     uses_device_ = true;
   }
   gpuccl_p2p_route route{};
-  if (receives) {
+  if (posting.mode == gpuccl_any_receive) {
     if (location.on_device() || posting.peeked != nullptr ||
         (posting.matched == nullptr && may_meet_token(posting, form, route))) {
       route.message = messages_.make<Receive>(*this, posting, block, location);

@@ -77,7 +77,9 @@ private:
   using Lock = std::unique_lock<std::recursive_mutex>;
 
   bool look_for_runtime();
-  BufferLocation ask_runtimes(const Block &block);
+  gpuccl_p2p_route route_by_buffer(const gpuccl_posting &posting, gpuccl_form form);
+  /// False if that says to watch it.
+  bool begin_unwatched(const std::atomic<bool> &watches);
   /// An atomic step would be most of what a host message pays.
   void count_unwatched(int step) {
     if (process.host.threads) {

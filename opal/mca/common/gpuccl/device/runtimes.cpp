@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_runtime.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <dlfcn.h>
 #include <filesystem>
 #include <link.h>
@@ -11,6 +12,7 @@
 #include <sys/auxv.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <utility>
 
 namespace gpuccl {
 namespace {
@@ -118,6 +120,17 @@ bool Runtimes::refresh(uint64_t seen) {
   return libraries != seen;
 }
 
+bool Runtimes::refresh_for_memory(uint64_t seen) {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  const int64_t now = time.tv_sec * 1000000000 + time.tv_nsec;
+  if (last_look_.load(std::memory_order_acquire) != now) {
+    refresh(seen);
+    last_look_.store(now, std::memory_order_release);
+  }
+  return this->seen() != seen;
+}
+
 void Runtimes::load_back_ends(uint64_t libraries) {
   const std::lock_guard lock(mutex_);
   for (Vendor &vendor : vendors_) {
@@ -135,7 +148,7 @@ void Runtimes::load_back_ends(uint64_t libraries) {
 }
 
 unsigned Runtimes::find_in_use() {
-  refresh(seen());
+  refresh_for_memory(seen());
   unsigned in_use = cpu::has_memory() ? bit_of(Backend::cpu) : 0;
   for (const Vendor &vendor : vendors_) {
     in_use |= vendor.seen ? bit_of(vendor.backend) : 0;
@@ -171,7 +184,8 @@ Location Runtimes::current(Stream stream) {
 Location Locator::ask_runtimes(const char *address) {
   const uint64_t seen = runtimes_.seen();
   const Location found = runtimes_.locate(address);
-  if (found.runtime != nullptr || std::exchange(refreshed_, true) || !runtimes_.refresh(seen)) {
+  if (found.runtime != nullptr || std::exchange(refreshed_, true) ||
+      !runtimes_.refresh_for_memory(seen)) {
     return found;
   }
   return runtimes_.locate(address);

@@ -32,7 +32,10 @@ public:
   /// Looks for runtimes that were loaded since `seen` was taken. True if there may be new ones.
   bool refresh(uint64_t seen);
   [[nodiscard]] uint64_t seen() const { return libraries_seen_.load(std::memory_order_acquire); }
-  /// Refreshes. As bits: the runtimes that the program has loaded, and the CPU's if it
+  /// The same, but several times as quick, as it may miss one that was loaded in this tick of the
+  /// system's clock. Such a one has no memory yet: starting a GPU takes many ticks.
+  bool refresh_for_memory(uint64_t seen);
+  /// After that, as bits: the runtimes that the program has loaded, and the CPU's if it
   /// has memory of that.
   unsigned find_in_use();
   /// Throws for memory that is not the host's, if the program uses a runtime that gpuccl cannot.
@@ -55,6 +58,8 @@ private:
 
   std::array<Vendor, 2> vendors_{{{Backend::cuda, "libcuda.so"}, {Backend::hip, "libamdhip64"}}};
   std::atomic<uint64_t> libraries_seen_ = 0;
+  /// The time of the last look, by the coarse clock.
+  std::atomic<int64_t> last_look_ = 0;
   std::mutex mutex_;
 };
 
