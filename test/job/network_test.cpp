@@ -189,6 +189,10 @@ TEST_F(SoftRoce, CarriesStreamsAndGraphsFromDeviceMemoryButIsNotTakenUnasked) {
   EXPECT_EQ(occurrences(vm.output, "pml\n"), 4U) << vm.output;
 }
 
+TEST_F(SoftRoce, GoingDirectKeepsToTheDeviceMemoryBudget) {
+  expect_all_pass(boot(job("gpudirect=1", across_tests + "'IndependenceScenario.*'")));
+}
+
 TEST_F(SoftRoce, ACutLinkAndAMissingPortAreErrorsOnBothRanks) {
   const Outcome vm = boot(
       "! " + job("verbs_gid=77", bench("-m 8")) + "; ! " + job("verbs_pkey=0x8123", bench("-m 8")) +

@@ -137,8 +137,8 @@ TEST_F(IndependenceScenario, EightCommunicatorsFitTheBudgetAndFurtherOnesTakeLit
     MPI_Barrier(MPI_COMM_WORLD);
     return on_gpu() ? bytes / size_ : bytes;
   };
-  const bool across_nodes = Controls::get("layout").value_or("").starts_with("2x");
-  const Words words(mib / 2);
+  const bool goes_direct = Controls::get("gpudirect") == "1";
+  const Words words(goes_direct ? mib / 8 : mib / 2);
   std::list<Group> groups;
   const auto add_group = [&](bool on_stream) {
     const Group &group = groups.emplace_back(Parameters{{"zero_copy", "auto"}});
@@ -147,7 +147,7 @@ TEST_F(IndependenceScenario, EightCommunicatorsFitTheBudgetAndFurtherOnesTakeLit
                                         MPI_SUM, group.ranks.comm),
               MPI_SUCCESS);
     EXPECT_EQ(outcome(group), MPI_SUCCESS);
-    EXPECT_TRUE(last_call_used("arena")) << last_path();
+    EXPECT_TRUE(last_call_used(goes_direct ? "gpudirect" : "arena")) << last_path();
   };
   MPI_Comm alone = MPI_COMM_NULL;
   MPI_Comm_dup(MPI_COMM_SELF, &alone);
@@ -157,7 +157,8 @@ TEST_F(IndependenceScenario, EightCommunicatorsFitTheBudgetAndFurtherOnesTakeLit
     add_group(index % 2 == 0);
   }
   const int64_t with_eight = in_use();
-  EXPECT_LE(with_eight - before, static_cast<int64_t>((across_nodes ? 128 : 64) * mib));
+  // The rest of 128 MiB is for the kernels.
+  EXPECT_LE(with_eight - before, static_cast<int64_t>((goes_direct ? 108 : 64) * mib));
   for (int index = 0; index < 40; ++index) {
     add_group(index % 2 == 0);
   }

@@ -55,7 +55,7 @@ TEST(DirectSlots, LendRangesOfOneBlockUntilTheirLastSpanIsGone) {
   constexpr size_t mib = size_t{1} << 20;
   const auto slots = std::make_shared<DirectSlots>(load_runtime(Backend::cpu).open(0, nullptr));
   Span first = slots->take(32 * mib);
-  const Span second = slots->take(31 * mib + 1);
+  const Span second = slots->take(15 * mib + 1);
   EXPECT_EQ(second.data, first.data + 32 * mib);
   EXPECT_EQ(second.block.get(), &slots->block);
   Span under_way = first.part(mib, 100);
@@ -63,7 +63,7 @@ TEST(DirectSlots, LendRangesOfOneBlockUntilTheirLastSpanIsGone) {
   EXPECT_EQ(slots->take(mib).block, nullptr);
   under_way = {};
   EXPECT_EQ(slots->take(8 * mib).data, slots->block.data());
-  EXPECT_EQ(slots->take(65 * mib).block, nullptr);
+  EXPECT_EQ(slots->take(49 * mib).block, nullptr);
 }
 
 } // namespace

@@ -21,7 +21,8 @@ public:
 
 private:
   static constexpr size_t unit_bytes = size_t{512} << 10;
-  static constexpr size_t units = 128;
+  /// With the slab and the kernels, this keeps a process within 128 MiB.
+  static constexpr size_t units = 96;
   using Units = std::bitset<units>;
 
   std::mutex mutex_;
