@@ -1,6 +1,8 @@
 // MPI's own sends and receives on device buffers, in jobs that are set up in other ways.
 #include "test/job/job.hpp"
 
+#include <filesystem>
+
 namespace {
 
 std::string mpi_tests(const std::string &filter) {
@@ -107,6 +109,53 @@ TEST(Messages, OffLeavesThemToOpenMpi) {
       shell("ulimit -c 0; " + mpirun(1, with_gpuccl("p2p=0") + mpi_tests("Messages.ShortSends*")));
   EXPECT_FAILS(job);
   EXPECT_THAT(job.output, HasSubstr("Segmentation fault"));
+}
+
+/// An Open MPI that claims to be aware of CUDA, and is not.
+class ClaimedAwareness : public testing::Test {
+protected:
+  void SetUp() override {
+    if (!std::filesystem::exists(environment("CUDA_STUB"))) {
+      GTEST_SKIP() << "needs the CUDA back end";
+    }
+    // Open MPI 4 has the variable, and later ones the function.
+    EXPECT_SUCCEEDS(shell("echo '_Bool opal_built_with_cuda_support = 1; "
+                          "int MPIX_Query_cuda_support(void) { return 1; }' | "
+                          "cc -shared -fPIC -x c - -o " +
+                          claim_));
+  }
+  void TearDown() override { std::filesystem::remove(claim_); }
+
+  [[nodiscard]] Outcome run(const std::string &parameters, const std::string &filter) const {
+    const std::string preloads = claim_ + (has_gpu_ ? "" : ":$CUDA_STUB");
+    return shell("ulimit -c 0; " +
+                 mpirun(2, with_gpuccl(parameters) + " --mca opal_cuda_support 1 -x LD_PRELOAD=" +
+                               preloads + mpi_tests(filter)));
+  }
+
+  const std::string claim_ = environment("BUILD") + "/claims-awareness.so";
+  const bool has_gpu_ = std::filesystem::exists("/dev/nvidiactl");
+};
+
+TEST_F(ClaimedAwareness, LeavesDeviceMessagesToOpenMpiUnlessForced) {
+  if (!has_gpu_) {
+    GTEST_SKIP() << "needs an NVIDIA GPU";
+  }
+  const Outcome aside = run("", "Messages.ShortSends*");
+  EXPECT_FAILS(aside);
+  EXPECT_THAT(aside.output, HasSubstr("Segmentation fault"));
+  EXPECT_SUCCEEDS(run("p2p=1", "Messages.ShortSends*"));
+}
+
+// A receive that gpuccl does not watch shows by keeping the CPU back end's offers away.
+TEST_F(ClaimedAwareness, LeavesHostReceivesUnwatchedUnlessForced) {
+  if (has_gpu_) {
+    GTEST_SKIP() << "needs the CUDA driver's stub, and no GPU";
+  }
+  EXPECT_SUCCEEDS(run("", "MessageScenario.AReceiveFromBefore*"));
+  const Outcome forced = run("p2p=1", "MessageScenario.AReceiveFromBefore*");
+  EXPECT_FAILS(forced);
+  EXPECT_THAT(forced.output, HasSubstr("transports=zero-copy"));
 }
 
 } // namespace
