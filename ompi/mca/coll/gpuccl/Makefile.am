@@ -1,5 +1,7 @@
 noinst_LIBRARIES += libengine.a
 libengine_a_SOURCES = \
+  %D%/bridge/collectives.cpp %D%/bridge/engine.hpp %D%/bridge/messages.cpp \
+  %D%/bridge/streams.cpp \
   %D%/connect/agenda.cpp %D%/connect/agenda.hpp %D%/connect/all_gather.cpp \
   %D%/connect/all_gather.hpp %D%/connect/binding.cpp %D%/connect/binding.hpp \
   %D%/connect/bootstrap.cpp %D%/connect/bootstrap.hpp %D%/connect/call_descriptor.cpp \
@@ -11,11 +13,11 @@ libengine_a_SOURCES = \
   %D%/connect/probe.cpp %D%/connect/probe.hpp %D%/connect/stall_inquiry.cpp \
   %D%/connect/stall_inquiry.hpp %D%/connect/topology_exchange.cpp \
   %D%/connect/topology_exchange.hpp %D%/core/abandoned.hpp %D%/core/backlog.cpp \
-  %D%/core/backlog.hpp %D%/core/blocking.cpp %D%/core/blocking.hpp %D%/core/bridge.cpp \
+  %D%/core/backlog.hpp %D%/core/blocking.cpp %D%/core/blocking.hpp \
   %D%/core/bridge.h %D%/core/buffer.cpp %D%/core/buffer.hpp %D%/core/call.hpp \
   %D%/core/collective.cpp %D%/core/collective.hpp %D%/core/communicator.cpp \
   %D%/core/communicator.hpp %D%/core/description.cpp %D%/core/description.hpp \
-  %D%/core/element_buffer.hpp %D%/core/engine.hpp %D%/core/error.hpp %D%/core/failure.hpp \
+  %D%/core/element_buffer.hpp %D%/core/error.hpp %D%/core/failure.hpp %D%/core/guarded.hpp \
   %D%/core/gpu_groups.cpp %D%/core/gpu_groups.hpp %D%/core/graph.cpp %D%/core/graph.hpp \
   %D%/core/hierarchical_run.cpp %D%/core/hierarchical_run.hpp %D%/core/kept_call.cpp \
   %D%/core/kept_call.hpp %D%/core/layout.cpp %D%/core/layout.hpp %D%/core/mates_stage.cpp \
@@ -38,7 +40,7 @@ libengine_a_SOURCES = \
   %D%/exec/schedule_launch.cpp %D%/exec/schedule_launch.hpp %D%/exec/schedule_program.cpp \
   %D%/exec/schedule_program.hpp %D%/exec/schedule_run.cpp %D%/exec/schedule_run.hpp \
   %D%/exec/staging.cpp %D%/exec/staging.hpp %D%/exec/stock_run.cpp %D%/exec/stock_run.hpp \
-  %D%/p2p/bridge.cpp %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
+  %D%/p2p/bridge.h %D%/p2p/links.cpp %D%/p2p/links.hpp %D%/p2p/mailbox.hpp \
   %D%/p2p/message.cpp %D%/p2p/message.hpp \
   %D%/p2p/message_pool.hpp %D%/p2p/messenger.cpp %D%/p2p/messenger.hpp \
   %D%/p2p/receive.cpp %D%/p2p/receive.hpp %D%/p2p/send.cpp %D%/p2p/send.hpp \
@@ -52,7 +54,7 @@ libengine_a_SOURCES = \
   %D%/plan/schedule/batch_writer.cpp %D%/plan/schedule/batch_writer.hpp \
   %D%/plan/schedule/blocks.hpp %D%/plan/schedule/cost_model.cpp %D%/plan/schedule/cost_model.hpp \
   %D%/plan/schedule/kinds.h %D%/plan/schedule/transfer.hpp %D%/plan/topology_cache.cpp \
-  %D%/plan/topology_cache.hpp %D%/plan/wiring_facts.hpp %D%/stream/bridge.cpp \
+  %D%/plan/topology_cache.hpp %D%/plan/wiring_facts.hpp \
   %D%/stream/connector.cpp %D%/stream/connector.hpp \
   %D%/stream/copier.hpp %D%/stream/deadlock_detector.cpp %D%/stream/deadlock_detector.hpp \
   %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp %D%/stream/host_task.cpp \

@@ -1,6 +1,6 @@
 #include "p2p/messenger.hpp"
 
-#include "core/engine.hpp"
+#include "core/guarded.hpp"
 #include "plan/schedule/cost_model.hpp"
 
 namespace gpuccl::p2p {
@@ -137,7 +137,7 @@ std::chrono::steady_clock::time_point Messenger::now() {
 
 template <class Step> bool Messenger::attempt(Message &message, Step step) {
   Message::Step result = Message::Step::done;
-  const int error = guarded(process.host, [&] {
+  const int error = guarded(process.host, &process.report, [&] {
     result = step();
     return 0;
   });
@@ -162,7 +162,7 @@ void Messenger::launch() {
     return;
   }
   uint64_t ticket = 0;
-  const int error = guarded(process.host, [&] {
+  const int error = guarded(process.host, &process.report, [&] {
     ticket = packer_->launch();
     return 0;
   });
@@ -224,7 +224,7 @@ void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks
           // The PML gets it first, so that the peer need not wait for the runtime's answer.
           Message::Step step = message.advance();
           if (message.on_device() && step != Message::Step::done) {
-            message.spoil(guarded(process.host, [&] {
+            message.spoil(guarded(process.host, &process.report, [&] {
               mark_stream(message, shared_position, is_urgent);
               return 0;
             }));

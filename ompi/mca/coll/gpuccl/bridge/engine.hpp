@@ -1,7 +1,8 @@
-// What lies behind bridge.h, and how its functions keep exceptions from C.
+// What lies behind core/bridge.h and p2p/bridge.h. No other folder includes this one.
 #pragma once
 
 #include "core/backlog.hpp"
+#include "core/guarded.hpp"
 #include "core/progress_thread.hpp"
 #include "p2p/messenger.hpp"
 #include "stream/dispatcher.hpp"
@@ -45,25 +46,8 @@ struct Engine {
 // Not a smart pointer: a program may finalize in an exit handler, after static destructors.
 inline Engine *engine = nullptr;
 
-inline int report_error(const gpuccl_host &host, gpuccl_error kind, const char *text) {
-  host.say("error", text);
-  if (engine != nullptr) {
-    engine->process.report.note_error(text);
-  }
-  return host.error_code(kind);
-}
-
-/// Turns an exception into a message and an error code.
-template <class Body> int guarded(const gpuccl_host &host, Body body) noexcept {
-  try {
-    return body();
-  } catch (const Error &error) {
-    return report_error(host, error.kind(), error.what());
-  } catch (const std::bad_alloc &) {
-    return report_error(host, gpuccl_no_memory, "out of host memory");
-  } catch (const std::exception &error) {
-    return report_error(host, gpuccl_failure, error.what());
-  }
+template <class Body> int guarded(Body body) noexcept {
+  return guarded(engine->process.host, &engine->process.report, body);
 }
 
 } // namespace gpuccl

@@ -1,7 +1,7 @@
 // The part of bridge.h that is about streams, and each thread's group.
+#include "bridge/engine.hpp"
 #include "connect/messages.hpp"
 #include "core/blocking.hpp"
-#include "core/engine.hpp"
 
 namespace gpuccl::stream {
 namespace {
@@ -28,7 +28,7 @@ int spoil(int error) {
 }
 
 template <class Describe> int enqueue(Stream stream, Describe describe) {
-  return spoil(guarded(engine->process.host, [&] {
+  return spoil(guarded([&] {
     if (group.depth > 0) {
       if (group.requests.size() == Group::most_calls) {
         throw Error(gpuccl_bad_parameter, "a group takes at most 65535 calls");
@@ -77,7 +77,7 @@ int gpuccl_enqueue_p2p(gpuccl_communicator *communicator, const gpuccl_p2p *work
 }
 
 int gpuccl_connect_streams(gpuccl_communicator *communicator) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     engine->streams.connect(communicator_of(communicator));
     return 0;
   });
@@ -105,7 +105,8 @@ int gpuccl_close_group(void **first) {
   const gpuccl_host &host = engine->process.host;
   *first = nullptr;
   if (group.depth == 0) {
-    return report_error(host, gpuccl_bad_parameter, "gpuccl_group_end has no gpuccl_group_start");
+    return report_error(host, &engine->process.report, gpuccl_bad_parameter,
+                        "gpuccl_group_end has no gpuccl_group_start");
   }
   if (--group.depth > 0) {
     return group.error;
@@ -114,7 +115,7 @@ int gpuccl_close_group(void **first) {
   if (ended.requests.empty()) {
     return ended.error;
   }
-  const int error = ended.error != 0 ? ended.error : guarded(host, [&] {
+  const int error = ended.error != 0 ? ended.error : guarded([&] {
     std::vector<const Request *> requests;
     for (const Request &request : ended.requests) {
       requests.push_back(&request);
@@ -129,7 +130,7 @@ int gpuccl_close_group(void **first) {
 }
 
 void gpuccl_abort(gpuccl_communicator *communicator) {
-  guarded(engine->process.host, [&] {
+  guarded([&] {
     communicator_of(communicator)
         .fail({gpuccl_failure,
                "rank " + std::to_string(communicator->rank) + " has aborted this communicator"});
@@ -140,7 +141,7 @@ void gpuccl_abort(gpuccl_communicator *communicator) {
 }
 
 int gpuccl_async_error(gpuccl_communicator *communicator) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     const Error *error = engine->streams.check(communicator_of(communicator));
     if (error != nullptr) {
       engine->process.report.note_error(error->what());
@@ -150,14 +151,14 @@ int gpuccl_async_error(gpuccl_communicator *communicator) {
 }
 
 void gpuccl_leave_streams(gpuccl_communicator *communicator) {
-  guarded(engine->process.host, [&] {
+  guarded([&] {
     communicator != nullptr ? engine->streams.leave(*communicator) : engine->streams.close();
     return 0;
   });
 }
 
 int gpuccl_allocate_region(gpuccl_communicator *communicator, size_t bytes, void **memory) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     *memory =
         engine->streams.show(communicator_of(communicator), {.allocates = true, .bytes = bytes});
     return 0;
@@ -165,14 +166,14 @@ int gpuccl_allocate_region(gpuccl_communicator *communicator, size_t bytes, void
 }
 
 int gpuccl_free_region(void *memory) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     engine->streams.regions.remove(static_cast<char *>(memory), true);
     return 0;
   });
 }
 
 int gpuccl_add_region(gpuccl_communicator *communicator, void *memory, size_t bytes) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     engine->streams.show(communicator_of(communicator),
                          {.memory = static_cast<char *>(memory), .bytes = bytes});
     return 0;
@@ -180,14 +181,14 @@ int gpuccl_add_region(gpuccl_communicator *communicator, void *memory, size_t by
 }
 
 int gpuccl_offer_region(void *memory, size_t bytes) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     engine->streams.regions.offer(static_cast<char *>(memory), bytes);
     return 0;
   });
 }
 
 int gpuccl_remove_region(void *memory) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     engine->streams.regions.remove(static_cast<char *>(memory), false);
     return 0;
   });

@@ -1,6 +1,5 @@
+#include "bridge/engine.hpp"
 #include "p2p/bridge.h"
-
-#include "core/engine.hpp"
 
 namespace gpuccl::p2p {
 namespace {
@@ -26,7 +25,7 @@ const void *gpuccl_p2p_announce(size_t *bytes) {
 
 bool gpuccl_p2p_open(const gpuccl_pml *pml) {
   std::unique_ptr<SharedSegment> mailbox(std::exchange(p2p::announced_mailbox, nullptr));
-  guarded(engine->process.host, [&] {
+  guarded([&] {
     // Peers may open the mailbox of a rank that has this off. It never accepts an offer.
     engine->messenger.emplace(engine->process, *pml, std::move(mailbox), Settings::read(),
                               ProcessSettings::read().p2p);
@@ -36,7 +35,7 @@ bool gpuccl_p2p_open(const gpuccl_pml *pml) {
 }
 
 int gpuccl_p2p_prepare(const gpuccl_posting *posting, gpuccl_form form, gpuccl_p2p_route *route) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     *route = p2p::messenger().route(*posting, form);
     return 0;
   });
@@ -80,7 +79,7 @@ bool gpuccl_p2p_takes_probe(const gpuccl_posting *wanted, gpuccl_p2p_route *rout
 }
 
 int gpuccl_p2p_probe(const gpuccl_posting *wanted, bool takes, gpuccl_probed *probed) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     *probed = p2p::messenger().probe(*wanted, takes);
     return 0;
   });

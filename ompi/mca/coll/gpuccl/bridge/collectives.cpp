@@ -1,7 +1,6 @@
-#include "core/bridge.h"
-
+#include "bridge/engine.hpp"
 #include "core/blocking.hpp"
-#include "core/engine.hpp"
+#include "core/bridge.h"
 #include "core/kept_call.hpp"
 #include "device/cpu/cpu_kernels.hpp"
 #include "exec/reduce_local.hpp"
@@ -32,7 +31,7 @@ namespace {
 void enter(gpuccl_operation &operation) {
   operation.entered = true;
   if (operation.early_error == 0) {
-    operation.early_error = guarded(engine->process.host, [&] {
+    operation.early_error = guarded([&] {
       operation.operation.enter();
       return 0;
     });
@@ -45,7 +44,7 @@ std::optional<int> advance(gpuccl_operation &operation, Pass &pass) {
     return operation.early_error;
   }
   std::optional<int> result;
-  const int error = guarded(engine->process.host, [&] {
+  const int error = guarded([&] {
     result = operation.operation.advance(pass);
     if (!result) {
       operation.operation.keep_watch();
@@ -100,7 +99,7 @@ void complete(gpuccl_operation &operation, int result) {
 using namespace gpuccl;
 
 int gpuccl_open(const gpuccl_host *host) {
-  return guarded(*host, [&] {
+  return guarded(*host, nullptr, [&] {
     Settings::read(); // A bad parameter stops the job now, and not at its first call.
     engine = new Engine(*host, ProcessSettings::read());
     return 0;
@@ -167,7 +166,7 @@ void gpuccl_forget(gpuccl_communicator *communicator) {
 }
 
 int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     if (call->kind == gpuccl_reduce_local) {
       return reduce_locally({engine->process, *communicator, *call});
     }
@@ -179,7 +178,7 @@ int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
 int gpuccl_prepare(gpuccl_communicator *communicator, gpuccl_call *call,
                    gpuccl_operation **operation) {
   *operation = nullptr;
-  return guarded(engine->process.host, [&] {
+  return guarded([&] {
     const gpuccl_host &host = engine->process.host;
     host.number_call(communicator, call, Outline(host, *communicator, *call).is_empty());
     auto made = std::make_unique<gpuccl_operation>(engine->process, *communicator, *call);
@@ -206,7 +205,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
   Starting starting{Locator(engine->process.runtimes)};
   for (gpuccl_operation *operation : std::span(operations, count)) {
     static_cast<void>(operation->idle.load(std::memory_order_acquire));
-    operation->early_error = guarded(engine->process.host, [&] {
+    operation->early_error = guarded([&] {
       operation->operation.start(starting);
       return 0;
     });
@@ -254,7 +253,7 @@ int gpuccl_progress() {
   if (role == ProgressThread::Role::proxy || Network::Lock::held_by_this_thread()) {
     return 0;
   }
-  guarded(engine->process.host, [] {
+  guarded([] {
     engine->process.network.attend();
     Operation::watch_stock_call();
     return 0;
@@ -297,7 +296,7 @@ bool Engine::advance_in_background() {
   bool more = false;
   const auto poll = [&](gpuccl_operation &operation) {
     if (operation.early_error == 0) {
-      operation.early_error = guarded(process.host, [&] {
+      operation.early_error = guarded([&] {
         more |= operation.operation.advance_without_mpi(pass);
         return 0;
       });
