@@ -279,10 +279,10 @@ int gpuccl_progress() {
   return static_cast<int>(completed);
 }
 
-void Engine::place_thread() {
+void Engine::place(ProgressThread &own) {
   if (!thread_is_near_nic) {
     thread_is_near_nic = process.network.listening() && process.local.device() != nullptr;
-    thread->move_to(thread_is_near_nic ? process.near_nics().numa_node : "");
+    own.move_to(thread_is_near_nic ? process.near_nics().numa_node : "");
   }
 }
 

@@ -13,15 +13,15 @@ struct Engine {
   Engine(const gpuccl_host &host, const ProcessSettings &settings)
       : process(host, settings), helps_all_calls(settings.progress_thread.value_or(false)) {
     if (settings.progress_thread.value_or(true) && !host.guest) {
-      thread.emplace(ProgressThread::Role::plain_calls, [this] {
-        place_thread();
+      thread.emplace(ProgressThread::Role::plain_calls, [this](ProgressThread &own) {
+        place(own);
         return advance_in_background() ? ProgressThread::Load::moving : ProgressThread::Load::none;
       });
     }
   }
 
   /// These two are for the thread. The second is false once it has nothing more to do.
-  void place_thread();
+  void place(ProgressThread &own);
   bool advance_in_background();
   [[nodiscard]] bool has_work_for_thread() const {
     return pending > 0 || (messenger && messenger->queued_sends > 0);

@@ -77,7 +77,7 @@ void ProgressThread::run(const std::stop_token &stop) {
     const bool is_due = woken || load != Load::none || pace.period > 0ms;
     const bool polled = is_due && polled_.exchange(false, std::memory_order_relaxed);
     if (is_due) {
-      load = polled ? Load::expected : advance_();
+      load = polled ? Load::expected : advance_(*this);
     }
     const Clock::time_point now = Clock::now();
     if (woken || polled || load == Load::moving) {

@@ -20,12 +20,12 @@ class ProgressThread {
 public:
   enum class Role : uint8_t { plain_calls, proxy };
   enum class Load : uint8_t { none, expected, moving };
+  using Advance = std::function<Load(ProgressThread &)>;
 
   /// The proxy polls at least so often.
   static constexpr std::chrono::milliseconds proxy_period{20};
 
-  ProgressThread(Role role, std::function<Load()> advance)
-      : role_(role), advance_(std::move(advance)) {}
+  ProgressThread(Role role, Advance advance) : role_(role), advance_(std::move(advance)) {}
 
   /// That of the calling thread. Nothing for one of the program's.
   static std::optional<Role> current();
@@ -47,7 +47,7 @@ private:
   void pause(const std::stop_token &stop, State state, Clock::duration time);
 
   const Role role_;
-  std::function<Load()> advance_;
+  Advance advance_;
   std::optional<std::string> numa_node_;
   std::atomic<State> state_ = State::asleep;
   std::atomic<bool> woken_ = false;

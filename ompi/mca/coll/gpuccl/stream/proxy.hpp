@@ -38,7 +38,8 @@ private:
   std::vector<ProxyTask *> tasks_;
   std::chrono::steady_clock::time_point last_tick_;
   /// Last, to stop first.
-  ProgressThread thread_{ProgressThread::Role::proxy, [this] { return advance(); }};
+  ProgressThread thread_{ProgressThread::Role::proxy,
+                         [this](ProgressThread &) { return advance(); }};
 };
 
 } // namespace gpuccl::stream
