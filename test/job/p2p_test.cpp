@@ -118,19 +118,14 @@ protected:
     if (!std::filesystem::exists(environment("CUDA_STUB"))) {
       GTEST_SKIP() << "needs the CUDA back end";
     }
-    // Open MPI 4 has the variable, and later ones the function.
-    EXPECT_SUCCEEDS(shell("echo '_Bool opal_built_with_cuda_support = 1; "
-                          "int MPIX_Query_cuda_support(void) { return 1; }' | "
-                          "cc -shared -fPIC -x c - -o " +
-                          claim_));
+    EXPECT_SUCCEEDS(shell("cc -shared -fPIC \"$SOURCE/test/rigs/claim_awareness.c\" -o " + claim_));
   }
   void TearDown() override { std::filesystem::remove(claim_); }
 
   [[nodiscard]] Outcome run(const std::string &parameters, const std::string &filter) const {
     const std::string preloads = claim_ + (has_gpu_ ? "" : ":$CUDA_STUB");
-    return shell("ulimit -c 0; " +
-                 mpirun(2, with_gpuccl(parameters) + " --mca opal_cuda_support 1 -x LD_PRELOAD=" +
-                               preloads + mpi_tests(filter)));
+    return shell("ulimit -c 0; " + mpirun(2, with_gpuccl(parameters) +
+                                                 " -x LD_PRELOAD=" + preloads + mpi_tests(filter)));
   }
 
   const std::string claim_ = environment("BUILD") + "/claims-awareness.so";
