@@ -131,8 +131,7 @@ void Block::visit_samples(const gpuccl_host &host,
 
 BufferLocation Block::locate(const gpuccl_host &host, Locator &locator) const {
   const auto [low, high] = range();
-  if (const Location lowest = locator.locate(first());
-      contiguous() || lowest.covers(low, high - low)) {
+  if (const Location lowest = locator.locate(low); contiguous() || lowest.covers(low, high - low)) {
     return {lowest};
   }
   return locate_samples(locator, [&](const auto &visit) { visit_samples(host, visit); });
