@@ -1,31 +1,31 @@
 #include "p2p/messenger.hpp"
 
-#include "core/engine.hpp"
-#include "p2p/receive.hpp"
+#include "core/guarded.hpp"
 #include "plan/schedule/cost_model.hpp"
 
 namespace gpuccl::p2p {
+namespace {
+
+unsigned served_by(const gpuccl_host &host, std::optional<bool> wanted) {
+  if (wanted) {
+    return *wanted ? ~0U : 0;
+  }
+  return ~((host.takes_cuda_memory ? bit_of(Backend::cuda) : 0) |
+           (host.takes_rocm_memory ? bit_of(Backend::hip) : 0));
+}
+
+} // namespace
 
 Messenger::Messenger(Process &process, const gpuccl_pml &pml,
                      std::unique_ptr<SharedSegment> mailbox, const Settings &settings,
                      std::optional<bool> wanted)
     : process(process), pml(pml), zero_copy(settings.zero_copy),
-      links(process, this->pml, std::move(mailbox), settings.layout), wanted_(wanted) {}
-
-bool Messenger::serves(Backend backend) const {
-  return wanted_.value_or(!(backend == Backend::cuda
-                                ? process.host.takes_cuda_memory
-                                : backend == Backend::hip && process.host.takes_rocm_memory));
-}
+      links(process, this->pml, std::move(mailbox), settings.layout),
+      served_(served_by(process.host, wanted)) {}
 
 bool Messenger::look_for_runtime() {
-  if (!watching_) {
-    process.runtimes.refresh(process.runtimes.seen());
-    for (const Backend backend : {Backend::cpu, Backend::cuda, Backend::hip}) {
-      if (process.runtimes.is_in_use(backend) && serves(backend)) {
-        watching_ = true;
-      }
-    }
+  if (!watching_ && (process.runtimes.find_in_use() & served_) != 0) {
+    watching_ = true;
   }
   return watching_;
 }
@@ -40,43 +40,56 @@ BufferLocation Messenger::locate(const Block &block) {
   return location.on_device() && serves(location.runtime->backend()) ? location : BufferLocation{};
 }
 
-bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
-                               gpuccl_p2p_route &route) {
-  const std::atomic<bool> &watches = form == gpuccl_blocking ? uses_device_ : watching_;
-  // Counted first, so that no other thread can find none and start to accept offers.
-  if (!watches) {
-    ++unwatched_;
-    route.unwatched = !watches;
-    if (route.unwatched) {
-      return false;
-    }
-    --unwatched_;
+// Counted first, so that no other thread can find none and start to accept offers.
+bool Messenger::begin_unwatched(const std::atomic<bool> &watches) {
+  if (watches) {
+    return false;
   }
-  return wanted.peer == gpuccl_any_peer ||
-         pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer;
+  count_unwatched(1);
+  const bool is_too_late = watches;
+  if (is_too_late) {
+    count_unwatched(-1);
+  }
+  return !is_too_late;
 }
 
+bool Messenger::may_meet_token(const gpuccl_posting &wanted, gpuccl_form form,
+                               gpuccl_p2p_route &route) {
+  route.unwatched = begin_unwatched(form == gpuccl_blocking ? uses_device_ : watching_);
+  return !route.unwatched && (wanted.peer == gpuccl_any_peer ||
+                              pml.local_peer(wanted.comm, wanted.peer) != gpuccl_remote_peer);
+}
+
+// With no runtime, a plain send or receive is the PML's, whatever its buffer.
 gpuccl_p2p_route Messenger::route(const gpuccl_posting &posting, gpuccl_form form) {
+  if (!look_for_runtime()) {
+    if (posting.mode == gpuccl_standard_send && form != gpuccl_persistent) {
+      return {};
+    }
+    if (posting.mode == gpuccl_any_receive && posting.matched == nullptr &&
+        begin_unwatched(watching_)) {
+      return {nullptr, true};
+    }
+  }
+  return route_by_buffer(posting, form);
+}
+
+gpuccl_p2p_route Messenger::route_by_buffer(const gpuccl_posting &posting, gpuccl_form form) {
   Block block{static_cast<char *>(posting.data), posting.count, posting.type, {}};
   process.host.describe_type(posting.type, &block.type);
   const BufferLocation location = locate(block);
   if (location.on_device() && !uses_device_) {
     uses_device_ = true;
   }
-  const bool receives = posting.mode == gpuccl_any_receive;
-  // These may last, and would keep offers away for as long.
-  if (form == gpuccl_persistent || (receives && form == gpuccl_nonblocking)) {
-    look_for_runtime();
-  }
   gpuccl_p2p_route route{};
-  if (receives) {
+  if (posting.mode == gpuccl_any_receive) {
     if (location.on_device() || posting.peeked != nullptr ||
         (posting.matched == nullptr && may_meet_token(posting, form, route))) {
-      route.message = new Receive(*this, posting, block, location);
+      route.message = messages_.make<Receive>(*this, posting, block, location);
     }
   } else if (location.on_device() || looks_like_token(posting, block.bytes()) ||
              (form == gpuccl_persistent ? watching_.load() : queued_sends > 0)) {
-    route.message = new Send(*this, posting, block, location);
+    route.message = messages_.make<Send>(*this, posting, block, location);
   } else if (form == gpuccl_persistent) {
     has_unwatched_sends = true;
   }
@@ -124,7 +137,7 @@ std::chrono::steady_clock::time_point Messenger::now() {
 
 template <class Step> bool Messenger::attempt(Message &message, Step step) {
   Message::Step result = Message::Step::done;
-  const int error = guarded(process.host, [&] {
+  const int error = guarded(process.host, &process.report, [&] {
     result = step();
     return 0;
   });
@@ -149,7 +162,7 @@ void Messenger::launch() {
     return;
   }
   uint64_t ticket = 0;
-  const int error = guarded(process.host, [&] {
+  const int error = guarded(process.host, &process.report, [&] {
     ticket = packer_->launch();
     return 0;
   });
@@ -168,7 +181,6 @@ void Messenger::launch() {
 
 // Without the lock, since a request's callback may do anything.
 size_t Messenger::complete_finished(Lock &held) {
-
   now_.reset();
   if (!polled_.empty() && !busy_.load(std::memory_order_relaxed)) {
     busy_ = true;
@@ -182,7 +194,7 @@ size_t Messenger::complete_finished(Lock &held) {
     const bool more = !finished_.empty();
     held = {};
     for (Message *message : std::span(some).first(count)) {
-      pml.complete(message->request, &message->outcome);
+      pml.complete(message, &message->outcome);
     }
     completed += count;
     if (!more) {
@@ -212,7 +224,7 @@ void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks
           // The PML gets it first, so that the peer need not wait for the runtime's answer.
           Message::Step step = message.advance();
           if (message.on_device() && step != Message::Step::done) {
-            message.spoil(guarded(process.host, [&] {
+            message.spoil(guarded(process.host, &process.report, [&] {
               mark_stream(message, shared_position, is_urgent);
               return 0;
             }));

@@ -2,7 +2,7 @@
 // Thread-safe.
 #pragma once
 
-#include "p2p/send.hpp"
+#include "p2p/message_pool.hpp"
 #include "p2p/unexpected.hpp"
 
 #include <map>
@@ -20,20 +20,21 @@ public:
   Messenger(Process &process, const gpuccl_pml &pml, std::unique_ptr<SharedSegment> mailbox,
             const Settings &settings, std::optional<bool> wanted);
 
-  [[nodiscard]] bool serves(Backend backend) const;
+  [[nodiscard]] bool serves(Backend backend) const { return (served_ & bit_of(backend)) != 0; }
   /// That of no memory unless it serves the buffer.
   BufferLocation locate(const Block &block);
   gpuccl_p2p_route route(const gpuccl_posting &posting, gpuccl_form form);
   /// Whether a token may match that receive or probe. If not, the route says whether that may
   /// change.
   bool may_meet_token(const gpuccl_posting &wanted, gpuccl_form form, gpuccl_p2p_route &route);
-  void end_unwatched() { --unwatched_; }
+  void end_unwatched() { count_unwatched(-1); }
 
   void start(std::span<gpuccl_p2p_message *const> messages, bool blocks);
   /// Returns how many it has completed.
   size_t advance();
   void notice(Message &message, size_t bytes);
   void cancel(Message &message);
+  void discard(Message &message) { messages_.discard(message); }
   gpuccl_probed probe(const gpuccl_posting &wanted, bool takes);
 
   // The rest is for its messages.
@@ -49,6 +50,9 @@ public:
   }
   /// True once in each pass.
   bool take_question() { return std::exchange(may_ask_, false); }
+  [[nodiscard]] bool has_queue(const gpuccl_posting &send) const {
+    return queues_.contains({send.comm, send.peer});
+  }
   Send::Queue &queue_for(const gpuccl_posting &send) { return queues_[{send.comm, send.peer}]; }
   void drop_queue_if_empty(const gpuccl_posting &send);
   [[nodiscard]] bool is_starting() const { return activity_ == Activity::starting; }
@@ -73,6 +77,18 @@ private:
   using Lock = std::unique_lock<std::recursive_mutex>;
 
   bool look_for_runtime();
+  gpuccl_p2p_route route_by_buffer(const gpuccl_posting &posting, gpuccl_form form);
+  /// False if that says to watch it.
+  bool begin_unwatched(const std::atomic<bool> &watches);
+  /// An atomic step would be most of what a host message pays.
+  void count_unwatched(int step) {
+    if (process.host.threads) {
+      unwatched_ += step;
+    } else {
+      unwatched_.store(unwatched_.load(std::memory_order_relaxed) + step,
+                       std::memory_order_relaxed);
+    }
+  }
   [[nodiscard]] Lock lock() { return process.host.threads ? Lock(mutex_) : Lock(); }
   void take_noticed();
   void mark_stream(Message &message, std::optional<StreamPosition> &shared, bool asks);
@@ -82,7 +98,9 @@ private:
   void finish(Message &message, int error);
   size_t complete_finished(Lock &held);
 
-  std::optional<bool> wanted_;
+  /// As bits.
+  const unsigned served_;
+  MessagePool messages_{process.host.threads};
   /// The program has a GPU runtime, so any receive may come to meet a token.
   std::atomic<bool> watching_ = false;
   /// It has had a message on a device. Until then, a receive that blocks will hardly meet one.

@@ -3,6 +3,7 @@
 #include "device/cpu/cpu_runtime.hpp"
 
 #include <algorithm>
+#include <ctime>
 #include <dlfcn.h>
 #include <filesystem>
 #include <link.h>
@@ -11,6 +12,7 @@
 #include <sys/auxv.h>
 #include <sys/uio.h>
 #include <unistd.h>
+#include <utility>
 
 namespace gpuccl {
 namespace {
@@ -100,22 +102,39 @@ bool is_ordinary_memory(const char *low, const char *high) {
   if (low >= program && high <= sbrk(0)) {
     return true;
   }
-  thread_local const std::span<const char> stack = find_stack();
   // The first thread's stack is said to reach as far as it might grow, so only what is in use
   // counts.
   const auto *const frame = static_cast<const char *>(__builtin_frame_address(0));
-  return frame >= stack.data() && low >= frame && high <= stack.data() + stack.size();
+  if (low < frame) {
+    return false;
+  }
+  thread_local const std::span<const char> stack = find_stack();
+  return frame >= stack.data() && high <= stack.data() + stack.size();
 }
 
 bool Runtimes::refresh(uint64_t seen) {
   const uint64_t libraries = libraries_ever_loaded();
-  if (libraries == seen) {
-    return false;
+  if (libraries != seen) {
+    load_back_ends(libraries);
   }
+  return libraries != seen;
+}
+
+bool Runtimes::refresh_for_memory(uint64_t seen) {
+  timespec time{};
+  clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
+  const int64_t now = time.tv_sec * 1000000000 + time.tv_nsec;
+  if (last_look_.load(std::memory_order_acquire) != now) {
+    refresh(seen);
+    last_look_.store(now, std::memory_order_release);
+  }
+  return this->seen() != seen;
+}
+
+void Runtimes::load_back_ends(uint64_t libraries) {
   const std::lock_guard lock(mutex_);
   for (Vendor &vendor : vendors_) {
     if (!vendor.seen && is_loaded(vendor.library)) {
-
       try {
         vendor.runtime = &load_runtime(vendor.backend);
       } catch (const DeviceError &error) {
@@ -126,13 +145,15 @@ bool Runtimes::refresh(uint64_t seen) {
     }
   }
   libraries_seen_.store(libraries, std::memory_order_release);
-  return true;
 }
 
-bool Runtimes::is_in_use(Backend backend) const {
-  return backend == Backend::cpu
-             ? cpu::has_memory()
-             : std::ranges::find(vendors_, backend, &Vendor::backend)->seen.load();
+unsigned Runtimes::find_in_use() {
+  refresh_for_memory(seen());
+  unsigned in_use = cpu::has_memory() ? bit_of(Backend::cpu) : 0;
+  for (const Vendor &vendor : vendors_) {
+    in_use |= vendor.seen ? bit_of(vendor.backend) : 0;
+  }
+  return in_use;
 }
 
 Location Runtimes::locate(const void *address) const {
@@ -163,7 +184,8 @@ Location Runtimes::current(Stream stream) {
 Location Locator::ask_runtimes(const char *address) {
   const uint64_t seen = runtimes_.seen();
   const Location found = runtimes_.locate(address);
-  if (found.runtime != nullptr || std::exchange(refreshed_, true) || !runtimes_.refresh(seen)) {
+  if (found.runtime != nullptr || std::exchange(refreshed_, true) ||
+      !runtimes_.refresh_for_memory(seen)) {
     return found;
   }
   return runtimes_.locate(address);
