@@ -8,7 +8,6 @@
 #include <list>
 #include <thread>
 
-#include <sys/resource.h>
 #include <unistd.h>
 
 namespace {
@@ -89,16 +88,13 @@ TEST_F(Independence, AnIdleProcessSleeps) {
     }
     return count;
   };
-  getrusage(RUSAGE_SELF, &usage);
-  return usage.ru_nvcsw + usage.ru_nivcsw;
-};
-std::this_thread::sleep_for(100ms);
-const auto before = switches();
-EXPECT_GT(before, 0);
-const uint64_t yields_before = yields();
-std::this_thread::sleep_for(200ms);
-EXPECT_EQ(yields(), yields_before);
-EXPECT_LT(switches() - before, 100);
+  std::this_thread::sleep_for(100ms);
+  const auto before = switches();
+  EXPECT_GT(before, 0);
+  const uint64_t yields_before = yields();
+  std::this_thread::sleep_for(200ms);
+  EXPECT_EQ(yields(), yields_before);
+  EXPECT_LT(switches() - before, 100);
 }
 
 // Host buffers have no thread to help them, so rank 2 holds up its call half way.
