@@ -39,7 +39,8 @@ bin_mpi_tests_LDADD = $(harness_libraries) $(GTEST_LIBS) -ldl
 bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
-  %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
+  %D%/job/component_test.cpp %D%/job/container_test.cpp \
+  %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
   %D%/job/language_test.cpp %D%/job/manual_test.cpp %D%/job/network_test.cpp %D%/job/p2p_test.cpp \
   %D%/job/planning_test.cpp %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)

@@ -1,7 +1,9 @@
 #include "device/device.hpp"
 #include "transport/control_segment.hpp"
 
+#include <csignal>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
 
 namespace {
 
@@ -32,13 +34,66 @@ TEST(ControlSegment, KeepsTheFirstFailure) {
   EXPECT_EQ(first.failure(), "first");
 }
 
-TEST(SharedSegment, RefusesAnAddressThatNowMeansAnotherFile) {
+TEST(SharedSegment, OpensOnlyByItsKeyAndWhileOnOffer) {
   SharedSegment old("test", 4096);
   const SegmentAddress address = old.address();
+  EXPECT_NO_THROW(SharedSegment{address});
+  EXPECT_THROW(SharedFile::open(address.process, address.key + 2), DeviceError);
   old.withdraw();
   const SharedSegment successor("test", 4096);
-  ASSERT_EQ(successor.address().descriptor, address.descriptor);
   EXPECT_THROW(SharedSegment{address}, DeviceError);
+}
+
+TEST(SharedSegment, IsClosedToOtherUsers) {
+  if (geteuid() != 0) {
+    GTEST_SKIP() << "needs root, to become another user";
+  }
+  const SharedSegment segment("test", 4096);
+  const auto open_as = [&](uid_t user) {
+    if (setuid(user) == 0) {
+      try {
+        const SharedSegment opened(segment.address());
+        _exit(0);
+      } catch (const DeviceError &) {
+        _exit(1);
+      }
+    }
+  };
+  for (const uid_t user : {0, 1}) {
+    const pid_t child = fork();
+    if (child == 0) {
+      open_as(user);
+      _exit(2);
+    }
+    int status = 0;
+    waitpid(child, &status, 0);
+    EXPECT_EQ(WEXITSTATUS(status), user);
+  }
+}
+
+TEST(Processes, AreAliveWhenStoppedAndNotThroughTheirChildren) {
+  std::array<int, 2> news{};
+  std::array<int, 2> hold{};
+  ASSERT_EQ(pipe(news.data()) | pipe(hold.data()), 0);
+  ProcessId process = this_process();
+  const pid_t child = fork();
+  if (child == 0) {
+    process = this_process();
+    close(hold[1]);
+    const bool speaks = fork() == 0;
+    _exit(speaks && write(news[1], &process, sizeof process) < 0 ? 1 : read(hold[0], &process, 1));
+  }
+  ASSERT_GT(read(news[0], &process, sizeof process), 0);
+  EXPECT_NE(process, this_process());
+  kill(child, SIGSTOP);
+  waitpid(child, nullptr, WUNTRACED);
+  EXPECT_TRUE(is_alive(process));
+  kill(child, SIGKILL);
+  waitpid(child, nullptr, 0);
+  EXPECT_FALSE(is_alive(process));
+  for (const int end : {news[0], news[1], hold[0], hold[1]}) {
+    close(end);
+  }
 }
 
 } // namespace

@@ -203,6 +203,7 @@ TEST(SharedSegments, ShareDescriptorsButNotBytes) {
   const auto descriptors = [] {
     return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
   };
+  this_process(); // Its socket stays.
   const auto before = descriptors();
   std::list<SharedSegment> segments;
   for (int index = 0; index < 2000; ++index) {
@@ -214,7 +215,8 @@ TEST(SharedSegments, ShareDescriptorsButNotBytes) {
     EXPECT_EQ(*reinterpret_cast<int *>(SharedSegment(segment.address()).data()), index++);
     segment.withdraw();
   }
-  EXPECT_EQ(descriptors(), before);
+  // The thread that answered may not have closed the last request's socket and file yet.
+  EXPECT_LE(descriptors() - before, 2);
 }
 
 } // namespace

@@ -9,6 +9,7 @@ lib_gpuccl_libmca_common_gpuccl_so_SOURCES = \
   %D%/device/cpu/guarded_memory.cpp %D%/device/cpu/guarded_memory.hpp %D%/device/deferred_free.hpp \
   %D%/device/device.hpp %D%/device/faults.cpp %D%/device/faults.hpp %D%/device/helper_thread.hpp \
   %D%/device/roctx.hpp %D%/device/runtimes.cpp %D%/device/runtimes.hpp \
+  %D%/device/shared_file.cpp %D%/device/shared_file.hpp \
   %D%/device/shared_segment.cpp %D%/device/shared_segment.hpp %D%/device/stream_tools.hpp \
   %D%/device/streams.hpp %D%/device/wiring.hpp %D%/memory/exports.cpp %D%/memory/exports.hpp \
   %D%/memory/imports.cpp %D%/memory/imports.hpp %D%/memory/pool.cpp %D%/memory/pool.hpp \

@@ -155,7 +155,7 @@ void Bootstrap::form_cluster() {
   for (int rank = 0; rank < communicator_.size; ++rank) {
     const Introduction &other = introductions_[rank];
     if (rank != me && other.real_host == introductions_[me].real_host && other.has_shared_memory &&
-        other.page.on_offer()) {
+        is_alive(other.page.process)) {
       cluster_->in_sight.emplace_back(rank, other.page);
     }
   }

@@ -114,7 +114,7 @@ void Cluster::check_transports() {
 void Cluster::check_processes() {
   const Network::Lock lock(process.network);
   for (const auto &[other, page] : in_sight) {
-    if (way_to(other).kind() == net::Kind::pml && !page.on_offer()) {
+    if (way_to(other).kind() == net::Kind::pml && !is_alive(page.process)) {
       lose(other, is_mate(other) ? "shm" : "pml", process_ended);
     }
   }

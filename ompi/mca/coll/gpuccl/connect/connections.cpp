@@ -2,8 +2,6 @@
 
 #include "plan/schedule/cost_model.hpp"
 
-#include <unistd.h>
-
 namespace gpuccl {
 namespace {
 
@@ -120,7 +118,7 @@ void Connections::introduce() {
   mine_.host = host_id();
   mine_.gpu = facts.identity;
   mine_.named_gpu = name_of_gpu(*device_, request_.settings.layout, host);
-  mine_.process = getpid();
+  mine_.process = this_process();
   mine_.status_page = request_.status_page;
   mine_.wanted_lanes = request_.settings.channels;
   mine_.multiprocessors = facts.multiprocessors;

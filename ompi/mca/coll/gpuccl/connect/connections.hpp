@@ -35,7 +35,7 @@ public:
   struct PeerInfo {
     uint64_t host;
     uint64_t gpu;
-    int process;
+    ProcessId process;
     /// As coll_gpuccl_layout may pretend.
     int node;
     uint64_t named_gpu;

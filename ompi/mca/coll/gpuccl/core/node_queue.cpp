@@ -116,7 +116,7 @@ std::vector<int> NodeQueue::look_around(const Call &call) {
   std::vector<int> awaited;
   const bool in_vote = !node_.control->everyone_posted();
   for (int rank = 0; rank < node_.ranks(); ++rank) {
-    if (!node_.peer(rank).address().on_offer()) {
+    if (!is_alive(node_.peer(rank).address().process)) {
       communicator_.fail(
           {gpuccl_remote, name_of_rank(node_.process.host, &communicator_.mpi, rank) +
                               " is lost (shm: " + process_ended + ")"});

@@ -162,7 +162,7 @@ bool JobWriter::show(std::span<Leg> legs) const {
   bool all = true;
   for (size_t member = 0; all && member < legs.size(); ++member) {
     Leg &leg = legs[member];
-    const int process = connections().peer(member).process;
+    const ProcessId process = connections().peer(member).process;
     leg.mapped_from = launch_.regions.mapped_to(process, leg.from, leg.from_bytes);
     leg.mapped_to = launch_.regions.mapped_to(process, leg.to, leg.to_bytes);
     all =
@@ -209,7 +209,7 @@ unsigned JobWriter::add_post(const Post &post) {
   // A send that is read in place ends only when it has been received, which a short one need not
   // wait for.
   if (post.sends && work.bytes > P2pFifo::slot_bytes && pair.shows()) {
-    const int receiver = pair.peer(post.peer > communicator_.mpi.rank ? 1 : 0).process;
+    const ProcessId receiver = pair.peer(post.peer > communicator_.mpi.rank ? 1 : 0).process;
     work.registered = launch_.regions.mapped_to(receiver, work.data, work.bytes);
   }
   p2p_.add(pair.connection(post.sends), in, work, pair.team().lanes);

@@ -6,8 +6,6 @@
 #include "kernels/program/program.hpp"
 #include "plan/schedule/batch_writer.hpp"
 
-#include <unistd.h>
-
 namespace gpuccl::stream {
 namespace {
 
@@ -166,7 +164,7 @@ char *Regions::add(gpuccl_communicator &communicator, const Wanted &wanted,
   const std::vector<Mappings> mappings = meet(mapped);
   const size_t place = std::ranges::find(mates, communicator.rank) - mates.begin();
   for (const int rank : place < mates.size() ? mates : std::vector<int>()) {
-    region.mappings[offers[rank].page.pid] = mappings[rank][place];
+    region.mappings[offers[rank].page.process] = mappings[rank][place];
   }
   char *const memory = region.memory;
   const std::lock_guard lock(mutex_);
@@ -186,7 +184,7 @@ void Regions::offer(char *memory, size_t bytes) {
   region.offered = true;
   export_region(region);
   if (region.slot) {
-    region.mappings[getpid()] = word_of(memory);
+    region.mappings[this_process()] = word_of(memory);
     gpu_of(region)->invite_peers(*region.slot);
   }
   const std::lock_guard lock(mutex_);
@@ -232,7 +230,7 @@ void Regions::remove(char *memory, bool allocated) {
   device->deferred_free.flush();
 }
 
-uint64_t Regions::mapping_of(const Region &region, int process) {
+uint64_t Regions::mapping_of(const Region &region, ProcessId process) {
   if (const auto known = region.mappings.find(process); known != region.mappings.end()) {
     return known->second;
   }
@@ -246,7 +244,7 @@ uint64_t Regions::mapping_of(const Region &region, int process) {
 }
 
 // Regions may overlap, as the same memory can be registered with several communicators.
-uint64_t Regions::mapped_to(int process, const char *bytes, size_t length) {
+uint64_t Regions::mapped_to(ProcessId process, const char *bytes, size_t length) {
   const std::lock_guard lock(mutex_);
   for (auto next = std::make_reverse_iterator(regions_.upper_bound(bytes));
        next != regions_.rend() && next->second.location.covers(bytes, 0); ++next) {

@@ -30,7 +30,7 @@ public:
 
   [[nodiscard]] bool empty() const { return count_ == 0; }
   /// Where that process has mapped those bytes, or zero.
-  uint64_t mapped_to(int process, const char *bytes, size_t length);
+  uint64_t mapped_to(ProcessId process, const char *bytes, size_t length);
 
 private:
   struct Region {
@@ -41,8 +41,8 @@ private:
     Location location{};
     std::optional<Allocation> allocation{};
     std::optional<ExportSlot> slot{};
-    /// By process id: where its first byte is.
-    std::map<int, uint64_t> mappings{};
+    /// By process: where its first byte is.
+    std::map<ProcessId, uint64_t> mappings{};
     /// Peers put their mappings in the table of exports instead.
     bool offered = false;
   };
@@ -52,7 +52,7 @@ private:
   [[nodiscard]] Gpu *gpu_of(const Region &region) const;
   void export_region(Region &region);
   void withdraw(const Region &region);
-  uint64_t mapping_of(const Region &region, int process);
+  uint64_t mapping_of(const Region &region, ProcessId process);
 
   Process &process_;
   std::mutex mutex_;

@@ -138,7 +138,7 @@ void StatusPage::look_for_the_dead(const std::string &call,
                                    const std::function<bool(int)> &is_awaited) {
   const std::lock_guard lock(mutex_);
   for (const auto &[rank, segment] : peers_) {
-    if (is_awaited(rank) && !segment.address().on_offer() &&
+    if (is_awaited(rank) && !is_alive(segment.address().process) &&
         !reinterpret_cast<const Page *>(segment.data())->left) {
       const std::string name = name_of_rank(communicator.process.host, &communicator.mpi, rank);
       communicator.fail_unnoticed(

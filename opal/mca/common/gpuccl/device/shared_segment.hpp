@@ -2,23 +2,18 @@
 // in /dev/shm, and nothing is left of it after a kill.
 #pragma once
 
+#include "device/shared_file.hpp"
+
 #include <cstddef>
-#include <cstdint>
-#include <memory>
 
 namespace gpuccl {
 
 /// Lets another process open a segment, as long as its creator keeps it on offer.
 struct SegmentAddress {
-  uint64_t inode;
+  ProcessId process;
+  uint64_t key;
   uint64_t offset;
   uint64_t bytes;
-  int32_t pid;
-  int32_t descriptor;
-
-  /// Whether this process can find it. Once it could, false means that its creator has ended or
-  /// withdrawn it. A segment that shares its file with others may be found for longer.
-  [[nodiscard]] bool on_offer() const;
 };
 
 class SharedSegment {
@@ -39,12 +34,10 @@ public:
   void discard() const;
 
 private:
-  struct File;
-
-  void map(const File &file);
+  void map(const Descriptor &file);
 
   SegmentAddress address_{};
-  std::shared_ptr<File> file_;
+  std::shared_ptr<SharedFile> file_;
   char *data_ = nullptr;
 };
 

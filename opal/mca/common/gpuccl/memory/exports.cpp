@@ -20,7 +20,7 @@ std::pair<uintptr_t, uintptr_t> pages_of(const Location &location) {
 
 } // namespace
 
-const ExportTable::Answer *ExportTable::answer_of(ExportSlot slot, int process) const {
+const ExportTable::Answer *ExportTable::answer_of(ExportSlot slot, ProcessId process) const {
   const std::span given =
       std::span(answers.at(slot)).first(std::min(entries.at(slot).answers.load(), most_answers));
   const auto found =
@@ -28,7 +28,7 @@ const ExportTable::Answer *ExportTable::answer_of(ExportSlot slot, int process) 
   return found != given.end() ? &*found : nullptr;
 }
 
-void ExportTable::answer(ExportSlot slot, int process, uint64_t base) {
+void ExportTable::answer(ExportSlot slot, ProcessId process, uint64_t base) {
   if (const unsigned place = entries.at(slot).answers++; place < most_answers) {
     answers.at(slot).at(place).base = base;
     answers.at(slot).at(place).process = process;

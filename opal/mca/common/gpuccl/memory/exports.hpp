@@ -6,6 +6,7 @@
 #pragma once
 
 #include "device/allocation.hpp"
+#include "device/shared_file.hpp"
 
 #include <atomic>
 #include <chrono>
@@ -38,15 +39,15 @@ struct ExportTable {
     IpcHandle handle;
   };
   struct Answer {
-    std::atomic<int> process;
+    std::atomic<ProcessId> process;
     /// Zero if it cannot map the memory.
     uint64_t base;
   };
   static constexpr unsigned most_answers = 64;
 
   /// Null until that process has answered the entry's invitation.
-  [[nodiscard]] const Answer *answer_of(ExportSlot slot, int process) const;
-  void answer(ExportSlot slot, int process, uint64_t base);
+  [[nodiscard]] const Answer *answer_of(ExportSlot slot, ProcessId process) const;
+  void answer(ExportSlot slot, ProcessId process, uint64_t base);
 
   /// While it stays the same, so does every mapping.
   std::atomic<uint64_t> withdrawals;

@@ -2,8 +2,6 @@
 
 #include "device/faults.hpp"
 
-#include <unistd.h>
-
 namespace gpuccl {
 
 const Mapping &Imports::acquire(ExportSlot slot) {
@@ -30,14 +28,14 @@ void Imports::answer_invitations() {
       continue;
     }
     ++entry.mappers; // From here on, the owner gives the entry to no other allocation.
-    if (entry.offered && entry.invites && table_->answer_of(slot, getpid()) == nullptr) {
+    if (entry.offered && entry.invites && table_->answer_of(slot, this_process()) == nullptr) {
       uint64_t base = 0;
       try {
         base = reinterpret_cast<uint64_t>(acquire(slot).get());
       } catch (const DeviceError &) {
         base = 0; // The owner then goes on copying.
       }
-      table_->answer(slot, getpid(), base);
+      table_->answer(slot, this_process(), base);
     }
     --entry.mappers;
   }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <thread>
-#include <unistd.h>
 #include <vector>
 
 namespace gpuccl {
@@ -13,7 +12,7 @@ namespace {
 bool leaks_exports(Device &device) {
   constexpr int most_tries = 24;
   constexpr int sure_after = 8;
-  const auto bytes = static_cast<int64_t>((2 + getpid() % 7) * device_page_bytes);
+  const auto bytes = static_cast<int64_t>((2 + this_process() % 7) * device_page_bytes);
   int unchanged = 0;
   for (int tries = 0; tries < most_tries && unchanged < sure_after; ++tries) {
     int64_t before = 0;

@@ -53,7 +53,7 @@ std::shared_ptr<const Peer> LocalContext::self() {
 
 std::shared_ptr<const Peer> LocalContext::connect(const SegmentAddress &address) {
   const std::lock_guard lock(mutex_);
-  const std::array key{static_cast<uint64_t>(address.pid), address.inode, address.offset};
+  const std::array key{address.process, address.key, address.offset};
   if (!peers_.contains(key)) {
     if (gpu_ == nullptr) { // Otherwise the sweeper does it.
       take_ended_peers();
@@ -72,7 +72,7 @@ std::vector<std::shared_ptr<const Peer>> LocalContext::take_ended_peers() {
   std::vector<std::shared_ptr<const Peer>> ended;
   std::erase_if(peers_, [&](const auto &entry) {
     const Connected &known = entry.second;
-    const bool has_ended = known.in_use.expired() && !known.peer->address().on_offer();
+    const bool has_ended = known.in_use.expired() && !is_alive(known.peer->address().process);
     if (has_ended) {
       ended.push_back(known.peer);
     }
