@@ -89,6 +89,8 @@ struct IpcHandle {
   std::array<char, 64> bytes;
   /// On AMD: the xGMI hive of the memory's GPU, which an importer may not be shown. Otherwise zero.
   uint64_t hive;
+  /// It is of MemoryKind::coherent.
+  bool coherent = false;
 };
 
 /// How a NIC's driver may get at device memory.

@@ -222,8 +222,9 @@ uint64_t hive_of(const void *own) {
   return 0;
 }
 
-// Peers' accesses probe a GPU's L2 cache only on xGMI. A GPU that is hidden has no agent.
-const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive) {
+// Peers' accesses probe a GPU's L2 cache only on xGMI, so over PCIe only memory that bypasses it
+// will do. A GPU that is hidden has no agent.
+const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive, bool uncached) {
   const hsa_agent_t gpu = hsa_pointer(own).agentOwner;
   const hsa_agent_t peer = hsa_pointer(mapping).agentOwner;
   if (gpu.handle == peer.handle) {
@@ -231,6 +232,9 @@ const char *why_incoherent(const void *own, const void *mapping, bool in_one_hiv
   }
   if (!is_coherent(own)) {
     return "this GPU's cache is not coherent with other GPUs' memory";
+  }
+  if (uncached) {
+    return nullptr;
   }
   if (peer.handle == 0) {
     return in_one_hive ? nullptr : "a hidden GPU is not known to be on xGMI with this one";

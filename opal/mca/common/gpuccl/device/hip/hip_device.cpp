@@ -6,7 +6,9 @@
 #include "kernels/fused/solo_plan.hpp"
 
 #include <cstdlib>
+#include <mutex>
 #include <optional>
+#include <set>
 
 namespace gpuccl::hip {
 namespace {
@@ -71,7 +73,12 @@ public:
     void *memory = nullptr;
     switch (kind) {
     case MemoryKind::plain: GPUCCL_HIP(hipMalloc, &memory, bytes); break;
-    case MemoryKind::coherent: memory = vendor::allocate_coherent(bytes); break;
+    case MemoryKind::coherent: {
+      memory = vendor::allocate_coherent(bytes);
+      const std::lock_guard lock(coherent_mutex_);
+      coherent_.insert(memory);
+      break;
+    }
     case MemoryKind::managed:
       GPUCCL_HIP(hipMallocManaged, &memory, bytes, hipMemAttachGlobal);
       break;
@@ -86,6 +93,10 @@ public:
     return static_cast<char *>(memory);
   }
   void deallocate(char *memory, MemoryKind kind) noexcept override {
+    if (kind == MemoryKind::coherent) {
+      const std::lock_guard lock(coherent_mutex_);
+      coherent_.erase(memory);
+    }
     give_back([&] {
       return kind == MemoryKind::pinned ? hipHostFree(memory)
              : kind == MemoryKind::pool ? hipFreeAsync(memory, stream_)
@@ -105,15 +116,16 @@ public:
     const Scope scope(place_);
     hipIpcMemHandle_t handle{};
     GPUCCL_HIP(hipIpcGetMemHandle, &handle, base);
-    return {same_bits<decltype(IpcHandle::bytes)>(handle), hive_};
+    const std::lock_guard lock(coherent_mutex_);
+    return {same_bits<decltype(IpcHandle::bytes)>(handle), hive_, coherent_.contains(base)};
   }
   char *import_memory(const IpcHandle &handle) override {
     const Scope scope(place_);
     void *mapping = nullptr;
     GPUCCL_HIP(hipIpcOpenMemHandle, &mapping, same_bits<hipIpcMemHandle_t>(handle.bytes),
                hipIpcMemLazyEnablePeerAccess);
-    if (const char *why =
-            vendor::why_incoherent(anchor_, mapping, hive_ != 0 && handle.hive == hive_)) {
+    if (const char *why = vendor::why_incoherent(
+            anchor_, mapping, hive_ != 0 && handle.hive == hive_, handle.coherent)) {
       deferred_free.add(device_page_bytes,
                         [this, mapping] { close_import(static_cast<char *>(mapping)); });
       throw DeviceError(why);
@@ -219,6 +231,8 @@ private:
   DeviceFacts facts_;
   char *anchor_ = nullptr;
   uint64_t anchor_allocation_ = 0;
+  std::mutex coherent_mutex_;
+  std::set<void *> coherent_;
   hipStream_t stream_ = nullptr;
   /// For the default stream, while that is barred.
   hipStream_t stand_in_ = nullptr;

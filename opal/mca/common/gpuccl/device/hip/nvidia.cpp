@@ -169,7 +169,8 @@ hipStream_t make_own_stream() {
 
 bool is_coherent(const void * /*own*/) { return true; }
 uint64_t hive_of(const void * /*own*/) { return 0; }
-const char *why_incoherent(const void * /*own*/, const void * /*mapping*/, bool /*in_one_hive*/) {
+const char *why_incoherent(const void * /*own*/, const void * /*mapping*/, bool /*in_one_hive*/,
+                           bool /*uncached*/) {
   return nullptr;
 }
 

@@ -53,7 +53,7 @@ bool is_plain_allocation(const Location &location);
 bool is_coherent(const void *own);
 uint64_t hive_of(const void *own);
 /// Null if kernels on that GPU may work on `mapping`, or else why not.
-const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive);
+const char *why_incoherent(const void *own, const void *mapping, bool in_one_hive, bool uncached);
 void describe_link(int from, int to, Wiring::Neighbour &neighbour);
 /// Adds the architecture, and what else the vendor knows.
 void complete(int ordinal, Wiring &wiring);
