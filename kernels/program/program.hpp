@@ -221,7 +221,7 @@ struct Round {
 /// An inbox for sends and receives has one for each part of a message. `filled` and `emptied` are
 /// the head and the tail of the Simple protocol.
 struct P2pFifo {
-  static constexpr unsigned most_parts = 8;
+  static constexpr unsigned most_parts = 32;
   static constexpr unsigned slots = 4;
   static constexpr unsigned slot_bytes = 60 << 10;
 

@@ -134,6 +134,9 @@ void NodePlan::assign_servers(const Node &node) {
   const Algorithm wanted = node.settings.algorithms[kind_of(offer(0))];
   servers = choose_servers(wanted < Algorithm::first_method ? wanted : Algorithm::automatic,
                            std::span(gpus).first(offers.size()));
+  if (servers.linked && !by_cores && cost::spares_root(kind_of(offer(0)), servers.count)) {
+    servers.spared = servers.of_rank[offer(0).signature.root];
+  }
 }
 
 unsigned NodePlan::sharers_of(int rank) const {

@@ -2,6 +2,7 @@
 // writes its peers' buffers itself. `fused` is the case of a single GPU.
 #include "plan/algorithms/method.hpp"
 #include "plan/schedule/buffers.hpp"
+#include "plan/schedule/cost_model.hpp"
 #include "plan/schedule/transfer.hpp"
 
 #include <algorithm>
@@ -59,7 +60,10 @@ Effort effort(const Task &task) {
 }
 
 void add_traffic(const Task &task, Traffic &traffic) {
-  const std::vector<int> servers = servers_of(task.placement);
+  std::vector<int> servers = servers_of(task.placement);
+  if (cost::spares_root(task.kind, static_cast<int>(servers.size()))) {
+    std::erase(servers, task.placement.on_gpu(0, task.placement.seat(task.root).gpu).front());
+  }
   for (int rank = 0; rank < task.placement.ranks(); ++rank) {
     const double inputs = blocks_in(task, rank, Area::input);
     if (has_block_for_each_rank(task.kind)) {

@@ -124,9 +124,10 @@ void serve(std::span<const Transfer> transfers, const Servers &servers, int rank
       push_transpose(transfer, servers, server, round, bytes, writer);
     } else if (transfer.shape == Shape::swap) {
       swap(transfer, round, bytes, writer);
-    } else {
-      const size_t slice = sliced ? cost::slice_bytes(bytes, servers.count, servers.launch) : bytes;
-      const size_t offset = sliced ? server * slice : 0;
+    } else if (!sliced || server != servers.spared) {
+      const size_t slice =
+          sliced ? cost::slice_bytes(bytes, servers.slices(), servers.launch) : bytes;
+      const size_t offset = sliced ? (server - (server > servers.spared ? 1 : 0)) * slice : 0;
       if (offset < bytes) {
         fan(transfer.shape, transfer.sources, transfer.targets, round, offset,
             smaller(slice, bytes - offset), writer);

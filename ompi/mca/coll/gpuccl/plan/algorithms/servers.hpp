@@ -16,14 +16,18 @@ struct Servers {
   bool linked = false;
   /// False if they are CPU cores, which take a slice however short.
   bool launch = true;
+  /// The place of one that takes no slice, or none that there is.
+  int spared = max_node_ranks;
   std::array<uint8_t, max_node_ranks> ranks;
   /// For each rank, its server's place in `ranks`.
   std::array<uint8_t, max_node_ranks> of_rank;
 
   [[nodiscard]] bool includes(int rank) const { return ranks[of_rank[rank]] == rank; }
+  [[nodiscard]] int slices() const { return count - (spared < count ? 1 : 0); }
   /// Gives all the work to the first server, for a call too small to share out.
   void keep_first() {
     count = 1;
+    spared = max_node_ranks;
     of_rank.fill(0);
   }
 };

@@ -91,15 +91,19 @@ private:
     fold(sources, sent(me_), bit(me_), received(me_).data());
   }
 
-  /// Each rank folds one slice.
+  /// Each rank but a root folds one slice.
   void two_shots(uint64_t sources, uint64_t receivers) {
     const uint64_t whole = round_.longest;
+    const bool spares_root = cost::spares_root(request_.kind, team_.ranks);
+    const int spared = spares_root ? request_.root : team_.ranks;
+    const unsigned slices = team_.ranks - (spares_root ? 1 : 0);
     const auto slice = [&](Bytes block, int rank) {
-      const Portion part = Portion::of(whole, rank, team_.ranks);
+      const Portion part =
+          rank == spared ? Portion{} : Portion::of(whole, rank - (rank > spared ? 1 : 0), slices);
       return Bytes(block.empty() ? nullptr : block.data() + part.begin, part.bytes);
     };
     round_.folds_pushed = round_.relays = true;
-    round_.longest = Portion::longest(whole, team_.ranks);
+    round_.longest = Portion::longest(whole, slices);
     each((sources & bit(me_)) != 0 ? others() : 0,
          [&](int rank) { push(rank, slice(sent(0), rank)); });
     fold(sources, slice(sent(0), me_), receivers, slice(received(0), me_).data());

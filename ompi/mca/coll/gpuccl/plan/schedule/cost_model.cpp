@@ -77,8 +77,18 @@ bool waking_pays(size_t bytes) { return bytes >= 1024 * kib; }
 unsigned most_team_lanes(unsigned multiprocessors, int wanted, bool spins) {
   constexpr unsigned kernels_at_once = 4;
   const unsigned usual =
-      spins ? std::min(multiprocessors / kernels_at_once, 32U) : stream::max_lanes;
+      spins ? std::min(multiprocessors / kernels_at_once, stream::max_lanes) : stream::max_lanes;
   return std::max(std::min(wanted > 0 ? wanted : usual, multiprocessors), 1U);
+}
+
+// Beyond the usual ones, a pair takes only half its room, as a rank may have many peers.
+unsigned send_parts(double bandwidth, unsigned lanes, size_t room) {
+  constexpr size_t usual_parts = 8;
+  constexpr double part_gbps = 16;
+  const size_t fitting = room / sizeof(stream::P2pFifo);
+  const size_t wanted = std::min(static_cast<size_t>(bandwidth / part_gbps), fitting / 2);
+  return std::clamp<size_t>(std::min(std::max(wanted, usual_parts), fitting), 1,
+                            std::min(lanes, stream::P2pFifo::most_parts));
 }
 
 // Each takes a third of what is left, so the first are the quickest and eight fit the slab.

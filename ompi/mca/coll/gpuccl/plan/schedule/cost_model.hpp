@@ -20,6 +20,12 @@ bool inline_pays(gpuccl_kind kind, const ReductionFacts &facts, int ranks, size_
 /// The part of a transfer that each server takes. A launch is not worth less than some size.
 size_t slice_bytes(size_t bytes, int servers, bool launches = true);
 
+/// Whether the root of a Bcast or a Reduce should leave the slices to the others. Its links carry
+/// one slice each anyway, and its own would double that.
+constexpr bool spares_root(gpuccl_kind kind, int servers) {
+  return (kind == gpuccl_bcast || kind == gpuccl_reduce) && servers > 2;
+}
+
 /// Whether a call on mapped buffers is worth more than one launch.
 bool sharing_out_pays(size_t bytes_per_rank);
 
@@ -46,10 +52,13 @@ constexpr size_t most_passage_bytes = size_t{16} << 20;
 /// Whether a message should be launched at once, and not with the next ones.
 constexpr bool own_launch_pays(size_t bytes) { return bytes >= size_t{1} << 20; }
 
-/// Across nodes: whether a call is worth the votes that lead to the GPU's executor, or to the stock
-/// component if all buffers are on the host.
+/// Across nodes: the shortest block whose call is worth the votes that lead to the GPU's executor,
+/// or to the stock component if all buffers are on the host.
+constexpr size_t least_voting_bytes(size_t blocks) {
+  return blocks <= 4 ? size_t{32} << 10 : ((size_t{128} << 10) + blocks - 1) / blocks;
+}
 constexpr bool vote_pays(size_t block_bytes, size_t blocks) {
-  return block_bytes >= size_t{32} << 10 || block_bytes * blocks >= size_t{128} << 10;
+  return block_bytes >= least_voting_bytes(blocks);
 }
 
 /// For a call that is worth no vote: whether this rank's GPU should run its part of the schedule.
@@ -83,6 +92,8 @@ constexpr size_t least_network_message_bytes = size_t{256} << 10;
 /// The blocks that one communicator's all-pairs kernel may have, on its share of a GPU. If they
 /// spin, this leaves room for others, unless the user has said how many.
 unsigned most_team_lanes(unsigned multiprocessors, int wanted, bool spins);
+/// Those of a pair's sends, on a path of that many GB/s. Each has slots in an inbox of that room.
+unsigned send_parts(double bandwidth, unsigned lanes, size_t room);
 /// What a new inbox may take, where the process's others have that much.
 size_t inbox_room(size_t taken_bytes);
 /// Sets a team's lines and slots from its ranks and lanes. It takes lanes away if it must.
