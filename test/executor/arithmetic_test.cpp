@@ -91,7 +91,7 @@ TEST_F(Job, EveryGeneratorAverages) {
       }
     }
   }
-  EXPECT_EQ(ran, (std::set<std::string_view>{"doubling", "rails", "ring", "tree"}));
+  EXPECT_EQ(ran, (std::set<std::string_view>{"doubling", "forest", "rails", "ring", "tree"}));
 }
 
 TEST_P(CarriedJob, HasExactlyTheCommonReductions) {

@@ -2,6 +2,8 @@
 
 #include "plan/schedule/lane_writer.hpp"
 #include "plan/schedule/verify.hpp"
+#include "topo/discovery.hpp"
+#include "topo/planner.hpp"
 
 #include <algorithm>
 #include <numeric>
@@ -38,8 +40,8 @@ Parts generate(const Request &request) {
   std::iota(forwards.gpus.begin(), forwards.gpus.end(), 0);
   topo::Channel backwards = forwards;
   std::ranges::reverse(backwards.gpus);
-  topo::Plan plan;
-  plan.gpus = request.gpus;
+  // Each GPU has one link for all its peers, so packed trees have chains as well as branches.
+  topo::Plan plan = topo::plan_node(topo::switched_machine(request.gpus, 0).machine, false);
   plan.rings = plan.trees = {forwards, backwards};
   const auto placement = planner::Placement::regular(request.nodes, request.gpus);
   const planner::Task task{plan,         placement,        request.kind,

@@ -26,6 +26,8 @@ const std::vector<Use> uses{{gpuccl_allreduce, "ring"},
                             {gpuccl_exscan, "ring"},
                             {gpuccl_alltoall, "pairwise"},
                             {gpuccl_alltoall, "pivot"},
+                            {gpuccl_allreduce, "forest"},
+                            {gpuccl_alltoall, "forest"},
                             {gpuccl_gather, "pairwise"},
                             {gpuccl_scatter, "pairwise"}};
 

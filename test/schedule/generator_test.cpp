@@ -116,6 +116,8 @@ protected:
            GetParam() == &gathered_method;
   }
 
+  static int most_on_one_node() { return GetParam() == &forest_method ? 32 : 128; }
+
   topo::Plan plan_ = plan_of(Wiring::mesh, 8);
   std::mt19937 random_{1};
 };
@@ -131,7 +133,8 @@ TEST_P(Generator, IsProvenFor1To64Ranks) {
       const Placement spread =
           scattered(ranks, 2 + static_cast<int>(random_() % ranks), 8, random_);
       const int on_several = check_all(spread, channels, in_place);
-      ASSERT_TRUE(on_one + on_several > 0 || (only_across_nodes() && spread.nodes() == 1));
+      ASSERT_TRUE(on_one + on_several > 0 || (only_across_nodes() && spread.nodes() == 1) ||
+                  ranks > most_on_one_node());
     }
   }
 }
@@ -147,7 +150,7 @@ TEST_P(Generator, IsProvenForAnyNumberOfChannels) {
 }
 
 TEST_P(Generator, IsProvenForSamplesUpTo1024Ranks) {
-  const int on_one = check_all(scattered(128, 1, 8, random_), 2, true);
+  const int on_one = check_all(scattered(most_on_one_node(), 1, 8, random_), 2, true);
   const int on_several = check_all(scattered(333, 37, 8, random_), 2, true);
   ASSERT_GT(only_across_nodes() ? on_several : on_one, 0);
   // Beyond this the verifier gives up on the many chunks of rails.
@@ -176,6 +179,9 @@ TEST(Generators, TakeWhatTheManualSays) {
             "allgather allreduce bcast exscan reduce reduce_scatter_block scan ");
   EXPECT_EQ(taken(rails_method, 3), "allgather allreduce reduce_scatter_block ");
   EXPECT_EQ(taken(gathered_method, 3), "alltoall ");
+  EXPECT_EQ(taken(forest_method, 1),
+            "allgather allreduce alltoall bcast gather reduce reduce_scatter_block scatter ");
+  EXPECT_EQ(taken(forest_method, 3), "");
   EXPECT_EQ(taken(direct_method, 1), "");
 }
 
@@ -253,6 +259,19 @@ TEST(Pivot, UsesOnlyTheRingsLinks) {
   for (const Schedule &part : all_parts(pivot_method, {plan, placement, gpuccl_alltoall})) {
     for (const Lane &lane : part.lanes) {
       EXPECT_EQ(plan.path(part.rank, lane.to.rank).kind, topo::PathClass::linked);
+    }
+  }
+}
+
+TEST(Forest, IsProvenWhereItMustRelay) {
+  for (int gpus = 4; gpus <= 9; ++gpus) {
+    const topo::Plan plan = plan_of(Wiring::circle, gpus);
+    const Placement placement = Placement::regular(1, gpus);
+    for (const gpuccl_kind kind : scheduled_kinds) {
+      for (const bool in_place : {false, true}) {
+        EXPECT_EQ(check(forest_method, {plan, placement, kind, gpus / 2, in_place, 3 * gpus}),
+                  !is_prefix(kind));
+      }
     }
   }
 }

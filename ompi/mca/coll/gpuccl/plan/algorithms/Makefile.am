@@ -7,7 +7,8 @@ method_sources = \
   %D%/pivot.cpp \
   %D%/doubling.cpp \
   %D%/rails.cpp \
-  %D%/gathered.cpp
+  %D%/gathered.cpp \
+  %D%/forest.cpp
 space = $(subst ,, )
 comma = ,
 method_names = $(subst $(space),$(comma),$(patsubst %.cpp,%_method,$(notdir $(method_sources))))
@@ -17,4 +18,5 @@ $(method_list): %D%/Makefile.am
 
 libschedule_a_SOURCES += $(method_sources) \
   %D%/algorithm.cpp %D%/algorithm.hpp %D%/choice.hpp %D%/chooser.cpp %D%/chooser.hpp \
-  %D%/method.cpp %D%/method.hpp %D%/rank_tree.cpp %D%/rank_tree.hpp %D%/tuning.cpp %D%/tuning.hpp
+  %D%/method.cpp %D%/method.hpp %D%/rank_tree.cpp %D%/rank_tree.hpp \
+  %D%/tree_packing.cpp %D%/tree_packing.hpp %D%/tuning.cpp %D%/tuning.hpp

@@ -21,6 +21,19 @@ std::set<int> channel_counts(const topo::Plan &plan) {
   return counts;
 }
 
+/// Packing trees takes milliseconds, and gains nothing where all pairs are joined alike.
+bool is_worth_packing(const topo::Plan &plan, const Placement &placement) {
+  std::set<double> bandwidths;
+  for (const std::vector<topo::Path> &paths : plan.unrelayed_paths) {
+    for (const topo::Path &path : paths) {
+      bandwidths.insert(path.bandwidth);
+    }
+  }
+  bandwidths.erase(0);
+  return placement.nodes() == 1 && placement.most_on_a_gpu() == 1 &&
+         (!plan.abilities.full_mesh || bandwidths.size() > 1);
+}
+
 /// The nodes that stand for all: the first few have the root and every role in the trees.
 std::vector<int> sample_nodes(const Placement &placement) {
   constexpr int first_few = 4;
@@ -100,14 +113,20 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
 }
 
 Chooser::Chooser(const topo::Plan &plan, const Placement &placement, std::span<const Tuned> tuned,
-                 std::string_view machine) {
+                 std::string_view machine, int root)
+    : minds_root_(is_worth_packing(plan, placement)) {
   const std::vector<int> nodes = sample_nodes(placement);
   const std::set<int> counts = channel_counts(plan);
   for (int kind = 0; kind < gpuccl_kinds; ++kind) {
+    if (root != 0 && !has_root(static_cast<gpuccl_kind>(kind))) {
+      continue;
+    }
     for (const Method *method : methods()) {
+      const bool has_one_way =
+          method->write == nullptr || (method == &forest_method && !minds_root_);
       std::vector<Option> options;
-      for (const int channels : method->write == nullptr ? std::set{1} : counts) {
-        const Task task{plan, placement, static_cast<gpuccl_kind>(kind), 0, false, channels};
+      for (const int channels : has_one_way ? std::set{1} : counts) {
+        const Task task{plan, placement, static_cast<gpuccl_kind>(kind), root, false, channels};
         for (const Option &option : options_for(*method, task, nodes)) {
           if (std::ranges::count(options, option.mapped, &Option::mapped) == 0) {
             options.push_back(option);

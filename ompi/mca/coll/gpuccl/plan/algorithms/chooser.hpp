@@ -26,7 +26,10 @@ public:
   /// Of `tuned`, it follows the entries for these ranks on this `machine`. It keeps no reference.
   /// Throws std::invalid_argument if the placement does not fit the plan.
   Chooser(const topo::Plan &plan, const Placement &placement, std::span<const Tuned> tuned = {},
-          std::string_view machine = {});
+          std::string_view machine = {}, int root = 0);
+
+  /// If so, another root needs a Chooser of its own, which has only the collectives with a root.
+  [[nodiscard]] bool minds_root() const { return minds_root_; }
 
   /// `block_bytes` is what MPI's count stands for. Nothing, if no allowed method can do it.
   [[nodiscard]] std::optional<Choice> choose(gpuccl_kind kind, size_t block_bytes,
@@ -62,6 +65,7 @@ private:
   template <class Visit>
   void weigh(gpuccl_kind kind, size_t block_bytes, const Allowed &allowed, Visit visit) const;
 
+  bool minds_root_;
   std::array<std::vector<Family>, gpuccl_kinds> families_;
   std::array<std::vector<Override>, gpuccl_kinds> overrides_;
 };

@@ -1,4 +1,4 @@
-// The one form of ring, tree, pairwise, pivot and MSCCL programs. A rank builds only its own part.
+// The one form of generated schedules and MSCCL programs. A rank builds only its own part.
 //
 // MPI's blocks of the input and the output are each cut into `block_chunks` chunks, so chunk c is
 // part c % block_chunks of block c / block_chunks. A block's last parts may be short or empty. The
