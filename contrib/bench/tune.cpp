@@ -58,10 +58,23 @@ public:
       const double most =
           next == best.end() ? 2 * size : std::sqrt(size * static_cast<double>(next->first));
       const size_t blocks = planner::most_blocks(kind, static_cast<int>(world_.local.size()));
-      entries.push_back({gpuccl::cost::vote_pays(at->first, blocks) ? machine_ : map_, kind,
-                         static_cast<int>(world_.local.size()),
-                         entries.empty() ? at->first / 2 : entries.back().most_bytes + 1,
-                         static_cast<size_t>(most), at->second});
+      planner::Tuned entry{map_,
+                           kind,
+                           static_cast<int>(world_.local.size()),
+                           entries.empty() ? at->first / 2 : entries.back().most_bytes + 1,
+                           static_cast<size_t>(most),
+                           at->second};
+      // Across nodes, a range is cut where calls begin to go by the machine and not by the map.
+      const size_t first_large = map_ == machine_ ? 0 : gpuccl::cost::least_voting_bytes(blocks);
+      if (entry.least_bytes < first_large) {
+        entries.push_back(entry);
+        entries.back().most_bytes = std::min(entry.most_bytes, first_large - 1);
+      }
+      if (entry.most_bytes >= first_large) {
+        entry.machine = machine_;
+        entry.least_bytes = std::max(entry.least_bytes, first_large);
+        entries.push_back(entry);
+      }
     }
     return entries;
   }
