@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/python \
+EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/job/machines %D%/python \
   %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
   %D%/rigs/reductions.f90 %D%/rigs/debian %D%/rigs/loopback %D%/rigs/packages %D%/rigs/plain \
   %D%/rigs/check_isa.py %D%/rigs/isa_probe.hip %D%/rigs/nodes %D%/rigs/rdma-vm

@@ -179,6 +179,10 @@ struct Execution {
 
   ExecutorState *state;
   ProxySignals *proxy_signals;
+  /// As bits: the links that go through host memory where the others do not, and this rank's inbox
+  /// for those.
+  uint64_t host_links;
+  char *host_inbox;
   /// The slots that lanes fill for a proxy, and those that it fills.
   char *outboxes;
   char *proxy_inboxes;
@@ -215,9 +219,13 @@ struct Execution {
   [[nodiscard]] GPUCCL_SHARED bool is_proxied(unsigned link) const {
     return link >= ranks || inboxes[link] == nullptr;
   }
+  /// The one that `from` writes to. Either is this rank.
+  [[nodiscard]] GPUCCL_SHARED char *inbox(unsigned from, unsigned to) const {
+    return (host_links >> from & 1) != 0 ? host_inbox : inboxes[to];
+  }
   /// Those that `from` gives that lane of `to`.
   [[nodiscard]] GPUCCL_SHARED Signals &signals(unsigned from, unsigned to, unsigned lane) const {
-    return reinterpret_cast<Signals *>(inboxes[to] + signals_offset)[from * max_lanes + lane];
+    return reinterpret_cast<Signals *>(inbox(from, to) + signals_offset)[from * max_lanes + lane];
   }
 };
 
@@ -243,9 +251,9 @@ GPUCCL_SHARED char *proxy_slot(const Execution &execution, char *boxes, unsigned
   return boxes + slot_index(execution, lane, message) * execution.proxy_slot_bytes;
 }
 
-GPUCCL_SHARED char *inbox_slot(const Execution &execution, unsigned link, unsigned lane,
-                               unsigned message) {
-  return execution.inboxes[link] +
+GPUCCL_SHARED char *inbox_slot(const Execution &execution, unsigned from, unsigned to,
+                               unsigned lane, unsigned message) {
+  return execution.inbox(from, to) +
          (execution.slots_offset + slot_index(execution, lane, message) * execution.slot_bytes);
 }
 

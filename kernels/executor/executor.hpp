@@ -31,7 +31,7 @@ public:
     }
     // All protocols share the slots, so what an earlier call left could pass for a flag.
     if constexpr (Wire::flags_in_data) {
-      char *const slots = inbox_slot(execution_, execution_.rank, lane, 0);
+      char *const slots = maker.first_slot();
       GPUCCL_ROLLED
       for (unsigned at = Threads::thread() * vector_bytes; at < bytes;
            at += Threads::threads() * vector_bytes) {

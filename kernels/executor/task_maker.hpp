@@ -31,14 +31,17 @@ public:
       Instruction::opens | Instruction::closes | Instruction::awaited | Instruction::follows;
   GPUCCL_SHARED void make_inner(LaneTask &task) const { task.work = work(); }
 
-  /// These three are for a lane as a whole, from its position 0. The first is the slots that a peer
-  /// will write to, and the second tells that peer that it may.
+  /// These four are for a lane as a whole, from its position 0. The first two are the slots that a
+  /// peer will write to, and the third tells that peer that it may.
   [[nodiscard]] GPUCCL_SHARED unsigned inbox_bytes() const {
     const Connection &from = instruction_.from;
     return execution_.is_proxied(from.link)
                ? 0
                : smaller(from.messages * execution_.slices, execution_.slots) *
                      execution_.slot_bytes;
+  }
+  [[nodiscard]] GPUCCL_SHARED char *first_slot() const {
+    return inbox_slot(execution_, instruction_.from.link, execution_.rank, lane_, 0);
   }
   [[nodiscard]] GPUCCL_SHARED Notice first_credit() const {
     return {&to_sender().credit, epoch_ + 1};
@@ -147,15 +150,15 @@ private:
   }
 
   [[nodiscard]] GPUCCL_SHARED char *outgoing_slot() const {
-    return sends_by_proxy()
-               ? proxy_slot(execution_, execution_.outboxes, lane_, sent())
-               : inbox_slot(execution_, instruction_.to.link, instruction_.to.lane, sent());
+    return sends_by_proxy() ? proxy_slot(execution_, execution_.outboxes, lane_, sent())
+                            : inbox_slot(execution_, execution_.rank, instruction_.to.link,
+                                         instruction_.to.lane, sent());
   }
 
   [[nodiscard]] GPUCCL_SHARED char *incoming_slot() const {
     return execution_.is_proxied(instruction_.from.link)
                ? proxy_slot(execution_, execution_.proxy_inboxes, lane_, received())
-               : inbox_slot(execution_, execution_.rank, lane_, received());
+               : inbox_slot(execution_, instruction_.from.link, execution_.rank, lane_, received());
   }
 
   [[nodiscard]] GPUCCL_SHARED Signals &to_receiver() const {

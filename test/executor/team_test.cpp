@@ -117,7 +117,7 @@ private:
   bool launch_with_a_late_line(const Execution &execution, bool resumes) {
     const unsigned inbox_lines = execution.slots * execution.slot_bytes / wire_line_bytes;
     char *line =
-        inbox_slot(execution, execution.rank, 0, 0) + random_() % inbox_lines * wire_line_bytes;
+        inbox_slot(execution, 0, execution.rank, 0, 0) + random_() % inbox_lines * wire_line_bytes;
     Bytes held(Which::value == Protocol::simple ? 0 : wire_line_bytes);
     std::ranges::swap_ranges(held, std::span(line, held.size()));
     const bool finished = launch<Which::value>(execution, resumes);

@@ -11,10 +11,11 @@ protected:
     }
   }
 
-  [[nodiscard]] Outcome run(const std::string &parameters, const std::string &program) const {
+  [[nodiscard]] Outcome run(int ranks, const std::string &parameters,
+                            const std::string &program) const {
     // Open MPI's own shared memory crashes where two ranks have the same pid.
     const char *by_tcp = " --mca btl self,tcp --mca btl_tcp_if_include lo";
-    Outcome job = shell(mpirun(3, with_gpuccl(parameters) + by_tcp + unshare_ + program));
+    Outcome job = shell(mpirun(ranks, with_gpuccl(parameters) + by_tcp + unshare_ + program));
     EXPECT_SUCCEEDS(job);
     EXPECT_THAT(job.output, Not(HasSubstr("staged")));
     return job;
@@ -31,16 +32,16 @@ INSTANTIATE_TEST_SUITE_P(EachRank, Containers,
 
 TEST_P(Containers, KeepTheKernels) {
   for (const std::string form : {"blocking", "enqueued"}) {
-    const Outcome job = run("layout=1x3 report=1", bench("-c allreduce -m 64K -i 1 -f " + form));
+    const Outcome job = run(3, "layout=1x3 report=1", bench("-c allreduce -m 64K -i 1 -f " + form));
     EXPECT_THAT(job.output,
                 ContainsRegex("gpuccl: allreduce(_enqueue)? direct [^\n]*transports=arena"));
   }
 }
 
 TEST_P(Containers, TellTheirPeersMappingsApart) {
-  const Outcome job =
-      run("", " \"$BUILD/bin/mpi-tests\" --gtest_filter=Mapping.OfRegisteredMemory*:"
-              "Streams.ShownMemory*:Messages.EachMemoryTakesItsPath");
+  const Outcome job = run(2, "",
+                          " \"$BUILD/bin/mpi-tests\" --gtest_filter=Mapping.OfRegisteredMemory*:"
+                          "Streams.ShownMemory*:Messages.EachMemoryTakesItsPath");
   EXPECT_THAT(job.output, HasSubstr("[  PASSED  ] 3 tests"));
 }
 

@@ -51,6 +51,38 @@ TEST(Planning, RingsGoRoundAPairOfGpusThatDropsWrites) {
   EXPECT_THAT(job.output, HasSubstr("writes to the GPU memory of rank 3 do not arrive"));
 }
 
+std::string bridged_pairs(const std::string &layout) {
+  return "layout=" + layout +
+         " topology=" + in_source("test/job/machines/bridged-pairs.xml").string();
+}
+
+TEST(Planning, BridgedPairsKeepTheirLinksAndMeetInHostMemory) {
+  for (const std::string form : {"blocking", "enqueued"}) {
+    const Outcome job = run(4, bridged_pairs("1x4"), "-c allreduce,alltoall -m 64,1M -f " + form);
+    EXPECT_EQ(occurrences(job.output, " transports=arena+shm"), 4U) << job.output;
+    EXPECT_THAT(job.output, Not(HasSubstr("slower")));
+  }
+  EXPECT_THAT(run(4, bridged_pairs("1x4") + " peer_level=sockets", "-c allreduce -m 1M").output,
+              HasSubstr(" transports=arena\n"));
+  EXPECT_THAT(run(8, bridged_pairs("2x4"), "-c alltoall -m 256K -a pairwise").output,
+              HasSubstr(" transports=arena+shm+"));
+}
+
+TEST(Planning, BuffersAreNotReadOverPcieUnlessTheUserSaysSo) {
+  const std::string direct =
+      bridged_pairs("1x4") + " peer_level=sockets allreduce_algorithm=direct";
+  const char *persistent = "-c allreduce -m 1M -f persistent";
+  EXPECT_THAT(run(4, direct, persistent).output, HasSubstr(" transports=arena\n"));
+  EXPECT_THAT(run(4, direct + " zero_copy=1", persistent).output,
+              HasSubstr(" transports=zero-copy\n"));
+}
+
+TEST(Planning, AScatterOnACubeMeshFillsAllTheRootsLinks) {
+  const std::string machine = in_source("test/topo/machines/dgx1.xml");
+  EXPECT_THAT(run(8, "layout=1x8 topology=" + machine, "-c scatter -m 4M").output,
+              ContainsRegex("Pass,forest .*transports=arena\n"));
+}
+
 TEST(Planning, SchedulesUseHostMemoryWhereGpusCannotMapEachOther) {
   for (const std::string copied : {"0", "1"}) {
     const Outcome job =
@@ -165,11 +197,17 @@ TEST(Planning, TheBenchmarkAllowsASchedulesRounding) {
 TEST(Planning, TheUsersFilesDecideCallsAcrossNodesInEveryForm) {
   const fs::path folder = empty_folder("across");
   const fs::path file = folder / "tuned.json";
-  run(2, "layout=2x1", "-c allreduce -m 1K,1M --tune " + file.string());
+  const std::string nodes =
+      "layout=2x1 topology=" + in_source("test/topo/machines/8xh100.xml").string();
+  run(2, nodes, "-c allreduce -m 1K,512K --tune " + file.string());
   auto tuned = nlohmann::json::parse(std::ifstream(file));
-  ASSERT_EQ(tuned["choices"].size(), 2U);
+  // The second range begins among the small calls, which have a machine of their own.
+  ASSERT_EQ(tuned["choices"].size(), 3U);
+  EXPECT_EQ(tuned["choices"][1]["machine"], tuned["choices"][0]["machine"]);
+  EXPECT_EQ(tuned["choices"][1]["max_bytes"], 32767);
+  EXPECT_EQ(tuned["choices"][2]["min_bytes"], 32768);
   tuned["choices"][0].update({{"algorithm", "ring"}, {"channels", 5}, {"max_bytes", 2048}});
-  tuned["choices"][1].update({{"algorithm", "tree"}, {"channels", 3}});
+  tuned["choices"][2].update({{"algorithm", "tree"}, {"channels", 3}, {"max_bytes", 2 << 20}});
   std::ofstream(file) << tuned;
   std::ostringstream text;
   text << std::ifstream(in_source("test/schedule/fixtures/allreduce-rccl.xml")).rdbuf();
@@ -177,9 +215,8 @@ TEST(Planning, TheUsersFilesDecideCallsAcrossNodesInEveryForm) {
   std::ofstream(folder / "halves.xml") << schedule.replace(schedule.find("4096"), 4, "1048576");
 
   for (const std::string form : {"blocking", "persistent", "enqueued"}) {
-    const Outcome job =
-        run(2, "layout=2x1 tuning=" + file.string() + " schedules=" + folder.string(),
-            "-c allreduce -m 600,4K,1M,2M,3M --in-place -f " + form);
+    const Outcome job = run(2, nodes + " tuning=" + file.string() + " schedules=" + folder.string(),
+                            "-c allreduce -m 600,4K,1M,2M,3M --in-place -f " + form);
     EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,ring [^\n]*channels=5 "));
     EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,msccl "));
     EXPECT_THAT(job.output, ContainsRegex(",1048576,[^\n]*Pass,msccl "));

@@ -1,6 +1,7 @@
 #include "core/error.hpp"
 #include "core/parameters.hpp"
-#include "plan/algorithms/servers.hpp"
+#include "plan/algorithms/serve.hpp"
+#include "plan/schedule/cost_model.hpp"
 
 #include <algorithm>
 #include <gtest/gtest.h>
@@ -30,6 +31,43 @@ TEST(Servers, AreTheLowestRankOnEachGpu) {
   EXPECT_EQ(server_of_each(direct, {9, 9, no_gpu}, direct), (std::vector{0, 1, 0}));
 }
 
+/// Whether that rank has any part of a Bcast from rank 2, among four GPUs.
+bool serves_a_bcast(int rank) {
+  struct Counter : BatchWriter {
+    Counter() : BatchWriter({}) {}
+    void launch(Reduction /*reduction*/, const Batch & /*batch*/) override { launched = true; }
+    bool launched = false;
+  } writer;
+  constexpr size_t bytes = size_t{1} << 20;
+  Servers servers = choose_servers(Algorithm::automatic, std::vector<uint64_t>{1, 2, 3, 4});
+  servers.spared = 2;
+  std::vector<View> views;
+  for (uintptr_t owner = 1; owner <= 4; ++owner) {
+    views.push_back({View::Order::even, same_bits<char *>(owner << 32), bytes, 0, nullptr});
+  }
+  const Transfer bcast{Shape::fan, {2, 1, 0}, {0, 4, 0}, bytes};
+  serve({&bcast, 1}, servers, rank, {views, views, 0, bytes}, writer);
+  writer.flush();
+  return writer.launched;
+}
+
+TEST(Servers, LeaveARootNoSlice) {
+  for (int rank = 0; rank < 4; ++rank) {
+    EXPECT_EQ(serves_a_bcast(rank), rank != 2);
+  }
+}
+
+TEST(Blocks, GrowWithTheGpuAndItsLinks) {
+  const size_t room = cost::inbox_room(0);
+  for (const auto &[multiprocessors, pair_gbps, lanes, parts] :
+       {std::tuple{132U, 369.0, 33U, 23U}, {148U, 738.0, 37U, 32U}, {304U, 46.0, 64U, 8U}}) {
+    EXPECT_EQ(cost::most_team_lanes(multiprocessors, 0, true), lanes);
+    EXPECT_EQ(cost::send_parts(pair_gbps, lanes, room), parts);
+  }
+  EXPECT_EQ(cost::send_parts(738, 4, room), 4U);
+  EXPECT_EQ(cost::send_parts(738, 37, cost::inbox_room(SIZE_MAX)), 2U);
+}
+
 Settings settings_with(std::string_view name, std::string value) {
   gpuccl_parameter *parameter = gpuccl_parameters();
   while (parameter->name != name) {
@@ -56,6 +94,7 @@ TEST(Parameters, RefuseBadValues) {
   }
   EXPECT_THROW(settings_with("allreduce_algorithm", "inline"), Error);
   EXPECT_THROW(settings_with("device", ""), Error);
+  EXPECT_THROW(settings_with("peer_level", "self"), Error);
 }
 
 TEST(Parameters, LayoutSpreadsRanksInOrder) {

@@ -9,7 +9,8 @@ libengine_a_SOURCES = \
   %D%/connect/messages.hpp %D%/connect/network.cpp %D%/connect/network.hpp %D%/connect/node.cpp \
   %D%/connect/node.hpp %D%/connect/pml_transport.cpp %D%/connect/pml_transport.hpp \
   %D%/connect/probe.cpp %D%/connect/probe.hpp %D%/connect/stall_inquiry.cpp \
-  %D%/connect/stall_inquiry.hpp %D%/connect/topology_exchange.cpp \
+  %D%/connect/stall_inquiry.hpp \
+  %D%/connect/survey.cpp %D%/connect/survey.hpp %D%/connect/topology_exchange.cpp \
   %D%/connect/topology_exchange.hpp %D%/core/abandoned.hpp %D%/core/backlog.cpp \
   %D%/core/backlog.hpp %D%/core/blocking.cpp %D%/core/blocking.hpp %D%/core/bridge.cpp \
   %D%/core/bridge.h %D%/core/buffer.cpp %D%/core/buffer.hpp %D%/core/call.hpp \

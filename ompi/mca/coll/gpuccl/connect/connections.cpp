@@ -11,6 +11,16 @@ using stream::P2pFifo;
 /// At an inbox's end, one for each member.
 using Proofs = std::array<uint64_t, stream::max_ranks>;
 
+/// By member, as bits: those that it names, and those that name it.
+std::vector<uint64_t> both_ways(std::vector<uint64_t> pairs) {
+  for (size_t from = 0; from < pairs.size(); ++from) {
+    for (size_t to = 0; to < pairs.size(); ++to) {
+      pairs[to] |= (pairs[from] >> to & 1) << from;
+    }
+  }
+  return pairs;
+}
+
 } // namespace
 
 Slab::Handle make_counters(Gpu &gpu, unsigned lanes) {
@@ -38,7 +48,7 @@ Connections::Connections(Process &process, gpuccl_communicator &communicator,
     : process_(process), communicator_(communicator), device_(std::move(device)),
       request_(std::move(request)),
       own_(std::ranges::find(request_.ranks, communicator.rank) - request_.ranks.begin()),
-      unreached_(request_.ranks.size()) {}
+      unreached_(request_.ranks.size()), distant_(request_.ranks.size()) {}
 
 int Connections::tag() const {
   return request_.use == Use::pair      ? gpuccl_pair_tag
@@ -59,7 +69,11 @@ bool Connections::connect() {
       if (!round_->advance()) {
         return false;
       }
-      peers_ = round_->records<PeerInfo>();
+      if (stage_ == Stage::wirings) {
+        take_survey();
+      } else {
+        peers_ = round_->records<PeerInfo>();
+      }
       round_.reset();
       stage_ = step();
     } else if (stage_ == Stage::apart) {
@@ -78,7 +92,7 @@ Messages *Connections::messages() {
   return topology_ ? &topology_->messages() : round_ ? &round_->messages() : nullptr;
 }
 
-// Each stage but the last two ends in a round of PeerInfos.
+// Each stage but the last two ends in a round of Wirings or PeerInfos.
 Connections::Stage Connections::step() {
   switch (stage_) {
   case Stage::apart: introduce(); return Stage::introductions;
@@ -86,8 +100,13 @@ Connections::Stage Connections::step() {
     if (!can_meet()) {
       return finish_memory();
     }
-    shape();
-    return try_medium(Medium::device);
+    if (spans_gpus()) {
+      exchange_wirings();
+      return Stage::wirings;
+    }
+    [[fallthrough]];
+  case Stage::surveys: shape(); return try_medium(Medium::device);
+  case Stage::wirings: return Stage::surveys;
   case Stage::offers:
     for (size_t member = 0; medium_ == Medium::device && member < peers_.size(); ++member) {
       if (member != own_ && peers_[member].working) {
@@ -137,12 +156,39 @@ bool Connections::can_meet() const {
   });
 }
 
+bool Connections::spans_gpus() const {
+  return std::ranges::count(peers_, mine_.named_gpu, &PeerInfo::named_gpu) < std::ssize(peers_);
+}
+
+void Connections::exchange_wirings() {
+  Wiring own{};
+  try {
+    own = process_.topologies.wiring_of(*device_);
+  } catch (const DeviceError &) {
+    own = {}; // The search for channels says why.
+  }
+  round_.emplace(process_.host, communicator_, tag(), own, request_.ranks);
+}
+
+void Connections::take_survey() {
+  std::vector<uint64_t> gpus(peers_.size());
+  std::ranges::transform(peers_, gpus.begin(), &PeerInfo::named_gpu);
+  mine_.survey = survey(process_, request_.settings, mine_.backend, std::move(gpus),
+                        round_->records<Wiring>(), static_cast<int>(own_), across_nodes());
+  mine_.zero_copy &= mine_.survey.over_pcie == 0 || reads_over_pcie(request_.settings);
+}
+
 void Connections::shape() {
   const bool spins = request_.use != Use::plain_calls;
   const bool pretends_nodes = request_.settings.layout.nodes > 1;
   unsigned lanes = stream::max_lanes;
   size_t room = across_nodes() ? request_.network_room : SIZE_MAX;
+  double bandwidth = mine_.survey.bandwidth;
+  std::ranges::transform(peers_, distant_.begin(),
+                         [](const PeerInfo &info) { return info.survey.distant; });
+  distant_ = both_ways(distant_);
   for (const PeerInfo &info : peers_) {
+    bandwidth = std::min(bandwidth, info.survey.bandwidth);
     const auto here = static_cast<unsigned>(std::ranges::count(peers_, info.gpu, &PeerInfo::gpu));
     const unsigned sharers = here > 1 || pretends_nodes ? std::max(here, info.crowd) : 1;
     lanes = std::min(lanes,
@@ -160,9 +206,7 @@ void Connections::shape() {
     return;
   }
   if (request_.use == Use::pair) {
-    inbox_bytes_ =
-        std::clamp<size_t>(room / sizeof(P2pFifo), 1, std::min(lanes, P2pFifo::most_parts)) *
-        sizeof(P2pFifo);
+    inbox_bytes_ = cost::send_parts(bandwidth, lanes, room) * sizeof(P2pFifo);
     return;
   }
   if (across_nodes() && !spins) {
@@ -222,12 +266,12 @@ void Connections::write_to_peers() {
   for (size_t member = 0; member < peers_.size(); ++member) {
     const PeerInfo &info = peers_[member];
     const bool on_device = medium_ == Medium::device;
-    const std::optional<bool> known =
-        member == own_ ? false
+    const std::optional<Gpu::Reach> known =
+        member == own_ ? Gpu::Reach::none
         : on_device    ? gpu.reaches(*process_.local.connect(info.inbox.segment), info.generation)
-                       : std::optional<bool>();
+                       : std::optional<Gpu::Reach>();
     try {
-      if (known != false) {
+      if (known != Gpu::Reach::none) {
         char *const theirs = addresses()[member] = inbox.map(info.inbox);
         mine_.reached |= uint64_t{known.has_value()} << member;
         if (!known && !(on_device && fault_strikes(Fault::peer_write))) {
@@ -251,7 +295,22 @@ void Connections::inspect() {
   }
 }
 
-// If only some pairs fail on the device, schedules can go round them there.
+void Connections::remember_reach(uint64_t unreached) const {
+  for (size_t member = 0; member < peers_.size(); ++member) {
+    const auto is_in = [&](uint64_t members) { return (members >> member & 1) != 0; };
+    if (member != own_) {
+      gpu_of(process_.local, *device_)
+          .set_reaches(*process_.local.connect(peers_[member].inbox.segment),
+                       peers_[member].generation,
+                       is_in(unreached)                ? Gpu::Reach::none
+                       : is_in(distant_[own_])         ? Gpu::Reach::distant
+                       : is_in(mine_.survey.over_pcie) ? Gpu::Reach::over_pcie
+                                                       : Gpu::Reach::linked);
+    }
+  }
+}
+
+// If only some pairs fail on the device or are distant, schedules keep it for the others.
 Connections::Stage Connections::judge() {
   std::vector<uint64_t> unreached(peers_.size());
   for (size_t from = 0; from < peers_.size(); ++from) {
@@ -259,23 +318,21 @@ Connections::Stage Connections::judge() {
       unreached[from] |= (~(peers_[to].writers >> from | peers_[from].reached >> to) & 1) << to;
     }
   }
-  for (size_t member = 0; medium_ == Medium::device && member < peers_.size(); ++member) {
-    if (member != own_) {
-      gpu_of(process_.local, *device_)
-          .set_reaches(*process_.local.connect(peers_[member].inbox.segment),
-                       peers_[member].generation, (unreached[own_] >> member & 1) == 0);
-    }
+  if (medium_ == Medium::device) {
+    remember_reach(unreached[own_]);
   }
   if (unreached[own_] != 0 && cause_.empty()) {
     cause_ = writes_are_lost(request_.ranks[std::countr_zero(unreached[own_])]);
   }
-  if (std::ranges::max(unreached) == 0) {
+  if (std::ranges::max(unreached) == 0 &&
+      (medium_ == Medium::host || std::ranges::max(distant_) == 0)) {
     return finish_memory();
   }
   const auto is_cut_off = [&](uint64_t ranks) {
     return std::popcount(ranks) + 1 == std::ssize(peers_);
   };
-  if (medium_ == Medium::host || across_nodes() || std::ranges::any_of(unreached, is_cut_off)) {
+  if (medium_ == Medium::host || std::ranges::any_of(unreached, is_cut_off) ||
+      std::ranges::all_of(distant_, is_cut_off)) {
     return give_up_medium();
   }
   unreached_ = unreached;
@@ -286,6 +343,9 @@ Connections::Stage Connections::finish_memory() {
   // Host memory is tried only where some pair needs it.
   if (!has(Medium::host) && std::ranges::max(unreached_) != 0) {
     executor_.inboxes = {};
+  }
+  if (has(Medium::host) && has(Medium::device)) {
+    executor_.host_links = both_ways(unreached_)[own_] | distant_[own_];
   }
   if (transport() == 0) {
     team_.rank = 0;
@@ -299,7 +359,8 @@ Connections::Stage Connections::finish_memory() {
     return Stage::settled;
   }
   topology_.emplace(process_, communicator_, tag(), *device_, request_.settings.layout,
-                    request_.ranks, Arrangement{{}, unreached_});
+                    request_.ranks,
+                    Arrangement{.gpus = {}, .unreached = unreached_, .distant = distant_});
   return Stage::topology;
 }
 
@@ -307,7 +368,7 @@ bool Connections::may_schedule() const {
   if (!has_team() || across_nodes() || transport() == 0) {
     return false;
   }
-  bool may = std::ranges::count(peers_, mine_.named_gpu, &PeerInfo::named_gpu) < std::ssize(peers_);
+  bool may = spans_gpus();
   for (int kind = 0; kind < gpuccl_kinds; ++kind) {
     may |= process_.topologies.wants_schedules(request_.settings, static_cast<gpuccl_kind>(kind),
                                                static_cast<int>(peers_.size()));
@@ -325,6 +386,19 @@ template <class Step> void Connections::attempt(Step step) {
 }
 
 bool Connections::all(bool PeerInfo::*flag) const { return std::ranges::all_of(peers_, flag); }
+
+unsigned Connections::transports_of(const ScheduleProgram &program) const {
+  const uint64_t on_host = has(Medium::device) ? executor_.host_links : UINT64_MAX;
+  unsigned used = 0;
+  for (const ScheduleProgram::LaneTraffic &lane : program.lanes) {
+    for (const uint16_t link : {lane.from_end.link, lane.to_end.link}) {
+      if (link != Connection::to_proxy) {
+        used |= (on_host >> link & 1) != 0 ? shm : arena;
+      }
+    }
+  }
+  return used;
+}
 
 std::span<char *const> Connections::inboxes() const {
   static constexpr std::array<char *, 1> alone{};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "connect/all_gather.hpp"
+#include "connect/survey.hpp"
 #include "connect/topology_exchange.hpp"
 #include "core/process.hpp"
 #include "exec/launcher.hpp"
@@ -42,6 +43,7 @@ public:
     SegmentAddress status_page;
     Inbox::Address inbox;
     size_t room;
+    Survey survey;
     /// As bits: the ranks whose writes have arrived, and those that this one has reached before.
     uint64_t writers;
     uint64_t reached;
@@ -76,6 +78,8 @@ public:
   [[nodiscard]] unsigned transport() const {
     return has(Medium::host) ? shm : has(Medium::device) ? arena : 0;
   }
+  /// By which this rank's part of a schedule reaches its peers.
+  [[nodiscard]] unsigned transports_of(const ScheduleProgram &program) const;
   /// Why device memory or host memory failed here, if one did.
   [[nodiscard]] const std::string &cause() const { return cause_; }
   [[nodiscard]] std::span<const int> ranks() const { return request_.ranks; }
@@ -98,19 +102,33 @@ public:
   [[nodiscard]] Planner *planning() const { return planning_.get(); }
 
 private:
-  enum class Stage : uint8_t { apart, introductions, offers, writes, verdicts, topology, settled };
+  enum class Stage : uint8_t {
+    apart,
+    introductions,
+    wirings,
+    surveys,
+    offers,
+    writes,
+    verdicts,
+    topology,
+    settled
+  };
 
   Stage step();
   void introduce();
   [[nodiscard]] bool across_nodes() const { return request_.network_room > 0; }
   [[nodiscard]] bool has_team() const { return request_.use < Use::pair; }
   [[nodiscard]] bool can_meet() const;
+  [[nodiscard]] bool spans_gpus() const;
+  void exchange_wirings();
+  void take_survey();
   void shape();
   Stage try_medium(Medium medium);
   Stage give_up_medium();
   void write_to_peers();
   void inspect();
   Stage judge();
+  void remember_reach(uint64_t unreached) const;
   Stage finish_memory();
   [[nodiscard]] bool may_schedule() const;
   template <class Step> void attempt(Step step);
@@ -136,6 +154,8 @@ private:
   std::string cause_;
   /// By member, as bits: those whose device memory it cannot write to.
   std::vector<uint64_t> unreached_;
+  /// Likewise: those whose it is not to write to.
+  std::vector<uint64_t> distant_;
 
   Slab::Handle counters_;
   std::array<std::optional<Inbox>, 2> inboxes_;

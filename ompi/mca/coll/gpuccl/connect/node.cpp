@@ -67,11 +67,10 @@ std::optional<NodeSchedule> Node::schedule(const Connections &over, const Signat
     process.warn("The ranks' results may differ in their last bits",
                  "an MSCCL schedule groups its operands in another way on each");
   }
-  const bool on_device = found->program->reaches_peers && over.has(Medium::device);
   // A kernel on a stream would wait for copies that only the runtime can start.
   const bool by_copy_engine = settings.copy_engine && buffers != Buffers::on_stream;
-  SlotOptions slot_options{found->protocol, on_device ? Medium::device : Medium::host,
-                           by_copy_engine};
+  SlotOptions slot_options{
+      found->protocol, over.has(Medium::device) ? Medium::device : Medium::host, by_copy_engine};
   const Backend backend = over.device()->runtime().backend();
   slot_options.protocol = protocol_for(slot_options, backend);
   slot_options.room = over.slot_room();
@@ -79,8 +78,8 @@ std::optional<NodeSchedule> Node::schedule(const Connections &over, const Signat
     warn_of_unused(kind, rank);
     return {};
   }
-  const auto used =
-      static_cast<uint16_t>((on_device ? arena : shm) | (by_copy_engine ? copy_engine : 0));
+  const auto used = static_cast<uint16_t>(over.transports_of(*found->program) |
+                                          (by_copy_engine ? copy_engine : 0));
   return NodeSchedule{*found,
                       slot_options,
                       {found->algorithm, backend, used, slot_options.protocol,

@@ -94,7 +94,8 @@ struct Node {
   uint64_t id = 0;
   Settings settings{};
   unsigned transports = zero_copy | arena | shm | executor;
-  /// No rank has any that it does not reach. Otherwise only schedules can use peers' memory.
+  /// No rank has any that it does not reach, or that is distant. Otherwise only schedules can use
+  /// peers' memory.
   bool meshed = true;
   /// All that have been probed, as coll_gpuccl_layout may pretend.
   bool on_one_gpu = false;

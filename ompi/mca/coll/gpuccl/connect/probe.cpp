@@ -64,7 +64,9 @@ void Probe::vote() {
     }
     const auto reaches = gpu_->reaches(node_.peer(rank), offers_[rank].generation);
     ballot.wants_probe |= !reaches.has_value();
-    (reaches.value_or(true) ? reached : ballot.unreached) |= uint64_t{1} << rank;
+    (reaches != Gpu::Reach::none ? reached : ballot.unreached) |= uint64_t{1} << rank;
+    ballot.has_distant |= reaches == Gpu::Reach::distant;
+    ballot.shuns_reads |= reaches == Gpu::Reach::over_pcie && !reads_over_pcie(node_.settings);
   }
   // If it is still not known, some rank could not try, and that one has the cause.
   if (ballot.wants_probe ? !cause_.empty() : ballot.unreached != 0 && reached == 0) {
@@ -116,9 +118,11 @@ void Probe::settle() {
     node_.process.warn("Collectives will be slower, without some pairs of GPUs", cause_);
   }
   for (int rank = 0; rank < node_.ranks(); ++rank) {
-    node_.lose(node_.control->ballot<Ballot>(rank).lost, rank == node_.rank, cause_);
-    node_.members[rank].unreached |= node_.control->ballot<Ballot>(rank).unreached;
-    node_.meshed &= node_.members[rank].unreached == 0;
+    const auto ballot = node_.control->ballot<Ballot>(rank);
+    node_.lose(ballot.lost, rank == node_.rank, cause_);
+    node_.lose(ballot.shuns_reads ? zero_copy : 0, false, "");
+    node_.members[rank].unreached |= ballot.unreached;
+    node_.meshed &= node_.members[rank].unreached == 0 && !ballot.has_distant;
   }
   note_probed();
 }

@@ -29,6 +29,9 @@ private:
     uint64_t unreached = 0;
     uint8_t lost = 0;
     bool wants_probe = false;
+    /// Some peer is to be reached through the host, or its buffers are not to be read.
+    bool has_distant = false;
+    bool shuns_reads = false;
   };
 
   [[nodiscard]] bool anyone_wants_probe() const;

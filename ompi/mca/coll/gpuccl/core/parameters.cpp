@@ -91,6 +91,10 @@ auto table = std::to_array<gpuccl_parameter>({
         "Whether peers map ordinary buffers that come often. auto: on one GPU, and for sends. 1: "
         "between GPUs too. "
         "eager: there too, and from their first call. 0: no memory of the program's is mapped"),
+    row("peer_level", "auto", 5,
+        "The worst path over which GPUs write to each other, and not to host memory: forwarded, "
+        "pcie-switches, host-bridge or sockets. auto is pcie-switches, but sockets under an AMD "
+        "CPU with AMD GPUs or with two ranks on the node"),
     row("layout", "", 8,
         "For tests. NODESxGPUS treats the ranks as spread in order over that many nodes and GPUs "
         "per node, joined by an NVSwitch unless a topology file says otherwise"),
@@ -204,6 +208,16 @@ ZeroCopy read_zero_copy() {
                           : ZeroCopy::anywhere;
 }
 
+std::optional<topo::PathClass> read_peer_level() {
+  using enum topo::PathClass;
+  constexpr std::array levels{forwarded, pcie_switches, host_bridge, sockets};
+  std::vector<std::string_view> names;
+  std::ranges::transform(levels, std::back_inserter(names), topo::name_of);
+  names.emplace_back("auto");
+  const size_t index = Value("peer_level").choice(names);
+  return index < levels.size() ? std::optional(levels.at(index)) : std::nullopt;
+}
+
 int read_channels() {
   const Value value("channels");
   return value.is_auto()
@@ -293,6 +307,7 @@ Settings Settings::read() {
                     .copy_engine = Value("copy_engine").boolean(),
                     .net = transport_named(Value("net").text(), "coll_gpuccl_net"),
                     .zero_copy = read_zero_copy(),
+                    .peer_level = read_peer_level(),
                     .reproducible = Value("reproducible").boolean(),
                     .cpu_device = read_device() == Backend::cpu};
   const std::vector<Algorithm> selectable = selectable_algorithms();

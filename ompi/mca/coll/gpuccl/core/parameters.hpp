@@ -6,6 +6,7 @@
 #include "kernels/executor/step.hpp"
 #include "plan/algorithms/algorithm.hpp"
 #include "plan/schedule/buffers.hpp"
+#include "topo/links.hpp"
 #include "transport/net/transport.hpp"
 
 #include <optional>
@@ -76,6 +77,8 @@ struct Settings {
   uint64_t schedules_digest = 0;
   uint64_t tuning_digest = 0;
   ZeroCopy zero_copy = ZeroCopy::on_one_gpu;
+  /// The worst class of path over which GPUs write to each other. Nothing for `auto`.
+  std::optional<topo::PathClass> peer_level{};
   bool reproducible = false;
   /// Host buffers go through the kernels too.
   bool cpu_device = false;

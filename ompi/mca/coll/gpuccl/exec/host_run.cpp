@@ -13,7 +13,8 @@ SlotOptions network_slots(const Connections &connections, const Cluster &cluster
 unsigned transports_of(const ScheduleLaunch &launch, const ScheduleProgram &program,
                        const Connections &connections) {
   const bool direct = launch.boxes != nullptr && launch.boxes->device() != nullptr;
-  const unsigned to_mates = connections.has(Medium::device) && !launch.proxies_mates ? arena : shm;
+  const unsigned to_mates =
+      launch.proxies_mates ? unsigned{shm} : connections.transports_of(program);
   return (direct ? unsigned{gpudirect} : 0) | (program.peers.empty() ? 0 : to_mates);
 }
 

@@ -141,6 +141,13 @@ ScheduleLaunch::ScheduleLaunch(Gpu &gpu, ExecutorEnds &ends, const ScheduleProgr
   }
   const std::vector<char *> &inboxes = ends.inboxes.at(static_cast<size_t>(slot_options.medium));
   std::ranges::copy(inboxes, execution.inboxes);
+  if (const std::vector<char *> &on_host = ends.inboxes.back(); ends.host_links != 0) {
+    execution.host_links = ends.host_links;
+    execution.host_inbox = on_host[ends.rank];
+    for (size_t link = 0; link < inboxes.size(); ++link) {
+      execution.inboxes[link] = (ends.host_links >> link & 1) != 0 ? on_host[link] : inboxes[link];
+    }
+  }
 
   execution.state = ends.state;
   execution.slots_offset = ends.slots_offset;

@@ -45,6 +45,8 @@ struct ScheduleCall {
 struct ExecutorEnds {
   /// By medium and link. Empty for a medium that there are no inboxes in.
   std::array<std::vector<char *>, 2> inboxes;
+  /// As bits: the links that go through host memory even where the medium is the device.
+  uint64_t host_links = 0;
   /// Within each. The Signals follow the slots.
   uint32_t slots_offset = 0;
   uint32_t signals_offset = 0;

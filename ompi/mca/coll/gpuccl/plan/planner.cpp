@@ -27,6 +27,20 @@ int channels_of(const msccl::Program &program) {
   return channels;
 }
 
+/// The plan itself stays as the machine is, since that names it in tuning files.
+topo::Plan as_used(topo::Plan plan, const Arrangement &arrangement) {
+  const planner::Placement placement = arrangement.placement();
+  // Ranks that share a GPU are still better served by one of them, through host windows.
+  const bool served = placement.most_on_a_gpu() > 1;
+  for (int from = 0; !served && from < std::ssize(arrangement.distant); ++from) {
+    for (int to = 0; to < placement.ranks(); ++to) {
+      plan.unrelayed_paths[placement.seat(from).gpu][placement.seat(to).gpu].peer_writes &=
+          (arrangement.distant[from] >> to & 1) == 0;
+    }
+  }
+  return plan;
+}
+
 } // namespace
 
 planner::Placement Arrangement::placement() const {
@@ -51,7 +65,8 @@ Planner::Planner(topo::Plan plan, Arrangement arrangement, int rank, std::string
     : plan(std::move(plan)), arrangement(std::move(arrangement)), rank(rank),
       mates(mates_of(placement, rank)), gpu_model(gpu_model),
       machine(planner::machine_fingerprint(this->plan, placement, gpu_model)),
-      chooser_(this->plan, placement, tuned, machine),
+      tuned_(tuned.begin(), tuned.end()),
+      chooser_(as_used(this->plan, this->arrangement), placement, tuned, machine),
       shortlist_(scheduler != nullptr ? scheduler->shortlist(this->plan, placement)
                                       : msccl::Shortlist()) {}
 
@@ -69,32 +84,34 @@ const ScheduleProgram &Planner::vote_program() {
   return *vote_program_;
 }
 
-template <class PartOf>
-std::shared_ptr<const Scheduled::Program> Planner::program(const Key &key, PartOf part_of) {
+template <class MakePart>
+std::shared_ptr<const ScheduleProgram> Planner::program(const Key &key, MakePart make_part) {
   const std::lock_guard lock(mutex_);
   if (const auto known = programs_.find(key); known != programs_.end()) {
     return known->second;
   }
-  auto made = std::make_shared<Scheduled::Program>(part_of(rank), linkable());
-  const std::vector<uint64_t> &unreached = arrangement.unreached;
-  const bool meshed = unreached.empty() || std::ranges::max(unreached) == 0;
-  for (int from = 0; !meshed && from < placement.ranks(); ++from) {
-    const Schedule &part = part_of(from);
-    for (const Lane &lane : part.lanes) {
-      // Credits go the other way.
-      if (const int to = lane.to.rank; to != LaneAddress::no_rank) {
-        made->reaches_peers &= ((unreached[from] >> to | unreached[to] >> from) & 1) == 0;
-      }
-    }
-  }
+  auto made = std::make_shared<ScheduleProgram>(make_part(), linkable());
   if (programs_.size() == most_programs) {
     programs_.clear();
   }
   return programs_[key] = made;
 }
 
+const planner::Chooser &Planner::chooser_for(const Request &request) {
+  if (!chooser_.minds_root() || !planner::has_root(request.kind) || request.root == 0) {
+    return chooser_;
+  }
+  const std::lock_guard lock(mutex_);
+  if (!choosers_by_root_.contains(request.root)) {
+    choosers_by_root_.try_emplace(request.root, as_used(plan, arrangement), placement, tuned_,
+                                  machine, request.root);
+  }
+  return choosers_by_root_.at(request.root);
+}
+
 std::optional<planner::Choice> Planner::ask_model(const Request &request,
-                                                  const Settings &settings) const {
+                                                  const Settings &settings) {
+  const planner::Chooser &chooser = chooser_for(request);
   planner::Allowed allowed{.only = method_of(settings.algorithms[request.kind]),
                            .protocol = request.reduction.op == GPUCCL_OPERATOR_AVERAGE
                                            ? Protocol::simple
@@ -103,7 +120,7 @@ std::optional<planner::Choice> Planner::ask_model(const Request &request,
                            .most_lanes = max_lanes,
                            .in_place = request.in_place,
                            .mapped = request.mapped};
-  const auto choice = chooser_.choose(request.kind, request.block_bytes, allowed);
+  const auto choice = chooser.choose(request.kind, request.block_bytes, allowed);
   if (!choice || allowed.only != nullptr || facts_of(request.reduction).pairwise ||
       placement.nodes() > 1) {
     return choice;
@@ -111,11 +128,11 @@ std::optional<planner::Choice> Planner::ask_model(const Request &request,
   // The rounding depends on the machine, and not on which buffers are mapped.
   planner::Allowed at_best = allowed;
   at_best.mapped = true;
-  const auto quickest = chooser_.choose(request.kind, request.block_bytes, at_best);
+  const auto quickest = chooser.choose(request.kind, request.block_bytes, at_best);
   at_best.rank_order = allowed.rank_order = true;
-  const auto exact = chooser_.choose(request.kind, request.block_bytes, at_best);
+  const auto exact = chooser.choose(request.kind, request.block_bytes, at_best);
   return exact && quickest && cost::rounding_once_pays(exact->microseconds, quickest->microseconds)
-             ? chooser_.choose(request.kind, request.block_bytes, allowed)
+             ? chooser.choose(request.kind, request.block_bytes, allowed)
              : choice;
 }
 
@@ -132,8 +149,8 @@ std::optional<Scheduled> Planner::choose(const Request &request, const Settings 
                                      : shortlist_.pick({request.kind, request.block_bytes,
                                                         request.root, request.in_place, false});
   if (loaded != nullptr) {
-    const auto part_of = [&](int owner) -> const Schedule & { return loaded->parts[owner]; };
-    return Scheduled{.program = program({loaded, request.kind, 0, false, 0}, part_of),
+    const auto part = [&]() -> const Schedule & { return loaded->parts[rank]; };
+    return Scheduled{.program = program({loaded, request.kind, 0, false, 0}, part),
                      .protocol = loaded->protocol,
                      .channels = channels_of(*loaded),
                      .same_bits = loaded->proof.same_bits};
@@ -151,9 +168,9 @@ std::optional<Scheduled> Planner::choose(const Request &request, const Settings 
   if (!planner::suits(method, task) || (planner::runs_as_exchange(method, task) && !is_asked_for)) {
     return {};
   }
-  const auto part_of = [&](int owner) { return planner::generate(method, task, owner).value(); };
+  const auto part = [&] { return planner::generate(method, task, rank).value(); };
   return Scheduled{.program =
-                       program({&method, task.kind, task.root, task.in_place, channels}, part_of),
+                       program({&method, task.kind, task.root, task.in_place, channels}, part),
                    .algorithm = algorithm_of(method),
                    .protocol = choice->protocol,
                    .channels = channels,

@@ -21,6 +21,8 @@ struct Arrangement {
   bool pretended = false;
   /// By rank, if there are several. Without `gpus`, each rank has a seat of its own there.
   std::vector<int> nodes{};
+  /// Within a node, like `unreached`: those that it could write to, but reaches through the host.
+  std::vector<uint64_t> distant{};
 
   bool operator==(const Arrangement &) const = default;
   /// Numbers each node's GPUs in the order of their first ranks.
@@ -28,13 +30,7 @@ struct Arrangement {
 };
 
 struct Scheduled {
-  struct Program : ScheduleProgram {
-    using ScheduleProgram::ScheduleProgram;
-    /// On all ranks, each lane and its peers can write to each other's memory.
-    bool reaches_peers = true;
-  };
-
-  std::shared_ptr<const Program> program;
+  std::shared_ptr<const ScheduleProgram> program;
   Algorithm algorithm = Algorithm::msccl;
   Protocol protocol = Protocol::simple;
   int channels = 0;
@@ -79,16 +75,19 @@ private:
   /// A method or an MSCCL program, and the rest of the task.
   using Key = std::tuple<const void *, gpuccl_kind, int, bool, int>;
 
-  std::optional<planner::Choice> ask_model(const Request &request, const Settings &settings) const;
+  const planner::Chooser &chooser_for(const Request &request);
+  std::optional<planner::Choice> ask_model(const Request &request, const Settings &settings);
   [[nodiscard]] std::optional<std::span<const int>> linkable() const;
-  template <class PartOf>
-  std::shared_ptr<const Scheduled::Program> program(const Key &key, PartOf part_of);
+  template <class MakePart>
+  std::shared_ptr<const ScheduleProgram> program(const Key &key, MakePart make_part);
 
+  std::vector<planner::Tuned> tuned_;
   planner::Chooser chooser_;
   msccl::Shortlist shortlist_;
   std::mutex mutex_;
+  std::map<int, planner::Chooser> choosers_by_root_;
   std::optional<ScheduleProgram> vote_program_;
-  std::map<Key, std::shared_ptr<const Scheduled::Program>> programs_;
+  std::map<Key, std::shared_ptr<const ScheduleProgram>> programs_;
 };
 
 } // namespace gpuccl

@@ -23,10 +23,11 @@ void CopyProxy::copy_new_messages(Served &served) {
   const size_t messages = served.message_chunks.size();
   for (; epoch_ + served.copied < filled; ++served.copied) {
 
-    engine_.copy({proxy_slot(execution_, execution_.outboxes, served.lane, served.copied),
-                  inbox_slot(execution_, served.to.link, served.to.lane, served.copied),
-                  size_t{served.message_chunks[served.copied % messages]} *
-                      slice_length(execution_, served.copied / messages)});
+    engine_.copy(
+        {proxy_slot(execution_, execution_.outboxes, served.lane, served.copied),
+         inbox_slot(execution_, execution_.rank, served.to.link, served.to.lane, served.copied),
+         size_t{served.message_chunks[served.copied % messages]} *
+             slice_length(execution_, served.copied / messages)});
   }
   engine_.write_after(&execution_.signals(execution_.rank, served.to.link, served.to.lane).arrived,
                       filled);

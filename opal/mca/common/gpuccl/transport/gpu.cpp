@@ -215,16 +215,16 @@ void Gpu::require_kernels() const {
   }
 }
 
-std::optional<bool> Gpu::reaches(const Peer &peer, uint16_t generation) {
+std::optional<Gpu::Reach> Gpu::reaches(const Peer &peer, uint16_t generation) {
   const std::lock_guard lock(mutex_);
   const Link &known = link(peer);
   return known.probed_generation == generation ? std::optional(known.reached) : std::nullopt;
 }
 
-void Gpu::set_reaches(const Peer &peer, uint16_t generation, bool reaches) {
+void Gpu::set_reaches(const Peer &peer, uint16_t generation, Reach reach) {
   const std::lock_guard lock(mutex_);
   link(peer).probed_generation = generation;
-  link(peer).reached = reaches;
+  link(peer).reached = reach;
 }
 
 } // namespace gpuccl

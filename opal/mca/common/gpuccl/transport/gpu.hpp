@@ -91,9 +91,11 @@ public:
   [[nodiscard]] const Peer &self() const { return self_; }
   [[nodiscard]] uint64_t last_ticket() const { return last_ticket_; }
 
-  /// What probes have found: whether that generation of the peer's GPU takes this one's writes.
-  std::optional<bool> reaches(const Peer &peer, uint16_t generation);
-  void set_reaches(const Peer &peer, uint16_t generation, bool reaches);
+  /// From worst to best. Writes arrive in all but the first, though a distant GPU is not given any.
+  enum class Reach : uint8_t { none, distant, over_pcie, linked };
+  /// What probes have found of that generation of the peer's GPU.
+  std::optional<Reach> reaches(const Peer &peer, uint16_t generation);
+  void set_reaches(const Peer &peer, uint16_t generation, Reach reach);
 
   /// Whether freeing exported memory gives it back.
   [[nodiscard]] bool releases_exports() const { return releases_exports_; }
@@ -104,7 +106,7 @@ private:
     Imports imports;
     std::array<char *, Peer::windows> windows{};
     uint16_t probed_generation = 0;
-    bool reached = false;
+    Reach reached = Reach::none;
   };
 
   /// At its end, wakes the peers' sweepers if any export has been withdrawn meanwhile.
