@@ -1,7 +1,8 @@
 if WITH_TESTS
 check_PROGRAMS += bin/executor-tests
 bin_executor_tests_SOURCES = \
-  %D%/arithmetic_test.cpp %D%/collectives_test.cpp %D%/job.cpp %D%/job.hpp %D%/memory_test.cpp \
+  %D%/arithmetic_test.cpp %D%/collectives_test.cpp %D%/job.cpp %D%/job.hpp \
+  %D%/least_load.cpp %D%/least_load.hpp %D%/link_load_test.cpp %D%/memory_test.cpp \
   %D%/network_test.cpp %D%/problem.cpp %D%/problem.hpp %D%/program_test.cpp %D%/schedules.cpp \
   %D%/schedules.hpp %D%/team_test.cpp
 bin_executor_tests_CPPFLAGS = $(AM_CPPFLAGS) $(GTEST_CFLAGS) \
