@@ -1,4 +1,4 @@
-EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/scale.hpp %D%/python \
+EXTRA_DIST += %D%/run %D%/public_data.hpp %D%/scale.hpp %D%/job/machines %D%/python \
   %D%/rigs/claim_awareness.c %D%/rigs/program.hip %D%/rigs/program.hpp %D%/rigs/tsan.supp \
   %D%/rigs/reductions.f90 %D%/rigs/debian %D%/rigs/loopback %D%/rigs/packages %D%/rigs/plain \
   %D%/rigs/check_isa.py %D%/rigs/isa_probe.hip %D%/rigs/nodes %D%/rigs/rdma-vm
@@ -39,8 +39,9 @@ bin_mpi_tests_LDADD = $(harness_libraries) $(GTEST_LIBS) -ldl
 bin_mpi_tests_DEPENDENCIES = libharness.a $(common_library) $(api_library)
 
 bin_job_tests_SOURCES = \
-  %D%/job/component_test.cpp %D%/job/fault_test.cpp %D%/job/job.cpp %D%/job/job.hpp \
-  %D%/job/info_test.cpp %D%/job/language_test.cpp %D%/job/manual_test.cpp %D%/job/network_test.cpp %D%/job/p2p_test.cpp \
+  %D%/job/component_test.cpp %D%/job/container_test.cpp %D%/job/fault_test.cpp \
+  %D%/job/info_test.cpp %D%/job/job.cpp %D%/job/job.hpp %D%/job/language_test.cpp \
+  %D%/job/manual_test.cpp %D%/job/network_test.cpp %D%/job/p2p_test.cpp \
   %D%/job/planning_test.cpp %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <thread>
-#include <unistd.h>
 #include <vector>
 
 namespace gpuccl {
@@ -13,7 +12,7 @@ namespace {
 bool leaks_exports(Device &device) {
   constexpr int most_tries = 24;
   constexpr int sure_after = 8;
-  const auto bytes = static_cast<int64_t>((2 + getpid() % 7) * device_page_bytes);
+  const auto bytes = static_cast<int64_t>((2 + this_process() % 7) * device_page_bytes);
   int unchanged = 0;
   for (int tries = 0; tries < most_tries && unchanged < sure_after; ++tries) {
     int64_t before = 0;
@@ -216,16 +215,16 @@ void Gpu::require_kernels() const {
   }
 }
 
-std::optional<bool> Gpu::reaches(const Peer &peer, uint16_t generation) {
+std::optional<Gpu::Reach> Gpu::reaches(const Peer &peer, uint16_t generation) {
   const std::lock_guard lock(mutex_);
   const Link &known = link(peer);
   return known.probed_generation == generation ? std::optional(known.reached) : std::nullopt;
 }
 
-void Gpu::set_reaches(const Peer &peer, uint16_t generation, bool reaches) {
+void Gpu::set_reaches(const Peer &peer, uint16_t generation, Reach reach) {
   const std::lock_guard lock(mutex_);
   link(peer).probed_generation = generation;
-  link(peer).reached = reaches;
+  link(peer).reached = reach;
 }
 
 } // namespace gpuccl
