@@ -271,6 +271,26 @@ protected:
   }
 };
 
+// The second call must follow the first, whose stream is being captured by then.
+TEST_F(Graphs, ACallMayChangeStreamsBesideACapture) {
+  const Group group;
+  const Words first(4, 1);
+  const Words second(4, 1);
+  EXPECT_EQ(sum(first, group), MPI_SUCCESS);
+  program().use_gpu_of(first.data());
+  program().slow_copy(first.region.start.get(), second.region.start.get(), sizeof(Word), 100,
+                      stream_);
+  EXPECT_EQ(sum(first, group), MPI_SUCCESS);
+  streams().begin_capture(stream_);
+  EXPECT_EQ(gpuccl_allreduce_enqueue(MPI_IN_PLACE, second.data(), 1, MPI_UINT64_T, MPI_SUM,
+                                     group.ranks.comm, second_.get()),
+            MPI_SUCCESS);
+  EXPECT_NO_THROW(streams().end_capture(stream_));
+  streams().wait(second_.get());
+  EXPECT_EQ(outcome(group), MPI_SUCCESS);
+  EXPECT_EQ(second.read().front(), static_cast<Word>(size_ * size_));
+}
+
 TEST_F(Graphs, ReplayWithChangingDataWhileTheProgramIsOutsideMpi) {
   for (const Parameters &placement : placements()) {
     replay(placement, device().facts().time_sliced ? 20 : 600);
