@@ -280,7 +280,11 @@ TEST_F(Graphs, ACallMayChangeStreamsBesideACapture) {
   program().use_gpu_of(first.data());
   program().slow_copy(first.region.start.get(), second.region.start.get(), sizeof(Word), 100,
                       stream_);
+  // An event marks the end of a group.
+  gpuccl_group_start();
   EXPECT_EQ(sum(first, group), MPI_SUCCESS);
+  EXPECT_EQ(sum(first, group), MPI_SUCCESS);
+  EXPECT_EQ(gpuccl_group_end(), MPI_SUCCESS);
   streams().begin_capture(stream_);
   EXPECT_EQ(gpuccl_allreduce_enqueue(MPI_IN_PLACE, second.data(), 1, MPI_UINT64_T, MPI_SUM,
                                      group.ranks.comm, second_.get()),
@@ -293,7 +297,7 @@ TEST_F(Graphs, ACallMayChangeStreamsBesideACapture) {
 
 TEST_F(Graphs, ReplayWithChangingDataWhileTheProgramIsOutsideMpi) {
   for (const Parameters &placement : placements()) {
-    replay(placement, device().facts().time_sliced ? 20 : 600);
+    replay(placement, device().facts().time_sliced ? 20 : scaled_down(600));
   }
 }
 
@@ -327,6 +331,7 @@ TEST_F(Graphs, MayForkAndFollowACopy) {
 TEST_F(Graphs, ReplayAHundredThousandTimes) {
   NEEDS(size_ == 2 || on_gpu(), "takes long on the CPU back end, so it runs with two ranks");
   NEEDS(size_ == 1 || !device().facts().time_sliced, "needs MPS, or a GPU for each rank");
+  NEEDS_FULL_SCALE();
   replay({}, 100000);
 }
 

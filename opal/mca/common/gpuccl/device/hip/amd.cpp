@@ -392,6 +392,10 @@ void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
   GPUCCL_HIP(hipStreamWriteValue64, stream, word, value, 0);
 }
 
+void wait_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
+  GPUCCL_HIP(hipStreamWaitValue64, stream, word, value, hipStreamWaitValueGte, UINT64_MAX);
+}
+
 uint64_t begin_range(const char *name) { return roctx::begin_range(name); }
 void end_range(uint64_t range) { roctx::end_range(range); }
 

@@ -20,6 +20,7 @@
 #define hipDeviceSynchronize cudaDeviceSynchronize
 #define hipErrorNotReady cudaErrorNotReady
 #define hipErrorStreamCaptureImplicit cudaErrorStreamCaptureImplicit
+#define hipErrorStreamCaptureIsolation cudaErrorStreamCaptureIsolation
 #define hipError_t cudaError_t
 #define hipEventCreateWithFlags cudaEventCreateWithFlags
 #define hipEventDestroy cudaEventDestroy

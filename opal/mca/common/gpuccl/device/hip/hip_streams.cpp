@@ -45,7 +45,12 @@ public:
   }
   void hold(Stream stream) override {
     const Scope scope(event_.get_deleter().place);
-    GPUCCL_HIP(hipStreamWaitEvent, handle_of(stream), event_.get(), 0);
+    const hipError_t status = hipStreamWaitEvent(handle_of(stream), event_.get(), 0);
+    // HIP refuses an event from before a capture that its stream has begun since.
+    if (status == hipErrorStreamCaptureIsolation && word_ != nullptr && capture_of(stream) == 0) {
+      return vendor::wait_in_order(handle_of(stream), word_.get(), recorded_);
+    }
+    check(status, "hipStreamWaitEvent");
   }
   bool passed() override {
     if (word_ != nullptr) {

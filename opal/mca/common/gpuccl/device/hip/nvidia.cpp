@@ -267,6 +267,12 @@ void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
                "cuStreamWriteValue64");
 }
 
+void wait_in_order(hipStream_t stream, uint64_t *word, uint64_t value) {
+  check_driver(cuStreamWaitValue64(stream, reinterpret_cast<CUdeviceptr>(word), value,
+                                   CU_STREAM_WAIT_VALUE_GEQ),
+               "cuStreamWaitValue64");
+}
+
 uint64_t begin_range(const char *name) { return nvtxRangeStartA(name); }
 void end_range(uint64_t range) { nvtxRangeEnd(range); }
 

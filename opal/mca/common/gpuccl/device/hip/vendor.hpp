@@ -102,6 +102,8 @@ uint64_t stream_id(hipStream_t stream);
 void keep_in_graph(hipStream_t stream, std::shared_ptr<void> token);
 /// Releases a word of pinned memory once the stream's work is done.
 void write_in_order(hipStream_t stream, uint64_t *word, uint64_t value);
+/// The stream's further work waits until such a word has reached that value.
+void wait_in_order(hipStream_t stream, uint64_t *word, uint64_t value);
 
 /// Whether the program is capturing a blocking stream. Any use of the default stream would spoil
 /// that. Another blocking stream also comes after the default one's work, and may stand in.
