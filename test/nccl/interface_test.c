@@ -142,7 +142,10 @@ static int *fill(int *buffer, size_t count) {
     EXPECT((buffer)[i] == (value));                                                                \
   }
 
-static void check_collectives(ncclComm_t comm, int n, bool in_place) {
+enum placing { apart, in_place_everywhere, in_place_on_odd_ranks, placings };
+
+static void check_collectives(ncclComm_t comm, int n, enum placing placing) {
+  const bool in_place = placing == in_place_on_odd_ranks ? rank % 2 == 1 : placing != apart;
   const int all = 4 * n;
   const int root = 2;
   int *const a = malloc(all * sizeof(int));
@@ -167,8 +170,10 @@ static void check_collectives(ncclComm_t comm, int n, bool in_place) {
   fill(a, all);
   OK(ncclScatter(rank == root ? a : NULL, own_in_b, n, ncclInt32, root, comm, stream));
   EXPECT_ELEMENTS(own_in_b, n, 10 * (rank * n + i) + root)
-  OK(ncclAlltoAllConfig(fill(a, all), b, n, ncclInt32, comm, stream, NULL));
-  EXPECT_ELEMENTS(b, all, 10 * (rank * n + i % n) + i / n)
+  if (placing != in_place_on_odd_ranks) {
+    OK(ncclAlltoAllConfig(fill(a, all), b, n, ncclInt32, comm, stream, NULL));
+    EXPECT_ELEMENTS(b, all, 10 * (rank * n + i % n) + i / n)
+  }
 
   /* This factor is read only when the call runs, so a graph sees it change. */
   int factor = 0;
@@ -230,9 +235,9 @@ static void calls(void) {
   int8_t byte = rank == 0 ? 101 : 100;
   OK(ncclReduce(&byte, &byte, 1, ncclInt8, ncclAvg, 1, comm, stream));
   EXPECT_ELEMENTS(&byte, 1, rank == 1 ? (401 - 512) / 4 : 100 + (rank == 0))
-  for (int in_place = 0; in_place < 2; ++in_place) {
-    check_collectives(comm, 3, in_place);
-    check_collectives(comm, 300001, in_place);
+  for (enum placing placing = apart; placing < placings; ++placing) {
+    check_collectives(comm, 3, placing);
+    check_collectives(comm, 300001, placing);
   }
   check_groups(comm);
   OK(ncclCommFinalize(comm));

@@ -27,10 +27,12 @@ TEST(Nccl, CallsInANode) {
 }
 
 TEST(Nccl, CallsAsRings) {
-  EXPECT_THAT(
-      run_nccl("calls", 4, "layout=1x4 reduce_scatter_block_algorithm=ring bcast_algorithm=ring"),
-      testing::AllOf(HasSubstr("reduce_scatter_block_enqueue ring"),
-                     HasSubstr("bcast_enqueue ring")));
+  EXPECT_THAT(run_nccl("calls", 4,
+                       "layout=1x4 reduce_scatter_block_algorithm=ring bcast_algorithm=ring "
+                       "allreduce_algorithm=ring allgather_algorithm=ring"),
+              testing::AllOf(HasSubstr("reduce_scatter_block_enqueue ring"),
+                             HasSubstr("bcast_enqueue ring"), HasSubstr("allreduce_enqueue ring"),
+                             HasSubstr("allgather_enqueue ring")));
 }
 
 TEST(Nccl, CallsAcrossNodes) {

@@ -35,7 +35,7 @@ public:
   void finish();
 
 private:
-  static Signature with_placing(Signature signature, bool in_place);
+  [[nodiscard]] Signature with_placing(Signature signature, bool in_place) const;
 
   void add_collective(const Collective &collective);
   void add_scaled(const Collective &collective, const gpuccl_factor &factor);

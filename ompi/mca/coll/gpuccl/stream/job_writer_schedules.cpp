@@ -3,8 +3,13 @@
 
 namespace gpuccl::stream {
 
-Signature JobWriter::with_placing(Signature signature, bool in_place) {
-  if (!planner::has_root(static_cast<gpuccl_kind>(signature.kind))) {
+// NCCL lets each rank choose. gpuccl's own Allreduce and Allgather send the same messages either
+// way, but an MSCCL file is for one.
+Signature JobWriter::with_placing(Signature signature, bool in_place) const {
+  const auto kind = static_cast<gpuccl_kind>(signature.kind);
+  const bool may_differ = (kind == gpuccl_allreduce || kind == gpuccl_allgather) &&
+                          communicator_.node.settings.schedules_digest == 0;
+  if (!planner::has_root(kind) && !may_differ) {
     signature.root = in_place ? 1 : 0;
   }
   return signature;
