@@ -2,6 +2,7 @@
 #include "test/job/job.hpp"
 
 #include <filesystem>
+#include <fstream>
 
 namespace {
 
@@ -60,13 +61,41 @@ TEST(Component, RunsHostBuffersInItsKernelsOnTheCpuDevice) {
 }
 
 TEST(Component, StopsTheJobOnABadParameter) {
-  for (const std::string setting : {"device=tpu", "layout=2by4", "allreduce_algorithm=fastest",
-                                    "report=loud", "enable=perhaps"}) {
+  for (const std::string setting :
+       {"device=tpu", "layout=2by4", "allreduce_algorithm=fastest", "report=loud", "enable=perhaps",
+        "timeout=2weeks", "timeout=nan"}) {
     const Outcome job = shell(mpirun(2, with_gpuccl(setting) + bench(on_host)));
     const size_t sign = setting.find('=');
     EXPECT_FAILS(job);
     EXPECT_THAT(job.output, HasSubstr("coll_gpuccl_" + setting.substr(0, sign) + " is \"" +
                                       setting.substr(sign + 1) + "\", but must be"));
+  }
+}
+
+TEST(Component, TakesValuesAsPeopleTypeThem) {
+  const Outcome job = shell(
+      mpirun(2, with_gpuccl("reproducible=disabled zero_copy=OFF timeout=2m stall_notice=30.5") +
+                    " --mca coll_gpuccl_report ' on ' --mca coll_gpuccl_layout '1 x 1'" +
+                    bench("-c allreduce -m 1M -i 1")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_THAT(job.output, ContainsRegex("gpuccl: allreduce fused device=[a-z]+ transports=arena "));
+  EXPECT_THAT(job.output, Not(HasSubstr("gpuccl warning")));
+}
+
+TEST(Component, WarnsOnceOfEachSettingWithNoEffect) {
+  const std::string folder = environment("BUILD") + "/test-logs/no-effect";
+  std::filesystem::create_directories(folder);
+  std::ofstream(folder + "/tuning.json") << R"({"version": 1, "choices": [{"machine": "elsewhere",
+    "collective": "allreduce", "ranks": 2, "min_bytes": 0, "max_bytes": 8192,
+    "algorithm": "ring", "protocol": "ll", "channels": 1, "microseconds": 9}]})";
+  const Outcome job = shell(mpirun(2, with_gpuccl("layout=1x2 timeuot=5 schedules=" + folder +
+                                                  " tuning=" + folder + "/tuning.json") +
+                                          bench("-c allreduce -m 4K -i 1")));
+  EXPECT_SUCCEEDS(job);
+  for (const char *warning :
+       {"coll_gpuccl_timeuot is ignored", "coll_gpuccl_schedules has no effect",
+        "coll_gpuccl_tuning had no effect"}) {
+    EXPECT_EQ(occurrences(job.output, warning), 1U) << job.output;
   }
 }
 

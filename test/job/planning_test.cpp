@@ -160,6 +160,7 @@ TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
   const Outcome job = run(2, "layout=1x2 tuning=" + file.string(), "-c allreduce -m 600,4K");
   EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,tree [^\n]*protocol=ll channels=3 "));
   EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
+  EXPECT_THAT(job.output, Not(HasSubstr("had no effect")));
 }
 
 TEST(Planning, AJobAcrossNodesTakesWhatGpucclInfoPrints) {

@@ -67,6 +67,7 @@ TEST(Info, PrintsRingsTreesNicsAndChoices) {
 
 TEST(Info, ListsRingsByTheMachinesNumbersWithinItsLinks) {
   const Json report = json_of(on("dgx1") + "--gpus 7,4,6,5");
+  EXPECT_EQ(json_of(on("dgx1") + "--gpus '0-2, 6'")["gpus"], 4);
   EXPECT_EQ(report["gpus"], 4);
   std::map<std::pair<int, int>, double> spare;
   for (const Json &link : report["links"]) {
@@ -150,6 +151,7 @@ TEST(Info, ExplainsMistakes) {
            {on("dgx1") + "--nodes 0", "--nodes must be from 1 to"},
            {on("dgx1") + "--rank 8", "--rank must be from 0 to 7"},
            {on("dgx1") + "--gpus 1,8", "8 GPUs, each named once"},
+           {on("dgx1") + "--gpus 3-1", "ranges such as 0-3,6"},
            {on("dgx1") + "--svg /none/a.svg", "/none/a.svg: cannot be written"},
            {on("dgx1") + "--verify a.xml", "--verify goes with no option"},
            {"dgx1.xml", "is not an option"}}) {

@@ -116,7 +116,7 @@ void gpuccl_hang_up() {
 
 void gpuccl_close() {
   if (engine != nullptr) {
-    engine->process.report.print(stderr);
+    engine->process.sum_up();
     delete std::exchange(engine, nullptr);
   }
 }

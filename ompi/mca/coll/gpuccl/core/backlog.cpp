@@ -35,10 +35,10 @@ void Backlog::widen_if_stalled(bool any_ended) {
   const Clock::time_point now = Clock::now();
   if (any_ended || stalled_since_ == Clock::time_point()) {
     stalled_since_ = now;
-  } else if (now - stalled_since_ >= spin_limit_) {
+  } else if (now - stalled_since_ >= stall_limit_) {
     limit_ = entered_.size() + window;
     stalled_since_ = now;
-    spin_limit_ = std::min(2 * spin_limit_, most_stall);
+    stall_limit_ = std::min(2 * stall_limit_, most_stall);
   }
 }
 

@@ -40,7 +40,7 @@ private:
   /// Those beyond the window are polled in turns, from this key on.
   uint32_t next_key_ = 0;
   Clock::time_point stalled_since_{};
-  Clock::duration spin_limit_ = least_stall;
+  Clock::duration stall_limit_ = least_stall;
 };
 
 } // namespace gpuccl

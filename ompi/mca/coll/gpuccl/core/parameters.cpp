@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
+#include <cstring>
 #include <sstream>
 #include <strings.h>
+#include <unistd.h>
 #include <vector>
 
 namespace gpuccl {
@@ -51,9 +54,9 @@ auto table = std::to_array<gpuccl_parameter>({
     row("reproducible", "0", 2,
         "1 makes every reduction combine its operands in rank order, so that the bits do not "
         "depend on size, offset, form, algorithm, memory or nodes"),
-    row("timeout", "0", 2, "Seconds after which a stalled collective fails. 0 is never"),
+    row("timeout", "0", 2, "The time after which a stalled collective fails. 0 is never"),
     row("stall_notice", "60", 5,
-        "Seconds after which a stalled collective says who it waits for. 0 is never"),
+        "The time after which a stalled collective says who it waits for. 0 is never"),
     row("progress_thread", "auto", 2,
         "A thread advances nonblocking calls while the program computes. auto: those on device "
         "buffers. 1: all. 0: none. Unless it is 0, a job on several nodes has Open MPI take its "
@@ -77,7 +80,7 @@ auto table = std::to_array<gpuccl_parameter>({
     row("verbs_traffic_class", "0", 5, "0 to 255. On RoCE, four times the DSCP, plus the ECN bits"),
     row("verbs_pkey", "auto", 5, "The partition's key, such as 0x8001. auto is the port's first"),
     row("verbs_retry_time", "30", 5,
-        "About how many seconds a NIC sends again before its peer counts as lost"),
+        "About how long a NIC sends again before its peer counts as lost"),
     row("topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node"),
     row("schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits"),
     row("tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model"),
@@ -102,28 +105,40 @@ auto table = std::to_array<gpuccl_parameter>({
     GPUCCL_FOR_EACH_KIND(ALGORITHM_OF){},
 });
 
+const gpuccl_parameter &parameter_named(std::string_view name) {
+  return *std::find_if(table.begin(), table.end() - 1,
+                       [&](const auto &known) { return name == known.name; });
+}
+
+std::string trimmed(const std::string &text) {
+  constexpr const char *spaces = " \t\r\n";
+  const size_t first = text.find_first_not_of(spaces);
+  return first == std::string::npos ? ""
+                                    : text.substr(first, text.find_last_not_of(spaces) + 1 - first);
+}
+
 class Value {
 public:
   explicit Value(std::string_view name) : name_("coll_gpuccl_" + std::string(name)) {
-    const auto *entry = std::find_if(table.begin(), table.end() - 1,
-                                     [&](const auto &known) { return name == known.name; });
-    exists_ = entry->name != nullptr;
-    text_ = entry->value != nullptr ? entry->value : exists_ ? entry->default_value : "";
+    const gpuccl_parameter &entry = parameter_named(name);
+    exists_ = entry.name != nullptr;
+    text_ = trimmed(entry.value != nullptr ? entry.value : exists_ ? entry.default_value : "");
   }
 
   /// A text from elsewhere than a parameter.
-  Value(std::string name, std::string text) : name_(std::move(name)), text_(std::move(text)) {}
+  Value(std::string name, const std::string &text) : name_(std::move(name)), text_(trimmed(text)) {}
 
   [[nodiscard]] bool exists() const { return exists_; }
   [[nodiscard]] const std::string &text() const { return text_; }
-  [[nodiscard]] bool is_auto() const { return strcasecmp(text_.c_str(), "auto") == 0; }
+  [[nodiscard]] bool is(const char *word) const { return strcasecmp(text_.c_str(), word) == 0; }
+  [[nodiscard]] bool is_auto() const { return is("auto"); }
   [[nodiscard]] bool empty() const { return text_.empty(); }
 
   [[nodiscard]] std::vector<std::string> split(char separator) const {
     std::vector<std::string> parts;
     std::istringstream text(text_ + separator);
     for (std::string part; std::getline(text, part, separator);) {
-      parts.push_back(part);
+      parts.push_back(trimmed(part));
     }
     return parts;
   }
@@ -141,13 +156,18 @@ public:
     return found - words.begin();
   }
 
-  [[nodiscard]] bool boolean() const {
-    constexpr std::array<std::string_view, 6> words{"0", "1", "false", "true", "no", "yes"};
-    return choice(words) % 2 == 1;
+  /// Open MPI's words and numbers, and also on and off.
+  [[nodiscard]] bool boolean(const char *form = "0 or 1") const {
+    constexpr std::array words{"false", "true", "no", "yes", "off",      "on",
+                               "f",     "t",    "n",  "y",   "disabled", "enabled"};
+    const auto *const found =
+        std::ranges::find_if(words, [&](const char *word) { return is(word); });
+    return found != words.end() ? (found - words.begin()) % 2 == 1
+                                : number(text_, INT32_MIN, INT32_MAX, form) != 0;
   }
 
   [[nodiscard]] std::optional<bool> boolean_or_auto() const {
-    return is_auto() ? std::nullopt : std::optional(boolean());
+    return is_auto() ? std::nullopt : std::optional(boolean("auto, 0 or 1"));
   }
 
   [[nodiscard]] int number(std::string_view digits, int least, int most, const char *form) const {
@@ -159,6 +179,20 @@ public:
       reject(form);
     }
     return value;
+  }
+
+  [[nodiscard]] Seconds time(double least, double most, const char *form) const {
+    constexpr std::array<std::string_view, 6> units{"", "ms", "s", "m", "min", "h"};
+    constexpr std::array<double, 6> seconds_in{1, 1e-3, 1, 60, 60, 3600};
+    double value = 0;
+    const auto [end, error] = std::from_chars(text_.data(), text_.data() + text_.size(), value);
+    const size_t unit = std::ranges::find(units, trimmed(end)) - units.begin();
+    const double seconds =
+        error == std::errc{} && unit < units.size() ? value * seconds_in.at(unit) : -1;
+    if (!(seconds >= least && seconds <= most)) {
+      reject(form);
+    }
+    return Seconds(seconds);
   }
 
   [[noreturn]] void reject(const std::string &expected) const {
@@ -199,13 +233,11 @@ std::optional<Protocol> read_protocol() {
 }
 
 ZeroCopy read_zero_copy() {
-  constexpr std::array<std::string_view, 8> words{"auto",  "eager", "0",  "1",
-                                                  "false", "true",  "no", "yes"};
-  const size_t index = Value("zero_copy").choice(words);
-  return index == 0       ? ZeroCopy::on_one_gpu
-         : index == 1     ? ZeroCopy::anywhere_at_once
-         : index % 2 == 0 ? ZeroCopy::nowhere
-                          : ZeroCopy::anywhere;
+  const Value value("zero_copy");
+  return value.is_auto()                        ? ZeroCopy::on_one_gpu
+         : value.is("eager")                    ? ZeroCopy::anywhere_at_once
+         : value.boolean("auto, eager, 0 or 1") ? ZeroCopy::anywhere
+                                                : ZeroCopy::nowhere;
 }
 
 std::optional<topo::PathClass> read_peer_level() {
@@ -252,7 +284,8 @@ NetworkSettings read_network() {
   if (!Value("verbs_pkey").is_auto()) {
     options.partition_key = read_number("verbs_pkey", 1, UINT16_MAX, "auto, or 0x1 to 0xffff");
   }
-  options.retry_seconds = read_number("verbs_retry_time", 1, 3600, "1 to 3600");
+  options.retry_seconds = static_cast<int>(
+      std::lround(Value("verbs_retry_time").time(1, 3600, "a time from 1s to 1h").count()));
   settings.gpudirect = Value("gpudirect").boolean_or_auto();
   return settings;
 }
@@ -263,10 +296,22 @@ std::string algorithm_parameter(size_t kind) {
 
 } // namespace
 
-SpinLimit SpinLimit::read() {
-  constexpr const char *form = "whole seconds, or 0 for never";
-  return {read_number("stall_notice", 0, INT32_MAX, form),
-          read_number("timeout", 0, INT32_MAX, form)};
+StallLimits StallLimits::read() {
+  constexpr const char *form = "a time such as 0.5, 30s or 2m, or 0 for never";
+  return {Value("stall_notice").time(0, INT32_MAX, form),
+          Value("timeout").time(0, INT32_MAX, form)};
+}
+
+std::vector<std::string> unknown_parameters() {
+  constexpr std::string_view prefix = "OMPI_MCA_coll_gpuccl_";
+  std::vector<std::string> names;
+  for (char **entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view name(*entry, std::strcspn(*entry, "="));
+    if (name.starts_with(prefix) && parameter_named(name.substr(prefix.size())).name == nullptr) {
+      names.emplace_back(name.substr(name.find("coll")));
+    }
+  }
+  return names;
 }
 
 std::optional<net::Kind> transport_named(const std::string &word, const std::string &source) {
@@ -277,7 +322,7 @@ std::optional<net::Kind> transport_named(const std::string &word, const std::str
 }
 
 ProcessSettings ProcessSettings::read() {
-  static_cast<void>(SpinLimit::read());
+  static_cast<void>(StallLimits::read());
   static_cast<void>(Value("enable").boolean());
   ProcessSettings settings{.device = read_device(),
                            .report = Value("report").boolean(),

@@ -9,6 +9,7 @@
 #include "topo/links.hpp"
 #include "transport/net/transport.hpp"
 
+#include <chrono>
 #include <optional>
 
 namespace gpuccl {
@@ -19,13 +20,18 @@ struct NetworkSettings {
   std::optional<bool> gpudirect{};
 };
 
-/// In seconds, where zero is never. Read whenever a call has waited a while.
-struct SpinLimit {
-  int notice;
-  int timeout;
+using Seconds = std::chrono::duration<double>;
 
-  static SpinLimit read();
+/// Zero is never. Read whenever a call has waited a while.
+struct StallLimits {
+  Seconds notice;
+  Seconds timeout;
+
+  static StallLimits read();
 };
+
+/// Those that mpirun or the environment has set, and that gpuccl does not have.
+std::vector<std::string> unknown_parameters();
 
 /// Nothing for `auto`. `source` says where the word is from, should it be unknown.
 std::optional<net::Kind> transport_named(const std::string &word, const std::string &source);

@@ -35,6 +35,25 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
   if (settings.fault_rank == host.world_rank) {
     arm_fault(settings.fault, settings.fault_spared);
   }
+  if (host.world_rank != 0) {
+    return;
+  }
+  for (const std::string &name : unknown_parameters()) {
+    warn(name + " is ignored",
+         "gpuccl has no such parameter. ompi_info --param coll gpuccl --level 9 lists them");
+  }
+  if (topologies.has_empty_schedule_folder()) {
+    warn("coll_gpuccl_schedules has no effect",
+         "there is no schedule in " + settings.schedules + ". Their files end in .xml");
+  }
+}
+
+void Process::sum_up() {
+  if (host.world_rank == 0 && topologies.has_unused_tuning()) {
+    warn("coll_gpuccl_tuning had no effect", "its choices are for other machines or numbers of "
+                                             "ranks than this job's. Run gpuccl-bench --tune here");
+  }
+  report.print(stderr);
 }
 
 std::optional<ExportSlot> Process::export_ordinary(Exports &exports, const Location &location,

@@ -39,6 +39,8 @@ public:
 
   /// Empty if the machine cannot be made out.
   topo::NearNics near_nics();
+  /// Prints what is left to say in MPI_Finalize.
+  void sum_up();
 
   const gpuccl_host host;
   const bool cpu_device;

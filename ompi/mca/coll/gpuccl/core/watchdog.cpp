@@ -3,6 +3,7 @@
 #include "core/parameters.hpp"
 
 #include <ctime>
+#include <sstream>
 #include <thread>
 #include <utility>
 
@@ -80,19 +81,19 @@ void Watchdog::note_activity(uint64_t activity) {
 
 std::optional<Error> Watchdog::judge(const gpuccl_host &host, gpuccl_communicator &communicator,
                                      std::string_view call, std::span<const int> awaited) {
-  const SpinLimit spin_limit = SpinLimit::read();
-  const auto has_waited = [&](int seconds) {
-    return seconds > 0 && stalled_for() >= std::chrono::seconds(seconds);
+  const StallLimits limits = StallLimits::read();
+  const auto has_waited = [&](Seconds time) { return time.count() > 0 && stalled_for() >= time; };
+  const auto standing = [&](Seconds time) {
+    std::ostringstream text;
+    text << "rank " << communicator.rank << " has waited " << time.count() << " s for "
+         << name_all(host, communicator, awaited);
+    return text.str();
   };
-  const auto standing = [&](int seconds) {
-    return "rank " + std::to_string(communicator.rank) + " has waited " + std::to_string(seconds) +
-           " s for " + name_all(host, communicator, awaited);
-  };
-  if (has_waited(spin_limit.timeout)) {
-    return Error(gpuccl_remote, standing(spin_limit.timeout) + " (coll_gpuccl_timeout)");
+  if (has_waited(limits.timeout)) {
+    return Error(gpuccl_remote, standing(limits.timeout) + " (coll_gpuccl_timeout)");
   }
-  if (has_waited(spin_limit.notice) && !std::exchange(said_, true)) {
-    host.say("warning", in_call(call, {gpuccl_remote, standing(spin_limit.notice)}).what());
+  if (has_waited(limits.notice) && !std::exchange(said_, true)) {
+    host.say("warning", in_call(call, {gpuccl_remote, standing(limits.notice)}).what());
   }
   return {};
 }

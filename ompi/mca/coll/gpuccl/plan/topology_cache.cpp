@@ -138,8 +138,14 @@ std::shared_ptr<Planner> TopologyCache::planner_for(const topo::Plan &plan,
   };
 
   return recall(planners_, matches, [&] {
-    return std::make_shared<Planner>(plan, arrangement, rank, gpu_model,
-                                     scheduler_ ? &*scheduler_ : nullptr, tuned_);
+    auto made = std::make_shared<Planner>(plan, arrangement, rank, gpu_model,
+                                          scheduler_ ? &*scheduler_ : nullptr, tuned_);
+    if (std::ranges::any_of(tuned_, [&](const planner::Tuned &entry) {
+          return entry.machine == made->machine && entry.ranks == made->placement.ranks();
+        })) {
+      tuning_has_fitted_ = true;
+    }
+    return made;
   });
 }
 

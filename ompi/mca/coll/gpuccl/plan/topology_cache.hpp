@@ -6,6 +6,7 @@
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
+#include <atomic>
 #include <list>
 
 namespace gpuccl {
@@ -19,6 +20,12 @@ public:
     return scheduler_ ? scheduler_->fingerprint() : 0;
   }
   [[nodiscard]] uint64_t tuning_digest() const { return tuning_digest_; }
+
+  [[nodiscard]] bool has_empty_schedule_folder() const {
+    return scheduler_ && scheduler_->programs().empty();
+  }
+  /// Whether there is a tuning file, and no plan so far has taken a choice from it.
+  [[nodiscard]] bool has_unused_tuning() const { return !tuned_.empty() && !tuning_has_fitted_; }
 
   /// Whether the user has asked for schedules, even where the cost model would not think of them.
   [[nodiscard]] bool wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const;
@@ -51,6 +58,7 @@ private:
   std::optional<msccl::Scheduler> scheduler_;
   std::vector<planner::Tuned> tuned_;
   uint64_t tuning_digest_ = 0;
+  std::atomic<bool> tuning_has_fitted_ = false;
 
   std::mutex mutex_;
   std::optional<topo::Machine> found_;
