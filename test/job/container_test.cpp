@@ -15,10 +15,13 @@ protected:
                             const std::string &program) const {
     // Open MPI's own shared memory crashes where two ranks have the same pid.
     const char *by_tcp = " --mca btl self,tcp --mca btl_tcp_if_include lo";
-    Outcome job = shell(mpirun(ranks, with_gpuccl(parameters) + by_tcp + unshare_ + program));
-    EXPECT_SUCCEEDS(job);
-    EXPECT_THAT(job.output, Not(HasSubstr("staged")));
-    return job;
+    return shell(mpirun(ranks, with_gpuccl(parameters) + by_tcp + unshare_ + program));
+  }
+
+  /// CUDA takes a handle from an equal pid for the process's own, and refuses it.
+  [[nodiscard]] bool may_refuse_mappings(const Outcome &job) const {
+    return unshare_.find("--pid") != std::string::npos &&
+           job.output.find("IpcOpenMemHandle failed") != std::string::npos;
   }
 
 private:
@@ -33,8 +36,11 @@ INSTANTIATE_TEST_SUITE_P(EachRank, Containers,
 TEST_P(Containers, KeepTheKernels) {
   for (const std::string form : {"blocking", "enqueued"}) {
     const Outcome job = run(3, "layout=1x3 report=1", bench("-c allreduce -m 64K -i 1 -f " + form));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_THAT(job.output, Not(HasSubstr("staged")));
+    const std::string transport = may_refuse_mappings(job) ? "shm" : "arena";
     EXPECT_THAT(job.output,
-                ContainsRegex("gpuccl: allreduce(_enqueue)? direct [^\n]*transports=arena"));
+                ContainsRegex("gpuccl: allreduce(_enqueue)? direct [^\n]*transports=" + transport));
   }
 }
 
@@ -42,6 +48,10 @@ TEST_P(Containers, TellTheirPeersMappingsApart) {
   const Outcome job = run(2, "",
                           " \"$BUILD/bin/mpi-tests\" --gtest_filter=Mapping.OfRegisteredMemory*:"
                           "Streams.ShownMemory*:Messages.EachMemoryTakesItsPath");
+  if (may_refuse_mappings(job)) {
+    GTEST_SKIP() << "needs a runtime that maps memory between equal pids";
+  }
+  EXPECT_SUCCEEDS(job);
   EXPECT_THAT(job.output, HasSubstr("[  PASSED  ] 3 tests"));
 }
 
