@@ -70,10 +70,11 @@ void expect_near_the_least(const topo::Plan &plan, const std::string &machine) {
     for (int root = 0; root < (planner::has_root(kind) ? plan.gpus : 1); ++root) {
       double busiest = 0;
       std::string names;
-      // A call on a stream is planned as a plain call on mapped buffers is.
-      for (const bool mapped : {false, true}) {
+      // Plain calls, and those on a stream with a quarter of an MI250's multiprocessors.
+      for (const auto &[mapped, blocks] : {std::pair{false, 0}, {true, 0}, {true, 26}}) {
         const Reduction sum{GPUCCL_ELEMENT_F32, GPUCCL_OPERATOR_SUM};
-        const auto found = job.choose({kind, sum, long_block_bytes, root, false, mapped}, {});
+        const auto found =
+            job.choose({kind, sum, long_block_bytes, root, false, mapped, blocks}, {});
         const planner::Task task{plan, job.placement, kind,
                                  root, false,         found ? found->channels : 1};
         planner::Traffic traffic(job.placement, 0);

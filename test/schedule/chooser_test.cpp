@@ -50,6 +50,12 @@ TEST(Model, AvoidsASharedLinkOnceBytesMatter) {
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "ring");
 }
 
+TEST(Model, TakesAForestOnAStreamOnlyWithBlocksForIt) {
+  const Chooser chooser(plan_of(Wiring::circle, 8), Placement::regular(1, 8));
+  EXPECT_EQ(chosen(chooser, gpuccl_scatter, gib, {.spinning_blocks = 26}), "forest");
+  EXPECT_NE(chosen(chooser, gpuccl_scatter, gib, {.spinning_blocks = 1}), "forest");
+}
+
 TEST(Model, CountsEveryFlowOnALink) {
   const Chooser chooser(plan_of(Wiring::circle, 8), Placement::regular(1, 8));
   // 40 pairs share 10 GB/s. Each link of the circle carries 8 blocks, or 1.75 of half a block.

@@ -94,6 +94,7 @@ public:
   /// For the send and receive kernel, without its works and channel.
   [[nodiscard]] stream::P2pConnection connection(bool sends) const;
   ExecutorEnds &executor() { return executor_; }
+  [[nodiscard]] int spinning_blocks() const { return static_cast<int>(executor_.spinning_blocks); }
   /// What the inboxes have for a schedule's slots.
   [[nodiscard]] uint32_t slot_room() const {
     return executor_.signals_offset - executor_.slots_offset;

@@ -56,7 +56,7 @@ std::optional<NodeSchedule> Node::schedule(const Connections &over, const Signat
   const auto found = planning != nullptr && ScheduleLaunch::supports(signature.reduction())
                          ? planning->choose({kind, signature.reduction(), signature.block_bytes,
                                              static_cast<int>(signature.root), in_place,
-                                             buffers != Buffers::ordinary},
+                                             buffers != Buffers::ordinary, over.spinning_blocks()},
                                             settings)
                          : std::nullopt;
   if (!found) {

@@ -112,6 +112,9 @@ const planner::Chooser &Planner::chooser_for(const Request &request) {
 std::optional<planner::Choice> Planner::ask_model(const Request &request,
                                                   const Settings &settings) {
   const planner::Chooser &chooser = chooser_for(request);
+  // The all-pairs kernel takes a third longer over these than a ring does.
+  const bool goes_by_slots =
+      request.spinning_blocks > 0 && cost::spares_root(request.kind, placement.ranks());
   planner::Allowed allowed{.only = method_of(settings.algorithms[request.kind]),
                            .protocol = request.reduction.op == GPUCCL_OPERATOR_AVERAGE
                                            ? Protocol::simple
@@ -119,7 +122,8 @@ std::optional<planner::Choice> Planner::ask_model(const Request &request,
                            .rank_order = settings.reproducible,
                            .most_lanes = max_lanes,
                            .in_place = request.in_place,
-                           .mapped = request.mapped};
+                           .mapped = request.mapped && !goes_by_slots,
+                           .spinning_blocks = request.spinning_blocks};
   const auto choice = chooser.choose(request.kind, request.block_bytes, allowed);
   if (!choice || allowed.only != nullptr || facts_of(request.reduction).pairwise ||
       placement.nodes() > 1) {

@@ -50,6 +50,8 @@ public:
     bool in_place;
     /// Peers could map the buffers.
     bool mapped = true;
+    /// As in planner::Allowed.
+    int spinning_blocks = 0;
   };
 
   /// The scheduler may be null, and must outlive this.

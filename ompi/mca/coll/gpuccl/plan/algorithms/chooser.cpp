@@ -158,7 +158,14 @@ void Chooser::weigh(gpuccl_kind kind, size_t block_bytes, const Allowed &allowed
     if (!permits(allowed, family.method, kind)) {
       continue;
     }
+    // A forest has many more lanes than a ring, and gains nothing if the blocks cannot keep up.
+    constexpr int most_turns = 4;
+    const bool yields =
+        family.method == &forest_method && allowed.only == nullptr && allowed.spinning_blocks > 0;
     for (const Option &option : family.options) {
+      if (yields && option.lanes > most_turns * allowed.spinning_blocks) {
+        continue;
+      }
       if (option.is(allowed) && static_cast<double>(block_bytes) >= option.least_bytes) {
         const Price &price = allowed.mapped ? option.mapped : option.unmapped;
         visit(Choice{family.method, option.protocol, option.channels,

@@ -19,6 +19,8 @@ struct Allowed {
   bool in_place = false;
   /// Peers can map the buffers. If not, the hand-fused kernels go through the arena.
   bool mapped = true;
+  /// For a call on a stream within a node: the blocks among which its lanes take turns.
+  int spinning_blocks = 0;
 };
 
 class Chooser {

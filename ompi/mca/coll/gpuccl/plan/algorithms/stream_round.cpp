@@ -94,7 +94,14 @@ private:
   /// Each rank but a root folds one slice.
   void two_shots(uint64_t sources, uint64_t receivers) {
     const uint64_t whole = round_.longest;
-    const bool spares_root = cost::spares_root(request_.kind, team_.ranks);
+    round_.folds_pushed = round_.relays = true;
+    const auto fits_lines_in = [&](unsigned slices) {
+      round_.longest = Portion::longest(whole, slices);
+      return fits_lines();
+    };
+    // Lines save more than the root's links lose.
+    const bool spares_root = cost::spares_root(request_.kind, team_.ranks) &&
+                             fits_lines_in(team_.ranks) == fits_lines_in(team_.ranks - 1);
     const int spared = spares_root ? request_.root : team_.ranks;
     const unsigned slices = team_.ranks - (spares_root ? 1 : 0);
     const auto slice = [&](Bytes block, int rank) {
@@ -102,7 +109,6 @@ private:
           rank == spared ? Portion{} : Portion::of(whole, rank - (rank > spared ? 1 : 0), slices);
       return Bytes(block.empty() ? nullptr : block.data() + part.begin, part.bytes);
     };
-    round_.folds_pushed = round_.relays = true;
     round_.longest = Portion::longest(whole, slices);
     each((sources & bit(me_)) != 0 ? others() : 0,
          [&](int rank) { push(rank, slice(sent(0), rank)); });
