@@ -6,6 +6,7 @@
 typedef struct {
   ompi_request_t super;
   ompi_datatype_t *type;
+  atomic_int references;
 } gpuccl_p2p_request_t;
 
 _Static_assert(sizeof(gpuccl_p2p_request_t) <= sizeof(struct gpuccl_p2p_message), "room");
@@ -14,8 +15,20 @@ static struct gpuccl_p2p_message *message_of(ompi_request_t *request) {
   return (struct gpuccl_p2p_message *)request;
 }
 
+/* Returns the new count. Open MPI's own would not order one thread's use before another's freeing.
+ */
+static int add_references(ompi_request_t *request, int step) {
+  atomic_int *references = &((gpuccl_p2p_request_t *)request)->references;
+  if (opal_using_threads()) {
+    return atomic_fetch_add(references, step) + step;
+  }
+  const int count = atomic_load_explicit(references, memory_order_relaxed) + step;
+  atomic_store_explicit(references, count, memory_order_relaxed);
+  return count;
+}
+
 static void release(ompi_request_t *request) {
-  if (opal_obj_update((opal_object_t *)request, -1) == 0) {
+  if (add_references(request, -1) == 0) {
     OMPI_DATATYPE_RELEASE(((gpuccl_p2p_request_t *)request)->type);
     OBJ_RELEASE(request->req_mpi_object.comm);
     OBJ_DESTRUCT(request);
@@ -25,7 +38,7 @@ static void release(ompi_request_t *request) {
 
 static struct gpuccl_p2p_message *activate(ompi_request_t *request) {
   gpuccl_activate(request);
-  OBJ_RETAIN(request);
+  add_references(request, 1);
   return message_of(request);
 }
 
@@ -61,6 +74,7 @@ ompi_request_t *gpuccl_make_p2p_request(const struct gpuccl_posting *posting, en
   const struct gpuccl_request_kind kind = {OMPI_REQUEST_PML, start, free_request, cancel};
   OBJ_CONSTRUCT(request, ompi_request_t);
   gpuccl_init_request(request, kind, form, posting->comm);
+  atomic_init(&made->references, 1);
   made->type = posting->type;
   OMPI_DATATYPE_RETAIN(made->type);
   if (form != gpuccl_persistent) {
