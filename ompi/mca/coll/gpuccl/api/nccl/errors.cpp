@@ -4,6 +4,7 @@
 #include "api/nccl/group.hpp"
 #include "device/device.hpp"
 
+#include <atomic>
 #include <cstdio>
 #include <cstring>
 #include <mutex>
@@ -15,6 +16,7 @@ namespace {
 using Text = std::array<char, 1024>;
 std::mutex text_mutex;
 Text last_text;
+std::atomic<bool> met_remote_error = false;
 
 ncclResult_t result_of(int code) {
   switch (code) {
@@ -35,8 +37,13 @@ ncclResult_t result_of(int code) {
 Error error_of(int code) {
   Error error(result_of(code), gpuccl_last_error());
   error.printed = true;
+  if (error.result == ncclRemoteError) {
+    met_remote_error = true;
+  }
   return error;
 }
+
+bool has_met_remote_error() { return met_remote_error; }
 
 void say(const char *topic, const std::string &text) {
   std::fprintf(stderr, "gpuccl %s: %s.\n", topic, text.c_str());

@@ -34,6 +34,8 @@ void say(const char *topic, const std::string &text);
 ncclResult_t report(const char *function) noexcept;
 /// Only the first of those.
 ncclResult_t note(const Error &error);
+/// Whether the engine has told of another rank's failure.
+bool has_met_remote_error();
 
 template <class Body> ncclResult_t guarded(const char *function, Body body) noexcept {
   try {

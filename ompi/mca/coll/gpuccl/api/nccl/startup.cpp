@@ -84,7 +84,11 @@ void ask_for_report() {
 void end_mpi(int status, void * /*argument*/) {
   if (status == 0 && start >= Start::begun && !program_ends_mpi && launchers_rank() != nullptr) {
     await("MPI_Init, which needs an NCCL call on every rank", [] { return start == Start::done; });
-    if (!mpi_has_ended()) {
+    // A job that outlives a rank may leave MPI_Finalize waiting for it, and does not need that
+    // call.
+    const bool may_lack_a_rank =
+        has_met_remote_error() && std::getenv("OMPI_MCA_orte_enable_recovery") != nullptr;
+    if (!mpi_has_ended() && !may_lack_a_rank) {
       PMPI_Finalize();
     }
   }
