@@ -1,6 +1,7 @@
 #include "test/rigs/program.hpp"
 
 #include "device/hip/hip.hpp"
+#include "test/scale.hpp"
 
 #include <algorithm>
 #include <vector>
@@ -33,9 +34,9 @@ __global__ void copy_late(const char *from, char *to, size_t bytes, long long cy
   }
 }
 
-__global__ void stay_until_told(volatile Stay *flags) {
+__global__ void stay_until_told(volatile Stay *flags, long long cycles) {
   flags->running = 1;
-  for (const long long start = clock64(); flags->leave == 0 && clock64() - start < 8000000000LL;) {
+  for (const long long start = clock64(); flags->leave == 0 && clock64() - start < cycles;) {
   }
   flags->gave_up = flags->leave == 0;
 }
@@ -62,7 +63,8 @@ public:
                                                                milliseconds * 1500000LL);
   }
   void stay(Stay *flags, void *stream) override {
-    stay_until_told<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(flags);
+    stay_until_told<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(
+        flags, static_cast<long long>(8e9 / test_scale()));
   }
   void add(const unsigned long long *term, unsigned long long *total, void *stream) override {
     add_word<<<1, 1, 0, static_cast<hipStream_t>(stream)>>>(term, total);

@@ -25,7 +25,8 @@ public:
   /// A kernel that copies after `milliseconds`. A null stream is the default one.
   virtual void slow_copy(const char *from, char *to, size_t bytes, int milliseconds,
                          void *stream) = 0;
-  /// A kernel that runs until it is told to leave. It gives up after about 5 s.
+  /// A kernel that runs until it is told to leave. It gives up after about 5 s, or later at a
+  /// smaller scale.
   virtual void stay(Stay *flags, void *stream) = 0;
   /// A kernel that adds one word to another.
   virtual void add(const unsigned long long *term, unsigned long long *total, void *stream) = 0;
