@@ -218,6 +218,7 @@ TEST(Scenario, FloatingPointTraps) {
 }
 
 TEST(Scenario, SplitAndFree) {
+  NEEDS_FULL_SCALE();
   const auto resident_kib = [] {
     size_t pages = 0;
     std::ifstream("/proc/self/statm") >> pages >> pages;
@@ -231,7 +232,7 @@ TEST(Scenario, SplitAndFree) {
     return comm;
   };
   int64_t early = 0;
-  for (int round = 0; round < scaled_down(10000); ++round) {
+  for (int round = 0; round < 10000; ++round) {
     MPI_Comm comm = use_new();
     MPI_Comm_free(&comm);
     early = round == 500 ? resident_kib() : early;
@@ -241,7 +242,7 @@ TEST(Scenario, SplitAndFree) {
 
   // These stay, for MPI_Finalize to clear up. Open MPI's own share of each is counted too.
   early = resident_kib();
-  for (int round = 0; round < scaled_down(500); ++round) {
+  for (int round = 0; round < 500; ++round) {
     use_new();
   }
   EXPECT_LT((resident_kib() - early) / 500, 32);
