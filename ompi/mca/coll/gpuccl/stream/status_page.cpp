@@ -2,6 +2,7 @@
 
 #include "connect/messages.hpp"
 #include "core/signature.hpp"
+#include "kernels/protocols/unfenced.hpp"
 
 #include <set>
 
@@ -106,7 +107,7 @@ const Error *StatusPage::check() {
     return error;
   }
   if (const gpuccl_host &host = communicator.process.host; communicator.claim_telling()) {
-    host.say("error", error->what());
+    say(host, "error", communicator.mpi, *error);
     if (fatal_) {
       host.stop_job();
     }
