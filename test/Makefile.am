@@ -27,6 +27,7 @@ bin_mpi_tests_SOURCES = \
   %D%/mpi/network_scenario_test.cpp %D%/mpi/ordering_test.cpp %D%/mpi/p2p_property_test.cpp \
   %D%/mpi/p2p_test.cpp %D%/mpi/payload.cpp %D%/mpi/payload.hpp %D%/mpi/placement_test.cpp \
   %D%/mpi/property_test.cpp %D%/mpi/random_calls.cpp %D%/mpi/random_calls.hpp \
+  %D%/mpi/report_test.cpp \
   %D%/mpi/request_test.cpp %D%/mpi/scenario_test.cpp %D%/mpi/schedule_test.cpp \
   %D%/mpi/shared_gpus_test.cpp %D%/mpi/spreads.cpp %D%/mpi/spreads.hpp %D%/mpi/staging_test.cpp \
   %D%/mpi/stock_test.cpp %D%/mpi/stream_failure_test.cpp %D%/mpi/stream_support.hpp \
@@ -42,7 +43,8 @@ bin_job_tests_SOURCES = \
   %D%/job/component_test.cpp %D%/job/container_test.cpp %D%/job/fault_test.cpp \
   %D%/job/info_test.cpp %D%/job/job.cpp %D%/job/job.hpp %D%/job/language_test.cpp \
   %D%/job/manual_test.cpp %D%/job/network_test.cpp %D%/job/p2p_test.cpp \
-  %D%/job/planning_test.cpp %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
+  %D%/job/planning_test.cpp %D%/job/report_test.cpp \
+  %D%/job/scenario_test.cpp %D%/job/stream_test.cpp
 bin_job_tests_CPPFLAGS = $(AM_CPPFLAGS) -DGPUCCL_SOURCE_DIRECTORY='"$(abs_top_srcdir)"' $(GTEST_CFLAGS)
 bin_job_tests_LDADD = -lgtest_main $(GTEST_LIBS)
 

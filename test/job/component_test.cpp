@@ -46,10 +46,10 @@ TEST(Component, ReportsEachCollectiveAndPathOnce) {
   EXPECT_THAT(
       job.output,
       ContainsRegex(
-          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=7 bytes=21504\n"));
-  EXPECT_THAT(job.output,
-              ContainsRegex(
-                  "\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=7 bytes=7168\n"));
+          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=7 bytes=21504 "));
+  EXPECT_THAT(
+      job.output,
+      ContainsRegex("\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=7 bytes=7168 "));
   EXPECT_EQ(occurrences(job.output, "gpuccl: alltoall"), 1U);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cmath>
 #include <fstream>
+#include <gmock/gmock.h>
 
 namespace {
 
@@ -131,8 +132,10 @@ TEST_F(Forms, BlocksOfOtherLengthsAcrossNodesAreAnErrorOnAStream) {
                            received.data(), counts.data(), starts.data(), MPI_UINT64_T,
                            group.ranks.comm, stream_);
   EXPECT_EQ(outcome(group), MPI_ERR_NOT_SAME);
-  EXPECT_STREQ(gpuccl_last_error(),
-               "in alltoallv, rank 0 sends 792 bytes where rank 1 expects 800");
+  EXPECT_THAT(
+      gpuccl_last_error(),
+      testing::StartsWith(
+          "in alltoallv, rank 0 sends 792 bytes where rank 1 expects 800. The communicator is "));
 }
 
 // In a schedule each of the ranks' sums rounds once, and an average twice more.

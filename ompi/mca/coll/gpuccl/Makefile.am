@@ -20,7 +20,8 @@ libengine_a_SOURCES = \
   %D%/core/communicator.hpp %D%/core/description.cpp %D%/core/description.hpp \
   %D%/core/element_buffer.hpp %D%/core/error.hpp %D%/core/failure.hpp %D%/core/guarded.hpp \
   %D%/core/gpu_groups.cpp %D%/core/gpu_groups.hpp %D%/core/graph.cpp %D%/core/graph.hpp \
-  %D%/core/hierarchical_run.cpp %D%/core/hierarchical_run.hpp %D%/core/kept_call.cpp \
+  %D%/core/hierarchical_run.cpp %D%/core/hierarchical_run.hpp %D%/core/job_report.cpp \
+  %D%/core/job_report.hpp %D%/core/kept_call.cpp \
   %D%/core/kept_call.hpp %D%/core/layout.cpp %D%/core/layout.hpp %D%/core/mates_stage.cpp \
   %D%/core/mates_stage.hpp %D%/core/network_run.cpp %D%/core/network_run.hpp \
   %D%/core/node_queue.cpp %D%/core/node_queue.hpp %D%/core/operation.cpp %D%/core/operation.hpp \
@@ -60,7 +61,8 @@ libengine_a_SOURCES = \
   %D%/stream/copier.hpp %D%/stream/deadlock_detector.cpp %D%/stream/deadlock_detector.hpp \
   %D%/stream/dispatcher.cpp %D%/stream/dispatcher.hpp %D%/stream/host_task.cpp \
   %D%/stream/host_task.hpp %D%/stream/job_writer.cpp %D%/stream/job_writer.hpp \
-  %D%/stream/job_writer_network.cpp %D%/stream/job_writer_schedules.cpp %D%/stream/p2p_relay.cpp \
+  %D%/stream/job_writer_network.cpp %D%/stream/job_writer_schedules.cpp %D%/stream/launch_timer.hpp \
+  %D%/stream/p2p_relay.cpp \
   %D%/stream/p2p_relay.hpp %D%/stream/p2p_writer.cpp %D%/stream/p2p_writer.hpp \
   %D%/stream/proxy.cpp %D%/stream/proxy.hpp %D%/stream/proxy_fifo.hpp %D%/stream/proxy_task.hpp \
   %D%/stream/regions.cpp %D%/stream/regions.hpp %D%/stream/request.hpp \
@@ -76,7 +78,7 @@ lib_openmpi_mca_coll_gpuccl_so_SOURCES = \
   %D%/mca/arguments.h %D%/mca/checks.c %D%/mca/compatibility.c %D%/mca/component.c \
   %D%/mca/datatypes.c %D%/mca/entries.c %D%/mca/glue.h %D%/mca/guest.c %D%/mca/handles.c \
   %D%/mca/handles.h %D%/mca/host.c %D%/mca/messages.c %D%/mca/module.c %D%/mca/pml.c %D%/mca/pml.h \
-  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/requests.h %D%/mca/roll_call.c %D%/mca/stock.c \
+  %D%/mca/pml_below.c %D%/mca/pml_request.c %D%/mca/request.c %D%/mca/requests.h %D%/mca/roll_call.c %D%/mca/finalize.c %D%/mca/stock.c \
   %D%/mca/streams.c %D%/mca/tags.c %D%/mca/versions.h
 lib_openmpi_mca_coll_gpuccl_so_CPPFLAGS = $(AM_CPPFLAGS) $(VERSION_CPPFLAGS) $(OMPI_CPPFLAGS) \
   $(HWLOC_CFLAGS) -idirafter $(srcdir)/%D%/mca/stand_ins

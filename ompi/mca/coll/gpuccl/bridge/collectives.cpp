@@ -14,6 +14,8 @@ struct gpuccl_operation {
       : node(gpuccl_node::of(process, communicator)), kept(process.host, communicator, call),
         operation(node.communicator, node.node_queue, kept.call()) {}
 
+  [[nodiscard]] const gpuccl_communicator *communicator() const { return &node.communicator.mpi; }
+
   gpuccl_node &node;
   gpuccl::KeptCall kept;
   gpuccl::Operation operation;
@@ -31,7 +33,7 @@ namespace {
 void enter(gpuccl_operation &operation) {
   operation.entered = true;
   if (operation.early_error == 0) {
-    operation.early_error = guarded([&] {
+    operation.early_error = guarded(operation.communicator(), [&] {
       operation.operation.enter();
       return 0;
     });
@@ -44,7 +46,7 @@ std::optional<int> advance(gpuccl_operation &operation, Pass &pass) {
     return operation.early_error;
   }
   std::optional<int> result;
-  const int error = guarded([&] {
+  const int error = guarded(operation.communicator(), [&] {
     result = operation.operation.advance(pass);
     if (!result) {
       operation.operation.keep_watch();
@@ -99,9 +101,16 @@ void complete(gpuccl_operation &operation, int result) {
 using namespace gpuccl;
 
 int gpuccl_open(const gpuccl_host *host) {
-  return guarded(*host, nullptr, [&] {
+  return guarded(*host, nullptr, nullptr, [&] {
     Settings::read(); // A bad parameter stops the job now, and not at its first call.
     engine = new Engine(*host, ProcessSettings::read());
+    return 0;
+  });
+}
+
+void gpuccl_exchange_reports() {
+  guarded(nullptr, [] {
+    engine->process.job_report.exchange();
     return 0;
   });
 }
@@ -110,6 +119,7 @@ void gpuccl_hang_up() {
   if (engine != nullptr) {
     engine->streams.close();
     engine->thread.reset();
+    engine->process.job_report.hang_up();
     engine->process.network.close();
   }
 }
@@ -166,7 +176,7 @@ void gpuccl_forget(gpuccl_communicator *communicator) {
 }
 
 int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
-  return guarded([&] {
+  return guarded(call->kind != gpuccl_reduce_local ? communicator : nullptr, [&] {
     if (call->kind == gpuccl_reduce_local) {
       return reduce_locally({engine->process, *communicator, *call});
     }
@@ -178,14 +188,12 @@ int gpuccl_run(gpuccl_communicator *communicator, const gpuccl_call *call) {
 int gpuccl_prepare(gpuccl_communicator *communicator, gpuccl_call *call,
                    gpuccl_operation **operation) {
   *operation = nullptr;
-  return guarded([&] {
+  return guarded(communicator, [&] {
     const gpuccl_host &host = engine->process.host;
     host.number_call(communicator, call, Outline(host, *communicator, *call).is_empty());
     auto made = std::make_unique<gpuccl_operation>(engine->process, *communicator, *call);
     if (call->form == gpuccl_nonblocking && made->operation.passes_untouched()) {
-      if (!call->internal) {
-        made->operation.collective().note({});
-      }
+      made->operation.collective().note({});
     } else {
       *operation = made.release();
     }
@@ -205,7 +213,7 @@ void gpuccl_start(gpuccl_operation **operations, size_t count) {
   Starting starting{Locator(engine->process.runtimes)};
   for (gpuccl_operation *operation : std::span(operations, count)) {
     static_cast<void>(operation->idle.load(std::memory_order_acquire));
-    operation->early_error = guarded([&] {
+    operation->early_error = guarded(operation->communicator(), [&] {
       operation->operation.start(starting);
       return 0;
     });
@@ -253,7 +261,8 @@ int gpuccl_progress() {
   if (role == ProgressThread::Role::proxy || Network::Lock::held_by_this_thread()) {
     return 0;
   }
-  guarded([] {
+  guarded(nullptr, [] {
+    engine->process.job_report.advance();
     engine->process.network.attend();
     Operation::watch_stock_call();
     return 0;
@@ -296,7 +305,7 @@ bool Engine::advance_in_background() {
   bool more = false;
   const auto poll = [&](gpuccl_operation &operation) {
     if (operation.early_error == 0) {
-      operation.early_error = guarded([&] {
+      operation.early_error = guarded(operation.communicator(), [&] {
         more |= operation.operation.advance_without_mpi(pass);
         return 0;
       });

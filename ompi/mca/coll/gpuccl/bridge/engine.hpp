@@ -46,8 +46,10 @@ struct Engine {
 // Not a smart pointer: a program may finalize in an exit handler, after static destructors.
 inline Engine *engine = nullptr;
 
-template <class Body> int guarded(Body body) noexcept {
-  return guarded(engine->process.host, &engine->process.report, body);
+/// The communicator may be null.
+template <class Body> int guarded(const gpuccl_communicator *communicator, Body body) noexcept {
+  return guarded(engine->process.host, &engine->process.report,
+                 communicator != nullptr ? communicator->handle : nullptr, body);
 }
 
 } // namespace gpuccl

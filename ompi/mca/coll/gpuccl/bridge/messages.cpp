@@ -25,7 +25,7 @@ const void *gpuccl_p2p_announce(size_t *bytes) {
 
 bool gpuccl_p2p_open(const gpuccl_pml *pml) {
   std::unique_ptr<SharedSegment> mailbox(std::exchange(p2p::announced_mailbox, nullptr));
-  guarded([&] {
+  guarded(nullptr, [&] {
     // Peers may open the mailbox of a rank that has this off. It never accepts an offer.
     engine->messenger.emplace(engine->process, *pml, std::move(mailbox), Settings::read(),
                               ProcessSettings::read().p2p);
@@ -35,7 +35,7 @@ bool gpuccl_p2p_open(const gpuccl_pml *pml) {
 }
 
 int gpuccl_p2p_prepare(const gpuccl_posting *posting, gpuccl_form form, gpuccl_p2p_route *route) {
-  return guarded([&] {
+  return guarded(nullptr, [&] {
     *route = p2p::messenger().route(*posting, form);
     return 0;
   });
@@ -79,7 +79,7 @@ bool gpuccl_p2p_takes_probe(const gpuccl_posting *wanted, gpuccl_p2p_route *rout
 }
 
 int gpuccl_p2p_probe(const gpuccl_posting *wanted, bool takes, gpuccl_probed *probed) {
-  return guarded([&] {
+  return guarded(nullptr, [&] {
     *probed = p2p::messenger().probe(*wanted, takes);
     return 0;
   });

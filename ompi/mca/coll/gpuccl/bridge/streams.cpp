@@ -27,8 +27,9 @@ int spoil(int error) {
   return error;
 }
 
-template <class Describe> int enqueue(Stream stream, Describe describe) {
-  return spoil(guarded([&] {
+template <class Describe>
+int enqueue(gpuccl_communicator *communicator, Stream stream, Describe describe) {
+  return spoil(guarded(communicator, [&] {
     if (group.depth > 0) {
       if (group.requests.size() == Group::most_calls) {
         throw Error(gpuccl_bad_parameter, "a group takes at most 65535 calls");
@@ -58,7 +59,7 @@ using stream::Request;
 
 int gpuccl_enqueue_call(gpuccl_communicator *communicator, const gpuccl_call *call, bool is_barrier,
                         const gpuccl_factor *factor, void *stream) {
-  return stream::enqueue(stream, [&](Request &request) {
+  return stream::enqueue(communicator, stream, [&](Request &request) {
     if (factor != nullptr) {
       request.factor = *factor;
     }
@@ -70,22 +71,21 @@ int gpuccl_enqueue_call(gpuccl_communicator *communicator, const gpuccl_call *ca
 }
 
 int gpuccl_enqueue_p2p(gpuccl_communicator *communicator, const gpuccl_p2p *work, void *stream) {
-  return stream::enqueue(stream, [&](Request &request) {
+  return stream::enqueue(communicator, stream, [&](Request &request) {
     request.kept_type = stream::retained(engine->process.host, work->buffer.type);
     engine->streams.describe(request, communicator_of(communicator), *work);
   });
 }
 
 int gpuccl_connect_streams(gpuccl_communicator *communicator) {
-  return guarded([&] {
+  return guarded(communicator, [&] {
     engine->streams.connect(communicator_of(communicator));
     return 0;
   });
 }
 
-void gpuccl_refuse(int code, const char *text) {
-  engine->process.host.say("error", text);
-  engine->process.report.note_error(text);
+void gpuccl_refuse(void *handle, int code, const char *text) {
+  report_error(engine->process.host, &engine->process.report, handle, gpuccl_bad_parameter, text);
   stream::spoil(code);
 }
 
@@ -105,7 +105,7 @@ int gpuccl_close_group(void **first) {
   const gpuccl_host &host = engine->process.host;
   *first = nullptr;
   if (group.depth == 0) {
-    return report_error(host, &engine->process.report, gpuccl_bad_parameter,
+    return report_error(host, &engine->process.report, nullptr, gpuccl_bad_parameter,
                         "gpuccl_group_end has no gpuccl_group_start");
   }
   if (--group.depth > 0) {
@@ -115,7 +115,8 @@ int gpuccl_close_group(void **first) {
   if (ended.requests.empty()) {
     return ended.error;
   }
-  const int error = ended.error != 0 ? ended.error : guarded([&] {
+  const gpuccl_communicator &first_used = ended.requests.front().context->communicator.mpi;
+  const int error = ended.error != 0 ? ended.error : guarded(&first_used, [&] {
     std::vector<const Request *> requests;
     for (const Request &request : ended.requests) {
       requests.push_back(&request);
@@ -124,13 +125,13 @@ int gpuccl_close_group(void **first) {
     return 0;
   });
   if (error != 0) {
-    host.retain(*first = ended.requests.front().context->communicator.mpi.handle);
+    host.retain(*first = first_used.handle);
   }
   return error;
 }
 
 void gpuccl_abort(gpuccl_communicator *communicator) {
-  guarded([&] {
+  guarded(communicator, [&] {
     communicator_of(communicator)
         .fail({gpuccl_failure,
                "rank " + std::to_string(communicator->rank) + " has aborted this communicator"});
@@ -141,24 +142,25 @@ void gpuccl_abort(gpuccl_communicator *communicator) {
 }
 
 int gpuccl_async_error(gpuccl_communicator *communicator) {
-  return guarded([&] {
+  return guarded(communicator, [&] {
     const Error *error = engine->streams.check(communicator_of(communicator));
     if (error != nullptr) {
-      engine->process.report.note_error(error->what());
+      engine->process.report.note_error(
+          with_communicator(engine->process.host, communicator->handle, error->what()));
     }
     return error != nullptr ? engine->process.host.error_code(error->kind()) : 0;
   });
 }
 
 void gpuccl_leave_streams(gpuccl_communicator *communicator) {
-  guarded([&] {
+  guarded(communicator, [&] {
     communicator != nullptr ? engine->streams.leave(*communicator) : engine->streams.close();
     return 0;
   });
 }
 
 int gpuccl_allocate_region(gpuccl_communicator *communicator, size_t bytes, void **memory) {
-  return guarded([&] {
+  return guarded(communicator, [&] {
     *memory =
         engine->streams.show(communicator_of(communicator), {.allocates = true, .bytes = bytes});
     return 0;
@@ -166,14 +168,14 @@ int gpuccl_allocate_region(gpuccl_communicator *communicator, size_t bytes, void
 }
 
 int gpuccl_free_region(void *memory) {
-  return guarded([&] {
+  return guarded(nullptr, [&] {
     engine->streams.regions.remove(static_cast<char *>(memory), true);
     return 0;
   });
 }
 
 int gpuccl_add_region(gpuccl_communicator *communicator, void *memory, size_t bytes) {
-  return guarded([&] {
+  return guarded(communicator, [&] {
     engine->streams.show(communicator_of(communicator),
                          {.memory = static_cast<char *>(memory), .bytes = bytes});
     return 0;
@@ -181,14 +183,14 @@ int gpuccl_add_region(gpuccl_communicator *communicator, void *memory, size_t by
 }
 
 int gpuccl_offer_region(void *memory, size_t bytes) {
-  return guarded([&] {
+  return guarded(nullptr, [&] {
     engine->streams.regions.offer(static_cast<char *>(memory), bytes);
     return 0;
   });
 }
 
 int gpuccl_remove_region(void *memory) {
-  return guarded([&] {
+  return guarded(nullptr, [&] {
     engine->streams.regions.remove(static_cast<char *>(memory), false);
     return 0;
   });

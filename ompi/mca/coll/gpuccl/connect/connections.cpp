@@ -198,6 +198,10 @@ void Connections::shape() {
     executor_.takes_turns |= sharers > 1 && info.time_sliced;
     executor_.sharers = std::max(executor_.sharers, sharers);
   }
+  if (spins && request_.use != Use::probe && executor_.takes_turns &&
+      process_.host.local_rank == 0) {
+    process_.warn("Calls on streams take over ten times as long as they need", lack_of_mps);
+  }
   executor_.spinning_blocks = spins ? lanes : 0;
   team_.lanes = lanes;
   team_.rank = executor_.rank = own_;

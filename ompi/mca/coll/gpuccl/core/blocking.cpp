@@ -44,8 +44,8 @@ bool same(const gpuccl_arguments &a, const gpuccl_arguments &b) {
 }
 
 bool same(const gpuccl_call &a, const gpuccl_call &b) {
-  return a.kind == b.kind && a.root == b.root && a.op == b.op && same(a.send, b.send) &&
-         same(a.recv, b.recv);
+  return a.kind == b.kind && a.root == b.root && a.op == b.op && a.unreported == b.unreported &&
+         same(a.send, b.send) && same(a.recv, b.recv);
 }
 
 } // namespace

@@ -52,6 +52,8 @@ struct gpuccl_call {
   unsigned key;
   /* Open MPI makes it for itself, at a moment that may differ among the ranks. */
   bool internal;
+  /* It is a part of another MPI call, such as MPI_Comm_split. */
+  bool unreported;
 };
 
 /* Parts that can have the same two ranks need tags apart. */
@@ -141,6 +143,7 @@ enum {
   gpuccl_pair_tag,
   gpuccl_self_tag,
   gpuccl_host_task_tag,
+  gpuccl_report_tag,
   gpuccl_own_tags
 };
 enum { gpuccl_any_peer = -1 };
@@ -186,6 +189,8 @@ struct gpuccl_host {
   bool threads;
   /* gpuccl is off, and gets only the calls that use an operation of <gpuccl.h>. */
   bool guest;
+  /* Rank 0 has asked for the report, and gets the other ranks' in MPI_Finalize. */
+  bool job_reports;
 
   /* Its point-to-point takes device memory, and hands that to the NIC as it is. */
   bool takes_cuda_memory;
@@ -225,6 +230,8 @@ struct gpuccl_host {
   /* False for bytes, characters and truth values. */
   bool (*is_number)(void *type);
 
+  /* Of a communicator's handle. */
+  const char *(*name_of)(void *handle);
   bool (*on_one_node)(struct gpuccl_communicator *communicator);
   bool (*in_one_job)(struct gpuccl_communicator *communicator);
   bool (*errors_are_fatal)(struct gpuccl_communicator *communicator);
@@ -276,6 +283,8 @@ bool gpuccl_parameter_is_on(const char *name);
 bool gpuccl_needs_threads(int ranks, int local_ranks);
 
 int gpuccl_open(const struct gpuccl_host *host);
+/* For the start of MPI_Finalize, if the job reports. */
+void gpuccl_exchange_reports(void);
 /* Comes first, while Open MPI's point-to-point still works. */
 void gpuccl_hang_up(void);
 void gpuccl_close(void);
@@ -328,8 +337,9 @@ int gpuccl_enqueue_call(struct gpuccl_communicator *communicator, const struct g
 int gpuccl_connect_streams(struct gpuccl_communicator *communicator);
 int gpuccl_enqueue_p2p(struct gpuccl_communicator *communicator, const struct gpuccl_p2p *work,
                        void *stream);
-/* Says why a call is refused, which also spoils this thread's group. */
-void gpuccl_refuse(int code, const char *text);
+/* Says why a call is refused, which also spoils this thread's group. The handle is its
+ * communicator's, or null. */
+void gpuccl_refuse(void *handle, int code, const char *text);
 void gpuccl_open_group(void);
 void gpuccl_cancel_group(void);
 /* After an error, `first` is a retained communicator of the group, if it has one. */

@@ -100,8 +100,10 @@ bool Collective::depends_on_order() const {
   return reduces(call.kind) && (element < GPUCCL_ELEMENT_I8 || element > GPUCCL_ELEMENT_U64);
 }
 
-void Collective::note(Path path) const {
-  process.report.note(call.kind, call.form, path, process.report.counting() ? bytes() : 0);
+void Collective::note(Path path, Report::Clock::duration time) const {
+  if (!call.internal && !call.unreported) {
+    process.report.note(ReportKey::of(call, path), process.report.counting() ? bytes() : 0, time);
+  }
 }
 
 } // namespace gpuccl

@@ -49,7 +49,7 @@ struct Collective : Outline {
   [[nodiscard]] bool needs_order(bool reproducible) const;
 
   /// Counts it in the report.
-  void note(Path path) const;
+  void note(Path path, Report::Clock::duration time = {}) const;
 
   Process &process;
   /// Nothing for an operation that the kernels lack, such as the program's own.

@@ -3,6 +3,7 @@
 #include "core/bridge.h"
 
 #include <stdexcept>
+#include <string>
 
 namespace gpuccl {
 
@@ -19,5 +20,17 @@ public:
 private:
   gpuccl_error kind_;
 };
+
+/// A text as the program gets it. The handle is a communicator's, or null.
+inline std::string with_communicator(const gpuccl_host &host, void *handle, std::string text) {
+  return handle != nullptr ? text.append(". The communicator is ").append(host.name_of(handle))
+                           : text;
+}
+
+inline void say(const gpuccl_host &host, const char *topic, const gpuccl_communicator &communicator,
+                const Error &error) {
+  void *const handle = (communicator.whole != nullptr ? *communicator.whole : communicator).handle;
+  host.say(topic, with_communicator(host, handle, error.what()).c_str());
+}
 
 } // namespace gpuccl

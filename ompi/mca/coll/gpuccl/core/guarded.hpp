@@ -6,10 +6,12 @@
 
 namespace gpuccl {
 
-/// Says it, and returns its code. Before there is a Process, there is no report to keep it.
-inline int report_error(const gpuccl_host &host, Report *report, gpuccl_error kind,
-                        const char *text) {
-  host.say("error", text);
+/// Says it, and returns its code. Before there is a Process, there is no report to keep it. The
+/// handle is a communicator's, or null.
+inline int report_error(const gpuccl_host &host, Report *report, void *handle, gpuccl_error kind,
+                        const char *cause) {
+  const std::string text = with_communicator(host, handle, cause);
+  host.say("error", text.c_str());
   if (report != nullptr) {
     report->note_error(text);
   }
@@ -17,15 +19,16 @@ inline int report_error(const gpuccl_host &host, Report *report, gpuccl_error ki
 }
 
 /// Turns an exception into a message and an error code.
-template <class Body> int guarded(const gpuccl_host &host, Report *report, Body body) noexcept {
+template <class Body>
+int guarded(const gpuccl_host &host, Report *report, void *handle, Body body) noexcept {
   try {
     return body();
   } catch (const Error &error) {
-    return report_error(host, report, error.kind(), error.what());
+    return report_error(host, report, handle, error.kind(), error.what());
   } catch (const std::bad_alloc &) {
-    return report_error(host, report, gpuccl_no_memory, "out of host memory");
+    return report_error(host, report, handle, gpuccl_no_memory, "out of host memory");
   } catch (const std::exception &error) {
-    return report_error(host, report, gpuccl_failure, error.what());
+    return report_error(host, report, handle, gpuccl_failure, error.what());
   }
 }
 

@@ -38,6 +38,7 @@ bool Operation::passes_untouched() const {
 
 void Operation::start(Starting &starting) {
   const gpuccl_call &call = collective_.call;
+  started_ = collective_.process.report.now();
   const bool fresh = std::exchange(located_, false) && call.form != gpuccl_persistent;
   // The same address may be another allocation by now.
   const bool moved = !fresh && collective_.locate(starting.locator);
@@ -169,7 +170,13 @@ std::optional<int> Operation::conclude(Call::Outcome outcome) {
 int Operation::finish(const Path &path) {
   path_ = path;
   if (communicator_.mpi.whole == nullptr) {
-    collective_.note(path);
+    collective_.note(path, collective_.process.report.now() - started_);
+  }
+  const bool shares_gpu =
+      path.algorithm == Algorithm::fused || path.algorithm == Algorithm::fused_direct;
+  if (shares_gpu && (path.transports & arena) != 0 && communicator_.mpi.rank == 0 &&
+      communicator_.mpi.size > 1 && gpu_ != nullptr && gpu_->device().facts().time_sliced) {
+    collective_.process.note_context_switch();
   }
   return 0;
 }
@@ -219,7 +226,7 @@ std::optional<std::vector<int>> Operation::look_around() {
 
 // Open MPI holds the buffers, and has no way to give them back.
 void Operation::stop_job(const Error &error) const {
-  collective_.host.say("error", in_call(collective_.call.kind, error).what());
+  say(collective_.host, "error", communicator_.mpi, in_call(collective_.call.kind, error));
   collective_.host.stop_job();
   std::abort();
 }

@@ -91,6 +91,7 @@ private:
   std::unique_ptr<StallInquiry> inquiry_;
   uint32_t starts_ = 0;
   Path path_;
+  Report::Clock::time_point started_;
   Watchdog watchdog_;
   uint64_t ticket_at_last_look_ = 0;
   std::optional<ProfilerRange> range_;

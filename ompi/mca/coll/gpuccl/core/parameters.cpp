@@ -50,7 +50,7 @@ auto table = std::to_array<gpuccl_parameter>({
         "hip or cuda insists that this back end loads. With cpu, host buffers go through the "
         "kernels too, so that any MPI test suite exercises them"),
     row("report", "0", 2,
-        "1 makes rank 0 print, in MPI_Finalize, the path that each collective took"),
+        "1 prints, in MPI_Finalize, the paths that all ranks' calls took, and their times"),
     row("reproducible", "0", 2,
         "1 makes every reduction combine its operands in rank order, so that the bits do not "
         "depend on size, offset, form, algorithm, memory or nodes"),

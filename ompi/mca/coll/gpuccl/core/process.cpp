@@ -27,8 +27,8 @@ uint64_t host_id() {
 
 Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
     : host(services), cpu_device(settings.device == Backend::cpu),
-      report(settings.report && services.world_rank == 0), topologies(settings),
-      network(*this, settings.network) {
+      report(services.world_rank == 0 ? settings.report : services.job_reports),
+      topologies(settings), network(*this, settings.network) {
   if (settings.device) {
     require_backend(*settings.device);
   }
@@ -53,7 +53,15 @@ void Process::sum_up() {
     warn("coll_gpuccl_tuning had no effect", "its choices are for other machines or numbers of "
                                              "ranks than this job's. Run gpuccl-bench --tune here");
   }
-  report.print(stderr);
+  job_report.print();
+}
+
+void Process::note_context_switch() {
+  constexpr uint64_t too_many = 100;
+  if (++context_switches_ == too_many) {
+    warn("Long calls on buffers that are not mapped take over ten times as long as they need",
+         lack_of_mps);
+  }
 }
 
 std::optional<ExportSlot> Process::export_ordinary(Exports &exports, const Location &location,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "connect/network.hpp"
-#include "core/report.hpp"
+#include "core/job_report.hpp"
 #include "core/stalled_calls.hpp"
 #include "device/runtimes.hpp"
 #include "plan/topology_cache.hpp"
@@ -14,6 +14,10 @@ namespace gpuccl {
 
 constexpr const char *staging_loss = "Some collectives on GPU buffers are staged through the host";
 
+constexpr const char *lack_of_mps =
+    "ranks share a GPU without MPS, so it runs only one of them at a time. Start "
+    "nvidia-cuda-mps-control -d before the job, or give each rank its own GPU";
+
 /// The same in all processes on this machine.
 uint64_t host_id();
 
@@ -23,6 +27,10 @@ public:
 
   /// Says each `loss` once, with the first cause.
   void warn(const std::string &loss, const std::string &cause);
+
+  /// For each call or message for which the GPU switches between processes. A few such are normal,
+  /// while buffers are not yet mapped.
+  void note_context_switch();
 
   /// Exports a plain allocation that has no export yet, if the parameter says so or if that repays.
   /// The last two are as for Exports::repays(). A failure is only a warning.
@@ -46,6 +54,7 @@ public:
   const bool cpu_device;
 
   Report report;
+  JobReport job_report{host, report};
   Runtimes runtimes;
   /// For messages, and for packed copies of buffers.
   Pool host_pool;
@@ -57,6 +66,7 @@ public:
 private:
   std::mutex mutex_;
   std::set<std::string> warned_;
+  std::atomic<uint64_t> context_switches_ = 0;
 };
 
 } // namespace gpuccl

@@ -4,7 +4,6 @@
 #include "plan/algorithms/choice.hpp"
 
 #include <bit>
-#include <cinttypes>
 
 namespace gpuccl {
 namespace {
@@ -47,22 +46,36 @@ const char *title_of(gpuccl_kind kind, gpuccl_form form) {
   return titles.at(kind).at(form);
 }
 
-void Report::note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes) {
-  count({static_cast<uint8_t>(kind), static_cast<uint8_t>(form), path}, bytes);
+std::string ReportKey::text() const {
+  std::string title = kind < gpuccl_kinds
+                          ? title_of(static_cast<gpuccl_kind>(kind), static_cast<gpuccl_form>(form))
+                          : std::string(kind == gpuccl_kinds ? "gpuccl: recv" : "gpuccl: send") +
+                                (form == gpuccl_enqueued ? "_enqueue" : "");
+  return title.append(" ").append(describe(path));
 }
 
-void Report::note_message(bool sends, Path path, size_t bytes) {
-  count({static_cast<uint8_t>(gpuccl_kinds + (sends ? 1 : 0)), 0, path}, bytes);
-}
-
-void Report::count(Key key, size_t bytes) {
+void Report::note(ReportKey key, size_t bytes, Clock::duration time) {
   last_.store(same_bits<uint64_t>(key.path), std::memory_order_relaxed);
   if (counting_) {
-    const std::lock_guard lock(mutex_);
-    Totals &totals = totals_[same_bits<PackedKey>(key)];
-    ++totals.calls;
-    totals.bytes += bytes;
+    add({key, 1, bytes, time});
   }
+}
+
+void Report::add_time(ReportKey key, Clock::duration time) { add({.key = key, .time = time}); }
+
+void Report::add(const Line &more) {
+  const std::lock_guard lock(mutex_);
+  Line &line = lines_[same_bits<PackedKey>(more.key)];
+  line = {more.key, line.calls + more.calls, line.bytes + more.bytes, line.time + more.time};
+}
+
+std::vector<Report::Line> Report::lines() {
+  const std::lock_guard lock(mutex_);
+  std::vector<Line> all;
+  for (const auto &[key, line] : lines_) {
+    all.push_back(line);
+  }
+  return all;
 }
 
 std::string Report::last_path() const {
@@ -88,19 +101,6 @@ void Report::note_error(std::string text) {
 std::string Report::last_error() {
   const std::lock_guard lock(mutex_);
   return last_error_;
-}
-
-void Report::print(std::FILE *file) {
-  const std::lock_guard lock(mutex_);
-  for (const auto &[packed, totals] : totals_) {
-    const auto key = std::bit_cast<Key>(packed);
-    std::fprintf(file, "%s %s calls=%" PRIu64 " bytes=%" PRIu64 "\n",
-                 key.kind < gpuccl_kinds    ? title_of(static_cast<gpuccl_kind>(key.kind),
-                                                       static_cast<gpuccl_form>(key.form))
-                 : key.kind == gpuccl_kinds ? "gpuccl: recv"
-                                            : "gpuccl: send",
-                 describe(key.path).c_str(), totals.calls, totals.bytes);
-  }
 }
 
 } // namespace gpuccl

@@ -1,4 +1,4 @@
-// Which way each collective took.
+// Which path each call took, and for how long.
 #pragma once
 
 #include "core/bridge.h"
@@ -7,7 +7,7 @@
 #include "transport/net/transport.hpp"
 
 #include <atomic>
-#include <cstdio>
+#include <chrono>
 #include <map>
 #include <mutex>
 
@@ -55,43 +55,64 @@ struct Path {
   bool taken = true;
 };
 
+/// What one line of the report is about.
+struct ReportKey {
+  static ReportKey of(const gpuccl_call &call, Path path) {
+    return {static_cast<uint8_t>(call.kind), static_cast<uint8_t>(call.form), path};
+  }
+  static ReportKey of_message(bool sends, gpuccl_form form, Path path) {
+    return {static_cast<uint8_t>(gpuccl_kinds + (sends ? 1 : 0)), static_cast<uint8_t>(form), path};
+  }
+  /// Such as "gpuccl: allreduce fused device=cuda transports=zero-copy".
+  [[nodiscard]] std::string text() const;
+
+  /// After the collectives come receives and sends.
+  uint8_t kind;
+  uint8_t form;
+  Path path;
+};
+
+/// This process's.
 class Report {
 public:
+  using Clock = std::chrono::steady_clock;
+  struct Line {
+    ReportKey key{};
+    uint64_t calls = 0;
+    uint64_t bytes = 0;
+    Clock::duration time{};
+  };
+
   explicit Report(bool counting) : counting_(counting) {}
 
   [[nodiscard]] bool counting() const { return counting_; }
-  void note(gpuccl_kind kind, gpuccl_form form, Path path, size_t bytes);
-  /// One of MPI's own, on a device buffer.
-  void note_message(bool sends, Path path, size_t bytes);
+  /// The clock is read only while it counts.
+  [[nodiscard]] Clock::time_point now() const {
+    return counting_ ? Clock::now() : Clock::time_point();
+  }
+  void note(ReportKey key, size_t bytes, Clock::duration time);
+  /// For a call on a stream, whose time is known only later.
+  void add_time(ReportKey key, Clock::duration time);
+  [[nodiscard]] std::vector<Line> lines();
+
   [[nodiscard]] std::string last_path() const;
   /// For a tuner: the machine that the last plan was made for.
   void note_plan(std::string text);
   [[nodiscard]] std::string last_plan();
   void note_error(std::string text);
   [[nodiscard]] std::string last_error();
-  void print(std::FILE *file);
 
 private:
-  struct Key {
-    /// After the collectives come receives and sends.
-    uint8_t kind;
-    uint8_t form;
-    Path path;
-  };
-  struct Totals {
-    uint64_t calls = 0;
-    uint64_t bytes = 0;
-  };
-  using PackedKey = std::array<uint8_t, sizeof(Key)>;
+  using PackedKey = std::array<uint8_t, sizeof(ReportKey)>;
 
-  void count(Key key, size_t bytes);
+  void add(const Line &more);
 
   bool counting_;
   std::atomic<uint64_t> last_ = 0;
   std::string last_plan_;
   std::string last_error_;
   std::mutex mutex_;
-  std::map<PackedKey, Totals> totals_;
+  std::map<PackedKey, Line> lines_;
 };
 
 } // namespace gpuccl

@@ -93,7 +93,7 @@ std::optional<Error> Watchdog::judge(const gpuccl_host &host, gpuccl_communicato
     return Error(gpuccl_remote, standing(limits.timeout) + " (coll_gpuccl_timeout)");
   }
   if (has_waited(limits.notice) && !std::exchange(said_, true)) {
-    host.say("warning", in_call(call, {gpuccl_remote, standing(limits.notice)}).what());
+    say(host, "warning", communicator, in_call(call, {gpuccl_remote, standing(limits.notice)}));
   }
   return {};
 }

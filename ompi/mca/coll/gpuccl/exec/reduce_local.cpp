@@ -38,6 +38,7 @@ bool has_kernels(const Collective &collective, const Gpu &gpu) {
 
 int reduce_locally(Collective collective) {
   Process &process = collective.process;
+  const auto started = process.report.now();
   Locator locator(process.runtimes);
   collective.locate(locator);
   const bool wanted = collective.on_device() || gpuccl_parameter_is_on("reproducible") ||
@@ -55,7 +56,8 @@ int reduce_locally(Collective collective) {
   if (in_kernel) {
     accumulate(gpu, *reduction, collective.call, bytes,
                aside ? Queue::aside : Queue::default_stream);
-    collective.note({Algorithm::fused, gpu->device().runtime().backend(), zero_copy});
+    collective.note({Algorithm::fused, gpu->device().runtime().backend(), zero_copy},
+                    process.report.now() - started);
     return 0;
   }
   Staging staging(collective, gpu);
@@ -71,7 +73,8 @@ int reduce_locally(Collective collective) {
   staging.return_result();
   wait_until([&] { return staging.copied(); });
   collective.note({reduction ? Algorithm::fused : Algorithm::stock, Backend::cpu,
-                   collective.on_device() ? uint16_t{staged} : uint16_t{0}});
+                   collective.on_device() ? uint16_t{staged} : uint16_t{0}},
+                  process.report.now() - started);
   return 0;
 }
 

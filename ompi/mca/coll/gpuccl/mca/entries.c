@@ -13,9 +13,12 @@ static int run(struct gpuccl_communicator *shared, const struct gpuccl_call *cal
 #define CALL(name, call_form, fields)                                                              \
   { .kind = gpuccl_##name, .form = (call_form), UNWRAP fields }
 
+/* Beneath another component, such as monitoring, the caller tells nothing. */
 #define DEFINE_FORMS(name, parameters, fields)                                                     \
   static int name(UNWRAP parameters, ompi_communicator_t *comm, mca_coll_base_module_t *module) {  \
-    const struct gpuccl_call call = CALL(name, gpuccl_blocking, fields);                           \
+    struct gpuccl_call call = CALL(name, gpuccl_blocking, fields);                                 \
+    call.unreported = comm->c_coll->coll_##name == (name) &&                                       \
+                      !gpuccl_is_in_binding(__builtin_return_address(0), #name);                   \
     return run(&((gpuccl_module_t *)module)->shared, &call);                                       \
   }                                                                                                \
   static int i##name(UNWRAP parameters, ompi_communicator_t *comm, ompi_request_t **request,       \

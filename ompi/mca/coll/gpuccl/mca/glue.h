@@ -75,6 +75,11 @@ bool gpuccl_check_job(char *reason, size_t capacity);
 void gpuccl_release_other_ranks(void);
 bool gpuccl_is_one_job(ompi_group_t *group);
 bool gpuccl_runs_in_all(ompi_group_t *group);
+/* Whether rank 0 has asked for the report. */
+bool gpuccl_job_reports(void);
+
+/* finalize.c */
+void gpuccl_report_at_finalize(void);
 
 /* module.c */
 gpuccl_module_t *gpuccl_make_module(void);
@@ -99,6 +104,8 @@ int gpuccl_call_stock(struct gpuccl_communicator *shared, const struct gpuccl_ca
 bool gpuccl_is_in_stock(void);
 /* Whether a nonblocking call that returns to that address is Open MPI's own. */
 bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller);
+/* Whether that address is in the MPI function whose name has `name` in it, in any case. */
+bool gpuccl_is_in_binding(const void *caller, const char *name);
 int gpuccl_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
                     mca_coll_base_module_t *base);
 int gpuccl_barrier_init(ompi_communicator_t *comm, struct ompi_info_t *info,

@@ -21,6 +21,8 @@ void gpuccl_say(const char *topic, const char *text) {
           ompi_process_info.nodename, text);
 }
 
+static const char *name_of(void *handle) { return ((ompi_communicator_t *)handle)->c_name; }
+
 static bool on_one_node(struct gpuccl_communicator *shared) {
   ompi_group_t *group = gpuccl_module_of(shared)->comm->c_local_group;
   return !ompi_group_have_remote_peers(group) && gpuccl_runs_in_all(group);
@@ -160,6 +162,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .local_size = ompi_process_info.num_local_peers + 1,
       .threads = ompi_mpi_thread_multiple,
       .guest = guest,
+      .job_reports = !guest && gpuccl_job_reports(),
       .takes_cuda_memory = takes_cuda_memory(),
       .takes_rocm_memory = takes_rocm_memory(),
       .pml_is_direct = pml_is_direct(),
@@ -184,6 +187,7 @@ struct gpuccl_host gpuccl_make_host(bool guest) {
       .operator_of = gpuccl_operator_of,
       .is_own_op = is_own_op,
       .is_number = gpuccl_is_number,
+      .name_of = name_of,
       .on_one_node = on_one_node,
       .in_one_job = in_one_job,
       .errors_are_fatal = errors_are_fatal,

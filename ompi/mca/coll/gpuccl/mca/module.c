@@ -98,6 +98,9 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm) {
   TAKE_SLOT(ibarrier)
   TAKE_SLOT(barrier_init)
   gpuccl_keep_info(comm, "coll_gpuccl_net");
+  if (comm == MPI_COMM_SELF && gpuccl_job_reports()) {
+    gpuccl_report_at_finalize();
+  }
   return OMPI_SUCCESS;
 }
 

@@ -7,13 +7,18 @@
 
 static char key[] = "coll.gpuccl";
 
-enum presence { absent, present, present_and_reproducible };
+/* As bits. */
+enum presence { absent = 0, present = 1, reproducible = 2, reporting = 4 };
 
 static int own_presence(void) {
-  return gpuccl_parameter_is_on("reproducible") ? present_and_reproducible : present;
+  return present | (gpuccl_parameter_is_on("reproducible") ? reproducible : 0) |
+         (gpuccl_parameter_is_on("report") ? reporting : 0);
 }
 
 static int presence_of(opal_process_name_t *name) {
+  if (name->jobid == OMPI_PROC_MY_NAME->jobid && name->vpid == OMPI_PROC_MY_NAME->vpid) {
+    return own_presence();
+  }
   int presence = absent;
   int *value = &presence;
   int result = OPAL_SUCCESS;
@@ -32,12 +37,18 @@ void gpuccl_announce(void) {
 bool gpuccl_check_job(char *reason, size_t capacity) {
   opal_process_name_t next = *OMPI_PROC_MY_NAME;
   next.vpid = (next.vpid + 1) % ompi_process_info.num_procs;
-  const int theirs = next.vpid == OMPI_PROC_MY_NAME->vpid ? own_presence() : presence_of(&next);
+  const int theirs = presence_of(&next);
   snprintf(reason, capacity,
            theirs == absent ? "gpuccl is on here, but is off or not installed on rank %u"
                             : "coll_gpuccl_reproducible differs between this rank and rank %u",
            (unsigned)next.vpid);
-  return theirs == own_presence();
+  return (theirs | reporting) == (own_presence() | reporting);
+}
+
+bool gpuccl_job_reports(void) {
+  opal_process_name_t first = *OMPI_PROC_MY_NAME;
+  first.vpid = 0;
+  return (presence_of(&first) & reporting) != 0;
 }
 
 static void note_arrival(int status, void *arrived) { atomic_store((atomic_bool *)arrived, true); }

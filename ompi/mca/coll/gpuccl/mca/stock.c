@@ -102,30 +102,43 @@ static _Thread_local int stock_depth;
 
 bool gpuccl_is_in_stock(void) { return stock_depth > 0; }
 
-static bool is_within_open_mpi(const void *address) {
+static bool lies_in_binding(const void *address, const char *name) {
+  Dl_info caller;
+  return dladdr(address, &caller) != 0 && caller.dli_sname != NULL &&
+         strstr(caller.dli_sname, "MPI_") != NULL && strcasestr(caller.dli_sname, name) != NULL;
+}
+
+static bool lies_elsewhere_in_open_mpi(const void *address, const char *binding) {
   Dl_info caller;
   Dl_info library;
   return dladdr(address, &caller) != 0 && dladdr((void *)&ompi_comm_dup, &library) != 0 &&
-         caller.dli_fbase == library.dli_fbase &&
-         (caller.dli_sname == NULL || strstr(caller.dli_sname, "MPI_I") == NULL);
+         caller.dli_fbase == library.dli_fbase && !lies_in_binding(address, binding);
 }
 
-/* Open MPI makes a communicator with such calls, from within its progress. The program's come from
- * a binding. Asking the loader takes microseconds, so the answers are kept. */
-bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller) {
-  static _Atomic(uintptr_t) answers[61];
-  if (stock_depth > 0 || call->recv.type != MPI_INT ||
-      (call->kind != gpuccl_allreduce && call->kind != gpuccl_reduce &&
-       call->kind != gpuccl_bcast)) {
-    return stock_depth > 0;
-  }
+/* Asking the loader takes microseconds, so the answers are kept. Each address has one question. */
+static bool ask(bool (*question)(const void *, const char *), const void *caller,
+                const char *name) {
+  static _Atomic(uintptr_t) answers[251];
   const uintptr_t address = (uintptr_t)caller;
   _Atomic(uintptr_t) *kept = &answers[address % (sizeof answers / sizeof answers[0])];
   uintptr_t answer = *kept;
   if (answer / 2 != address) {
-    *kept = answer = 2 * address + is_within_open_mpi(caller);
+    *kept = answer = 2 * address + question(caller, name);
   }
   return answer % 2 == 1;
+}
+
+bool gpuccl_is_in_binding(const void *caller, const char *name) {
+  return ask(lies_in_binding, caller, name);
+}
+
+/* Open MPI makes a communicator with such calls, from within its progress. The program's come from
+ * a binding. */
+bool gpuccl_is_internal(const struct gpuccl_call *call, const void *caller) {
+  return stock_depth > 0 || (call->recv.type == MPI_INT &&
+                             (call->kind == gpuccl_allreduce || call->kind == gpuccl_reduce ||
+                              call->kind == gpuccl_bcast) &&
+                             ask(lies_elsewhere_in_open_mpi, caller, "MPI_I"));
 }
 
 #define COPY_SLOT(name)                                                                            \

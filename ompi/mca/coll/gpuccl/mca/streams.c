@@ -14,7 +14,7 @@ static int handled(MPI_Comm comm, int code) {
 
 static int refuse(MPI_Comm comm, int code, const char *reason) {
   gpuccl_start_if_off();
-  gpuccl_refuse(code, reason);
+  gpuccl_refuse(comm != MPI_COMM_NULL ? comm : NULL, code, reason);
   return handled(comm, code);
 }
 

@@ -21,6 +21,7 @@ void Message::start() {
   transport_ = staged;
   stream_error_ = 0;
   if (on_device()) {
+    started_ = messenger_.process.report.now();
     place_on_gpu();
   }
   begin();
@@ -61,11 +62,11 @@ void Message::finish(int error) {
       offer_->state = Offer::State::abandoned;
     }
   } else if (on_device() && !outcome.cancelled) {
-    messenger_.process.report.note_message(
-        sends(),
-        {transport_ == staged ? Algorithm::stock : Algorithm::direct, location_.runtime->backend(),
-         transport_},
-        outcome.bytes);
+    Report &report = messenger_.process.report;
+    const Path path{transport_ == staged ? Algorithm::stock : Algorithm::direct,
+                    location_.runtime->backend(), transport_};
+    report.note(ReportKey::of_message(sends(), gpuccl_blocking, path), outcome.bytes,
+                report.now() - started_);
   }
   leave_offer();
   let_go();

@@ -44,6 +44,7 @@ public:
   [[nodiscard]] size_t bytes() const { return placed_.block.bytes(); }
   [[nodiscard]] bool on_device() const { return location_.on_device(); }
   [[nodiscard]] const Location &location() const { return location_; }
+  [[nodiscard]] void *communicator() const { return posting_.comm; }
   [[nodiscard]] Gpu *gpu() const { return gpu_; }
   [[nodiscard]] bool sends() const { return posting_.mode != gpuccl_any_receive; }
 
@@ -96,6 +97,7 @@ private:
   /// A device buffer has one by the end of the call that starts it.
   std::optional<StreamPosition> position_;
   int stream_error_ = 0;
+  Report::Clock::time_point started_;
   std::shared_ptr<const void> staging_memory_;
   std::atomic<bool> noticed_ = false;
   bool unlaunched_ = false;

@@ -137,7 +137,7 @@ std::chrono::steady_clock::time_point Messenger::now() {
 
 template <class Step> bool Messenger::attempt(Message &message, Step step) {
   Message::Step result = Message::Step::done;
-  const int error = guarded(process.host, &process.report, [&] {
+  const int error = guarded(process.host, &process.report, message.communicator(), [&] {
     result = step();
     return 0;
   });
@@ -162,7 +162,7 @@ void Messenger::launch() {
     return;
   }
   uint64_t ticket = 0;
-  const int error = guarded(process.host, &process.report, [&] {
+  const int error = guarded(process.host, &process.report, nullptr, [&] {
     ticket = packer_->launch();
     return 0;
   });
@@ -224,7 +224,7 @@ void Messenger::start(std::span<gpuccl_p2p_message *const> messages, bool blocks
           // The PML gets it first, so that the peer need not wait for the runtime's answer.
           Message::Step step = message.advance();
           if (message.on_device() && step != Message::Step::done) {
-            message.spoil(guarded(process.host, &process.report, [&] {
+            message.spoil(guarded(process.host, &process.report, message.communicator(), [&] {
               mark_stream(message, shared_position, is_urgent);
               return 0;
             }));

@@ -59,7 +59,11 @@ bool Send::pulling_pays() {
     return false;
   }
   is_mapped_ = link_->is_self || export_buffer();
-  return is_mapped_ || cost::passage_pays(bytes());
+  const bool pays = is_mapped_ || cost::passage_pays(bytes());
+  if (takes_turns && pays && !is_mapped_) {
+    messenger_.process.note_context_switch();
+  }
+  return pays;
 }
 
 // Only its owner has a datatype's table.

@@ -86,6 +86,7 @@ bool HostTask::compute() {
   if (run.stock == nullptr) {
     convert(host_.unpack, run.buffers[send_side]);
     Communicator &communicator = status_page.communicator;
+    run.started = communicator.process.report.now();
     run.collective.emplace(communicator.process, communicator.mpi, run.call);
     run.stock = std::make_unique<StockRun>(*run.collective, nullptr,
                                            run.collective->needs_order(communicator.reproducible));
@@ -93,7 +94,7 @@ bool HostTask::compute() {
   const std::optional<int> result = run.stock->advance();
   if (result) {
     check_message(*result);
-    run.collective->note(run.stock->path());
+    run.collective->note(run.stock->path(), run.collective->process.report.now() - run.started);
     convert(host_.pack, run.buffers[recv_side]);
     run.moved = 0;
     run.has_result = true;

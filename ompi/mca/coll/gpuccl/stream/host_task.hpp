@@ -46,6 +46,7 @@ private:
     size_t moved = 0;
     size_t next_block = 0;
     bool has_result = false;
+    Report::Clock::time_point started{};
   };
 
   void begin(uint32_t name);

@@ -24,7 +24,25 @@ void JobWriter::add(const Request &request) {
     transports |= add_post(post);
   }
   if (request.collective) {
-    request.collective->note({Algorithm::exchange, backend(), static_cast<uint16_t>(transports)});
+    note(*request.collective, {Algorithm::exchange, backend(), static_cast<uint16_t>(transports)});
+  } else if (!request.posts.empty()) {
+    const Post &post = request.posts.front();
+    note(ReportKey::of_message(post.sends, gpuccl_enqueued,
+                               {Algorithm::direct, backend(), static_cast<uint16_t>(transports)}),
+         post.block.bytes());
+  }
+}
+
+void JobWriter::note(const Collective &collective, Path path) {
+  note(ReportKey::of(collective.call, path),
+       collective.process.report.counting() ? collective.bytes() : 0);
+}
+
+void JobWriter::note(ReportKey key, size_t bytes) {
+  Report &report = communicator_.process.report;
+  report.note(key, bytes, {});
+  if (report.counting() && !launch_.in_graph) {
+    launch_.reported.push_back(key);
   }
 }
 
@@ -129,8 +147,8 @@ void JobWriter::add_all_pairs(const Collective &collective) {
                              std::span(blocks[send_side]).first(collective.send.blocks()),
                              std::span(blocks[recv_side]).first(received),
                              collective.facts};
-  collective.note({Algorithm::direct, backend(),
-                   static_cast<uint16_t>(add_round(request, collective.signature()))});
+  note(collective, {Algorithm::direct, backend(),
+                    static_cast<uint16_t>(add_round(request, collective.signature()))});
 }
 
 unsigned JobWriter::add_round(const RoundRequest &request, const Signature &signature) {
@@ -173,7 +191,7 @@ bool JobWriter::show(std::span<Leg> legs) const {
 
 void JobWriter::add_host_task(const Collective &collective) {
   if (collective.is_empty()) {
-    return collective.note({});
+    return note(collective, {});
   }
   HostTask &task = context_.host_task();
   const auto kept =

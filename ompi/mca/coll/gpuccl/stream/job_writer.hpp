@@ -24,6 +24,8 @@ struct Launch {
   StagingCopies copies;
   ProgramWriter writer{static_cast<uint16_t>(number)};
   bool needs_proxy = false;
+  /// Its calls, while the report counts.
+  std::vector<ReportKey> reported;
 };
 
 class JobWriter {
@@ -58,6 +60,8 @@ private:
   void add_host_task(const Collective &collective);
   /// Returns the transport.
   unsigned add_post(const Post &post);
+  void note(const Collective &collective, Path path);
+  void note(ReportKey key, size_t bytes);
   void open_rounds();
   void expect(ProxyTask &task);
 

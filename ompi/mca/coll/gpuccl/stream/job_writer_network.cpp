@@ -8,7 +8,7 @@ namespace gpuccl::stream {
 
 void JobWriter::add_across_nodes(const Collective &collective) {
   if (collective.is_empty()) {
-    return collective.note({});
+    return note(collective, {});
   }
   if (!connections().has_counters()) {
     throw DeviceError("its connections have no device memory: " + connections().cause());
@@ -26,8 +26,8 @@ void JobWriter::add_across_nodes(const Collective &collective) {
       {scheduled->program, {}, {}, with_placing(plan.signature, in_place), plan.root, !plan.large},
       place_for_schedule(collective, scheduled->program->shape, plan.signature.block_bytes),
       network_slots(connections(), *communicator_.cluster()), plan.large);
-  collective.note({scheduled->algorithm, backend(), static_cast<uint16_t>(transports),
-                   Protocol::simple, static_cast<uint8_t>(scheduled->channels)});
+  note(collective, {scheduled->algorithm, backend(), static_cast<uint16_t>(transports),
+                    Protocol::simple, static_cast<uint8_t>(scheduled->channels)});
 }
 
 unsigned JobWriter::add_carried(ScheduleCarrier::Operation operation, const ScheduleCall &call,
@@ -101,8 +101,8 @@ void JobWriter::add_exchange(const Collective &collective, const NetworkPlan &pl
                                       std::span(blocks[recv_side]).first(team.size()),
                                       collective.facts},
                                      collective.signature());
-  collective.note({Algorithm::exchange, backend(),
-                   static_cast<uint16_t>((team.size() > 1 ? in_node : 0) | across)});
+  note(collective, {Algorithm::exchange, backend(),
+                    static_cast<uint16_t>((team.size() > 1 ? in_node : 0) | across)});
 }
 
 } // namespace gpuccl::stream

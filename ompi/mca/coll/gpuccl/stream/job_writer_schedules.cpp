@@ -79,7 +79,7 @@ bool JobWriter::add_node_schedule(const Collective &collective) {
     add_schedule({context_.gpu(), connections().executor(), program, found->slot_options,
                   place_for_schedule(collective, program.shape, signature.block_bytes)},
                  with_placing(signature, in_place), 0);
-    collective.note(found->path);
+    note(collective, found->path);
   }
   return found.has_value();
 }

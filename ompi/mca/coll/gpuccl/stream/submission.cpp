@@ -1,5 +1,7 @@
 #include "stream/submission.hpp"
 
+#include "stream/launch_timer.hpp"
+
 namespace gpuccl::stream {
 
 Submission::Submission(ResourceTracker &tracker, Proxy &proxy, Regions &regions,
@@ -83,6 +85,11 @@ void Submission::launch() {
   }
   Program program;
   launch_.writer.write(program, [&](size_t bytes) { return launch_.copies.take_pinned(bytes); });
+  const auto timer = LaunchTimer::sample(requests_[0]->context->communicator.process.report,
+                                         streams_, launch_.number, std::move(launch_.reported));
+  if (timer != nullptr) {
+    launch_.holdings.push_back(timer);
+  }
   const std::shared_ptr<Ticket> &ticket = requests_[0]->context->ticket;
   const bool has_ticket = requests_.size() == 1 && has_lone_round(program, program.blocks - 1) &&
                           launch_.holdings.empty();
@@ -98,9 +105,15 @@ void Submission::launch() {
   if (launch_.needs_proxy) {
     proxy_.wake();
   }
+  if (timer != nullptr) {
+    timer->stopwatch->start(stream_);
+  }
   launch_.copies.launch_before(streams_, stream_);
   streams_.launch(stream_, program);
   launch_.copies.launch_after(streams_, stream_);
+  if (timer != nullptr) {
+    timer->stopwatch->stop(stream_);
+  }
   end->record(stream_);
   for (Stream other : other_streams_) {
     end->hold(other);

@@ -4,6 +4,7 @@
 
 #include "kernels/scale.hpp"
 
+#include <chrono>
 #include <memory>
 
 namespace gpuccl {
@@ -31,6 +32,16 @@ public:
   virtual bool passed() = 0;
 };
 
+/// For one stretch of a stream's work, outside any capture.
+class Stopwatch {
+public:
+  virtual ~Stopwatch() = default;
+  virtual void start(Stream stream) = 0;
+  virtual void stop(Stream stream) = 0;
+  /// Zero unless the stream has passed the stop.
+  virtual std::chrono::nanoseconds elapsed() = 0;
+};
+
 class Streams {
 public:
   virtual ~Streams() = default;
@@ -44,6 +55,7 @@ public:
   /// Whether kernels can use that host address.
   virtual bool reaches(const void *host) = 0;
   virtual std::unique_ptr<StreamEvent> make_event() = 0;
+  virtual std::unique_ptr<Stopwatch> make_stopwatch() = 0;
   virtual void launch(Stream stream, const stream::Program &program) = 0;
   /// Only copies.
   virtual void launch(Stream stream, const Batch &batch) = 0;

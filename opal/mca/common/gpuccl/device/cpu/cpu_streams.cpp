@@ -48,6 +48,26 @@ private:
   std::shared_future<void> reached_;
 };
 
+class CpuStopwatch final : public Stopwatch {
+public:
+  void start(Stream stream) override {
+    WorkStream::of(stream).add([times = times_] { times->start = Clock::now(); });
+  }
+  void stop(Stream stream) override {
+    WorkStream::of(stream).add([times = times_] { times->elapsed = Clock::now() - times->start; });
+  }
+  std::chrono::nanoseconds elapsed() override { return times_->elapsed; }
+
+private:
+  using Clock = std::chrono::steady_clock;
+  struct Times {
+    Clock::time_point start;
+    std::atomic<std::chrono::nanoseconds> elapsed{};
+  };
+
+  std::shared_ptr<Times> times_ = std::make_shared<Times>();
+};
+
 class CpuGraph final : public Graph {
 public:
   explicit CpuGraph(Capture &capture)
@@ -82,6 +102,7 @@ public:
   }
   bool reaches(const void *host) override { return host != nullptr; }
   std::unique_ptr<StreamEvent> make_event() override { return std::make_unique<CpuEvent>(); }
+  std::unique_ptr<Stopwatch> make_stopwatch() override { return std::make_unique<CpuStopwatch>(); }
   void launch(Stream stream, const stream::Program &program) override {
     WorkStream::of(stream).add([program] { run_side_by_side(program); });
   }

@@ -66,6 +66,42 @@ private:
   uint64_t recorded_;
 };
 
+class HipStopwatch final : public Stopwatch {
+public:
+  HipStopwatch(Device &device, const Place &place)
+      : device_(device), place_(place), start_(make_event()), stop_(make_event()) {}
+
+  void start(Stream stream) override { record(start_, stream); }
+  void stop(Stream stream) override { record(stop_, stream); }
+  std::chrono::nanoseconds elapsed() override {
+    float milliseconds = 0;
+    if (device_.alive()) {
+      const Scope scope(place_);
+      static_cast<void>(hipEventElapsedTime(&milliseconds, start_.get(), stop_.get()));
+    }
+    return std::chrono::nanoseconds(static_cast<int64_t>(milliseconds * 1e6));
+  }
+
+private:
+  using Event = Owned<hipEvent_t, hipEventDestroy>;
+
+  Event make_event() {
+    const Scope scope(place_);
+    hipEvent_t event = nullptr;
+    GPUCCL_HIP(hipEventCreateWithFlags, &event, 0);
+    return {event, {&device_, place_}};
+  }
+  void record(const Event &event, Stream stream) {
+    const Scope scope(place_);
+    GPUCCL_HIP(hipEventRecord, event.get(), handle_of(stream));
+  }
+
+  Device &device_;
+  Place place_;
+  Event start_;
+  Event stop_;
+};
+
 class HipStreams final : public Streams {
 public:
   HipStreams(Device &device, const Place &place, const ProgramKernels &kernels,
@@ -106,6 +142,9 @@ public:
   std::unique_ptr<StreamEvent> make_event() override {
     return std::make_unique<HipEvent>(device_, place_,
                                       vendor::event_queries_spoil_captures ? take_word() : nullptr);
+  }
+  std::unique_ptr<Stopwatch> make_stopwatch() override {
+    return std::make_unique<HipStopwatch>(device_, place_);
   }
   void launch(Stream stream, const stream::Program &program) override {
     const Scope scope(place_);
