@@ -19,6 +19,7 @@ public:
       executors_.at(protocol) = vendor::load_kernel(entry_for(static_cast<Protocol>(protocol)));
     }
     general_ = vendor::load_kernel(entry_for_streams());
+    for_p2p_ = vendor::load_kernel(entry_for_p2p());
     copier = vendor::load_kernel(entries_for({}).batch);
     scaler = vendor::load_kernel(entry_for_scaling());
     queue_probe = vendor::load_kernel(entry_for_hardware_queue());
@@ -53,10 +54,14 @@ private:
       return {for_lines_.at(round->reduction.index()),
               stream::sync_threads + round_up(divide_up(seats, seats_each), 64U)};
     }
-    return {general_, stream::sync_threads + stream::workers};
+    const stream::Job &job = first_job(program);
+    const bool only_p2p = program.spilled == nullptr && job.blocks == program.blocks &&
+                          static_cast<stream::Job::Type>(job.type) == stream::Job::Type::p2p;
+    return {only_p2p ? for_p2p_ : general_, stream::sync_threads + stream::workers};
   }
 
   void *general_ = nullptr;
+  void *for_p2p_ = nullptr;
   std::array<void *, reduction_indices> for_lines_{};
   std::array<void *, protocols> executors_{};
 };
