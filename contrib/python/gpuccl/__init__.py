@@ -58,7 +58,7 @@ def _enqueue(name: str, comm: MPI.Comm, stream: Any, buffers: Sequence[Buffer], 
         _group.kept.append((buffers, stream))
     if isinstance(stream, CpuStream):
         stream.keep(buffers)
-    on = stream_handle(stream, *(buffer.array for buffer in buffers))
+    on = stream_handle(stream, buffers)
     form = "enqueue" if name == "barrier" else "enqueue_c"
     raise_if(getattr(library, f"gpuccl_{name}_{form}")(*head, handle(comm), on))
 
@@ -70,10 +70,9 @@ def _peers(comm: MPI.Comm) -> int:
 
 
 def _pair(send: Any, recv: Any, sent_blocks: int, received_blocks: int) -> tuple[Buffer, Buffer]:
-    source, target = (
-        describe(send),
-        describe(send if recv is None else recv, written=True),
-    )
+    source = describe(send)
+    target = source if recv is None else describe(recv)
+    target.require_writable()
     if source.nbytes * received_blocks != target.nbytes * sent_blocks:
         raise ValueError(f"{source.nbytes} bytes to send do not fit {target.nbytes} to receive")
     if source.order != target.order:

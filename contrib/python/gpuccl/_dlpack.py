@@ -1,19 +1,13 @@
 """Where an array's elements lie, and how DLPack tells of that."""
 
 import ctypes
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-
-class View(NamedTuple):
-    address: int
-    shape: Sequence[int]
-    # In bytes. None for C's order.
-    strides: Sequence[int] | None
-    width: int
-    dtype: str
-    read_only: bool = False
-    owner: Any = None
+# The shape; the strides, or None for C's order; their unit in bytes; an element's bytes; its type.
+# These two are plain tuples, which are made five times as quickly as named ones.
+Form = tuple[tuple[int, ...], tuple[int, ...] | None, int, int, Any]
+# The address, the form, whether it is read-only, and what keeps the memory alive.
+View = tuple[int, Form, bool, Any]
 
 
 class _Tensor(ctypes.Structure):
@@ -48,8 +42,8 @@ def view_of(array: Any) -> View:
     capsule = array.__dlpack__()
     tensor = _tensor_in(capsule, b"dltensor").contents
     width = tensor.bits * tensor.lanes // 8
-    strides = [step * width for step in tensor.strides[: tensor.axes]] if tensor.strides else None
+    strides = tuple(tensor.strides[: tensor.axes]) if tensor.strides else None
     kind = _KINDS.get(tensor.code) if tensor.lanes == 1 else None
     name = kind.format(tensor.bits) if kind else f"DLPack's type {tensor.code}"
-    shape = tensor.shape[: tensor.axes] if tensor.axes > 0 else []
-    return View(tensor.data + tensor.offset, shape, strides, width, name, owner=capsule)
+    shape = tuple(tensor.shape[: tensor.axes]) if tensor.axes > 0 else ()
+    return tensor.data + tensor.offset, (shape, strides, width, width, name), False, capsule
