@@ -107,6 +107,31 @@ TEST(Engine, RunsTenThousandSmallCallsOnASharedGpu) {
   EXPECT_EQ(wrong, 0);
 }
 
+// On two ranks, both of a ring's edges join the same pair.
+TEST(Engine, NeighboursOnTheirOwnGpusTakeTheAllPairsKernel) {
+  NEEDS(world_size() > 1, "needs two ranks");
+  const int ranks = world_size();
+  const int periodic = 1;
+  MPI_Comm ring = MPI_COMM_NULL;
+  MPI_Cart_create(MPI_COMM_WORLD, 1, &ranks, &periodic, 0, &ring);
+  const Group group(ring, {{"layout", "1x64"}, {"zero_copy", "0"}});
+  for (int kind = gpuccl_neighbor_allgather; kind <= gpuccl_neighbor_alltoallw; ++kind) {
+    for (const size_t count : {3, 1001, 300000}) {
+      group.expect(spec_of(static_cast<gpuccl_kind>(kind), count), path("direct", "arena"));
+    }
+  }
+  // The last rank to come needs one launch for one round, where the pipeline always takes three.
+  uint64_t fewest = UINT64_MAX;
+  Trial trial(spec_of(gpuccl_neighbor_alltoall, 3), group.ranks);
+  for (int call = 0; call < 200; ++call) {
+    const uint64_t before = launches();
+    EXPECT_EQ(trial.run(), MPI_SUCCESS);
+    fewest = std::min(fewest, launches() - before);
+  }
+  MPI_Allreduce(MPI_IN_PLACE, &fewest, 1, MPI_UINT64_T, MPI_MIN, MPI_COMM_WORLD);
+  EXPECT_TRUE(ranks == 2 ? fewest >= 2 : fewest == 1) << fewest;
+}
+
 TEST(Engine, SharesItsArenaAmongCommunicatorsOfOtherRanks) {
   NEEDS(world_size() > 2, "needs three ranks");
   const Parameters relay = hand_fused({{"layout", "1x64"}, {"zero_copy", "0"}});

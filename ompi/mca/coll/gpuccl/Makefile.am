@@ -30,7 +30,8 @@ libengine_a_SOURCES = \
   %D%/core/progress_thread.cpp %D%/core/progress_thread.hpp %D%/core/report.cpp \
   %D%/core/report.hpp %D%/core/signature.cpp %D%/core/signature.hpp %D%/core/stage_run.cpp \
   %D%/core/stage_run.hpp %D%/core/stalled_calls.hpp \
-  %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/average_marks.cpp \
+  %D%/core/watchdog.cpp %D%/core/watchdog.hpp %D%/exec/all_pairs_run.cpp %D%/exec/all_pairs_run.hpp \
+  %D%/exec/average_marks.cpp \
   %D%/exec/average_marks.hpp %D%/exec/block_packer.cpp %D%/exec/block_packer.hpp \
   %D%/exec/chunk_users.hpp %D%/exec/exchange.cpp %D%/exec/exchange.hpp \
   %D%/exec/exchange_program.cpp %D%/exec/exchange_program.hpp %D%/exec/host_peer.cpp \

@@ -1,46 +1,12 @@
 #include "core/node_queue.hpp"
 
 #include "core/watchdog.hpp"
-#include "plan/algorithms/stream_round.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
 namespace gpuccl {
-
-namespace {
-
-void write_all_pairs(ProgramWriter &writer, Connections &connections,
-                     const Description &description) {
-  constexpr uint8_t time_sliced_spin_limit = 8;
-  std::array<std::array<std::span<char>, max_node_ranks>, 2> blocks;
-  std::array<stream::Blocks, 2> buffers;
-  for (const Side side : {send_side, recv_side}) {
-    const BufferShape shape = description.shape(side);
-    for (int block = 0; block < shape.blocks; ++block) {
-      blocks[side][block] = {description.spot(side, block, 0, nullptr).address,
-                             shape.bytes_of(block)};
-    }
-    buffers[side] = std::span(blocks[side]).first(shape.blocks);
-  }
-  const stream::DeviceTeam &team = connections.team();
-  std::array<stream::Leg, max_node_ranks> room;
-  const std::span legs = std::span(room).first(team.ranks);
-
-  const Signature &signature = description.signature;
-  stream::Round round = write_round({static_cast<gpuccl_kind>(signature.kind),
-                                     static_cast<int>(signature.root), description.reduction,
-                                     buffers[send_side], buffers[recv_side], description.facts},
-                                    team, legs);
-  // A peer that waits for this GPU cannot arrive until the kernel leaves.
-  round.spin_limit = connections.executor().takes_turns ? time_sliced_spin_limit : 0;
-  writer.open_rounds(nullptr, team, connections.inboxes());
-  writer.add_round(round, legs);
-  writer.close_rounds();
-}
-
-} // namespace
 
 using Outcome = Call::Outcome;
 
@@ -321,9 +287,7 @@ NodeQueue::Stage NodeQueue::start_all_pairs() {
   const Agreed &agreed = *batch_.front();
   agreed.call->path.transports = arena;
   exposed_ranks_ = 0;
-  ProgramWriter writer;
-  write_all_pairs(writer, *node_.connections, agreed.own().description());
-  all_pairs_.emplace(*agreed.own().gpu(), writer, queue());
+  all_pairs_.emplace(agreed, *node_.connections, queue());
   return Stage::run;
 }
 

@@ -6,6 +6,7 @@
 #include "connect/agenda.hpp"
 #include "connect/probe.hpp"
 #include "core/communicator.hpp"
+#include "exec/all_pairs_run.hpp"
 #include "exec/pipeline.hpp"
 
 namespace gpuccl {
@@ -73,7 +74,7 @@ private:
   Replay replay_;
   std::optional<Binding> binding_;
   std::optional<Pipeline> pipeline_;
-  std::optional<KernelRun> all_pairs_;
+  std::optional<AllPairsRun> all_pairs_;
   ScheduleRun *schedule_run_ = nullptr;
 };
 

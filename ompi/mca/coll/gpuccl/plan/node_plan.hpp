@@ -71,6 +71,8 @@ struct NodePlan {
 
   /// The ranks on that one's real GPU.
   [[nodiscard]] unsigned sharers_of(int rank) const;
+  /// The launches of the all-pairs kernel that it takes, each with one block for a pair of ranks.
+  [[nodiscard]] int all_pairs_rounds() const;
   /// Whether it may go through the pipeline with other calls, whatever its way would be alone.
   [[nodiscard]] bool may_share() const;
 

@@ -32,11 +32,20 @@ std::optional<bool> NodePlan::schedule_in_place() const {
   return std::ranges::all_of(offers, alike) ? std::optional(root.in_place) : std::nullopt;
 }
 
+int NodePlan::all_pairs_rounds() const {
+  int rounds = 1;
+  for (const Transfer &transfer : transfers) {
+    rounds = std::max(rounds, transfer.repeat + 1);
+  }
+  return rounds;
+}
+
 bool NodePlan::suits_all_pairs() const {
   const Signature &signature = offer(0).signature;
   const auto kind = static_cast<gpuccl_kind>(signature.kind);
   bool suits = (path.transports & (arena | shm)) == arena &&
-               static_cast<size_t>(servers.count) == offers.size() && !goes_to_neighbors(kind) &&
+               static_cast<size_t>(servers.count) == offers.size() &&
+               all_pairs_rounds() <= cost::most_all_pairs_rounds &&
                !facts_of(signature.reduction()).has_holes;
   for (size_t rank = 0; suits && rank < offers.size(); ++rank) {
     // In place, the result would overwrite uneven blocks that other lanes have yet to read.

@@ -79,6 +79,7 @@ private:
   void from_neighbors(int rank) {
     const bool gathers = gathers_from_neighbors();
     const BufferShape &recv = shape(rank, recv_side);
+    std::vector<int> repeats(ranks_);
     for (int block = 0; block < recv.blocks; ++block) {
       const BlockEntry &wanted = recv.table[block];
       if (wanted.peer < 0) {
@@ -91,14 +92,17 @@ private:
         ++found;
       }
       if (found < send.blocks) {
-        add(Shape::fan, {wanted.peer, 1, found}, {rank, 1, block}, wanted.peer);
+        add(Shape::fan, {wanted.peer, 1, found}, {rank, 1, block}, wanted.peer,
+            repeats[wanted.peer]);
+        repeats[wanted.peer] += wanted.bytes > 0 ? 1 : 0;
       } else if (wanted.bytes > 0) {
         misfit_ = {wanted.peer, rank, 0, wanted.bytes};
       }
     }
   }
 
-  void add(Shape form, Blocks sources, Blocks targets, int owner = Transfer::sliced) {
+  void add(Shape form, Blocks sources, Blocks targets, int owner = Transfer::sliced,
+           int repeat = 0) {
     if (sources.ranks == 0) {
       return;
     }
@@ -106,7 +110,7 @@ private:
     check(sources, send_side, sources.first_rank, bytes);
     check(targets, recv_side, sources.first_rank, bytes);
     if (bytes > 0) {
-      transfers_.push_back({form, sources, targets, bytes, owner});
+      transfers_.push_back({form, sources, targets, bytes, owner, repeat});
     }
   }
 

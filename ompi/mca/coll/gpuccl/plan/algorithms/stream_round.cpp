@@ -25,8 +25,12 @@ public:
         round_.whole &= (misalignment(block.data()) | block.size() % vector_bytes) == 0;
       }
     }
+    const bool is_private = has_private_counts(request_.kind);
+    const bool known = !is_private || request_.longest_of_all > 0;
+    if (is_private && known) {
+      round_.longest = request_.longest_of_all;
+    }
     write_legs();
-    const bool known = !has_private_counts(request_.kind);
     round_.reduction = request_.reduction;
     round_.kind = request_.kind;
     round_.lanes = known ? cost::stream_lanes(round_.longest, team_) : team_.lanes;
@@ -34,7 +38,7 @@ public:
       round_.line_share = Portion::longest(std::max<uint64_t>(round_.longest, 1), round_.lanes);
     }
     round_.uneven =
-        !known || request_.kind == gpuccl_allgatherv || request_.kind == gpuccl_reduce_scatter;
+        is_private || request_.kind == gpuccl_allgatherv || request_.kind == gpuccl_reduce_scatter;
     return round_;
   }
 

@@ -20,6 +20,8 @@ struct RoundRequest {
   Blocks send;
   Blocks recv;
   ReductionFacts facts;
+  /// Where a vote has told them: no rank's block is longer. Otherwise zero.
+  size_t longest_of_all = 0;
 };
 
 /// Whether ranks cannot know the sizes of each other's blocks.

@@ -101,6 +101,8 @@ void shape_team(stream::DeviceTeam &team, size_t room, bool time_sliced);
 
 /// For a plain call, which can also borrow a passage: whether a team that had little room will do.
 bool all_pairs_pays(size_t longest, const stream::DeviceTeam &team);
+/// A periodic dimension of two ranks takes two. From three on, the pipeline launches no more.
+constexpr int most_all_pairs_rounds = 2;
 /// For a call whose longest leg has that size.
 unsigned stream_lanes(size_t longest, const stream::DeviceTeam &team);
 

@@ -30,6 +30,8 @@ struct Transfer {
   size_t bytes;
   /// The rank whose server carries it out, unless every server takes a slice.
   int owner = sliced;
+  /// Between neighbours: how many transfers before it have the same two ends.
+  int repeat = 0;
 };
 
 } // namespace gpuccl
