@@ -2,6 +2,7 @@
 
 #include <cstdio>
 #include <filesystem>
+#include <fstream>
 #include <sstream>
 #include <sys/wait.h>
 
@@ -21,6 +22,9 @@ Outcome shell(const std::string &command) {
     output += static_cast<char>(byte);
   }
   const int status = pclose(pipe);
+  if (const std::string log = environment("JOBS_LOG"); !log.empty()) {
+    std::ofstream(log, std::ios::app) << output << '\n';
+  }
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -1, output};
 }
 
