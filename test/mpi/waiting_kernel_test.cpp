@@ -106,9 +106,9 @@ TEST_F(BesideAWaitingKernel, PlainCallsUseKernelsForTheFirstTime) {
 TEST_F(BesideAWaitingKernel, PlainCallsPassItOnWhicheverStream) {
   const Region spare = Region::allocate(Memory::device, sizeof(Word));
   program().use_gpu_of(spare.start.get());
-  std::vector<std::shared_ptr<void>> all;
-  for (int index = 0; index < 8; ++index) {
-    all.push_back(index < 4 ? program().make_stream() : streams().make_stream());
+  std::vector<std::shared_ptr<void>> all(8);
+  for (size_t index = 0; index < all.size(); ++index) {
+    all[index] = index < 4 ? program().make_stream() : streams().make_stream();
   }
   for (const std::shared_ptr<void> &stream : all) {
     Spec spec = spec_of(gpuccl_allreduce, 1000);

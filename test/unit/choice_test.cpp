@@ -89,7 +89,7 @@ TEST(Parameters, ReadGoodValues) {
 
 TEST(Parameters, RefuseBadValues) {
   for (const char *layout :
-       {"2", "x", "2x", "0x1", "1x-1", "2x4x1", "99999999999x1", "2x4 ", "%s%n"}) {
+       {"2", "x", "2x", "0x1", "1x-1", "2x4x1", "99999999999x1", "2x4 x", "%s%n"}) {
     EXPECT_THROW(settings_with("layout", layout), Error) << layout;
   }
   EXPECT_THROW(settings_with("allreduce_algorithm", "inline"), Error);
