@@ -32,5 +32,5 @@ lib/gpuccl/python/gpuccl/%: %D%/python/gpuccl/%
 
 EXTRA_DIST += %D%/python %D%/examples %D%/check %D%/quickstart %D%/setup.sh \
   %D%/list-parameters %D%/report %D%/bench/plot.py %D%/bench/floor.cu %D%/bench/messages.cu \
-  %D%/bench/transformer.py
+  %D%/bench/transformer.py %D%/bench/one-gpu
 dist_man_MANS = docs/man/gpuccl-bench.1 docs/man/gpuccl-info.1 docs/man/gpuccl.3 docs/man/gpuccl.7
