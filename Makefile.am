@@ -17,9 +17,10 @@ api_rpath = -Wl,-rpath,'$$ORIGIN/../lib:$(libdir)'
 privatedir = $(pkglibdir)
 private_PROGRAMS =
 noinst_LIBRARIES =
-CLEANFILES =
+CLEANFILES = unity-*.d
+DISTCLEANFILES = GNUmakefile configure-flags last-step.log
 EXTRA_DIST = autogen.sh LICENSE CHANGELOG.md docs .clang-format .clang-tidy pyproject.toml \
-  config/common.map config/public.map
+  config/common.map config/public.map config/unity.mk
 
 include kernels/Makefile.am
 include topo/Makefile.am

@@ -38,6 +38,17 @@ logged() {
   }
 }
 
+# Every ten seconds, while the parent process lives, says how many of make's steps have begun.
+show_progress() {
+  local parent=$1 steps=$2 start=$SECONDS shown=$SECONDS begun
+  while sleep 0.2 && kill -0 "$parent" 2>/dev/null; do
+    if ((SECONDS >= shown + 10)) && begun=$(grep -E '^  [A-Z]+ +[^ ]+$' last-step.log); then
+      shown=$SECONDS
+      printf '  %3d s: step %d of %d, %s\n' $((SECONDS - start)) "$(wc -l <<<"$begun")" "$steps" "${begun##* }"
+    fi
+  done
+}
+
 # Takes make's targets.
 set_up_and_build() {
   local packages=("${build_packages[@]}" autoconf automake libgtest-dev libgmock-dev)
@@ -50,10 +61,19 @@ set_up_and_build() {
   if [ ! -f Makefile ] || [ "$(cat configure-flags 2>/dev/null)" != "${CONFIGURE_FLAGS:-}" ]; then
     local flags
     read -ra flags <<<"${CONFIGURE_FLAGS:-}"
-    logged "$source_dir/configure" "${flags[@]}"
+    # Debugging information would add a third to the time.
+    logged "$source_dir/configure" CXXFLAGS="${CXXFLAGS:--O2}" "${flags[@]}"
     sed -n '/^gpuccl /,$p' last-step.log
     echo "${CONFIGURE_FLAGS:-}" >configure-flags
   fi
-  echo "Building in $build_dir (GPU kernels take a minute or more)"
-  logged make -j"$(nproc)" "$@"
+  # So that a later "make install" builds in the same way.
+  printf 'include %s\n' "$source_dir/config/unity.mk" Makefile >GNUmakefile
+  logged make Makefile
+  local steps status=0 self=$BASHPID
+  steps=$(make -n "$@" | grep -c 'echo "  [A-Z]* *"') || true
+  echo "Building in $build_dir"
+  show_progress "$self" "$steps" &
+  logged make -j"$(nproc)" "$@" || status=$?
+  kill $!
+  return "$status"
 }
