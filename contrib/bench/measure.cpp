@@ -127,6 +127,12 @@ template <class Sample> double median_of_five(Sample sample) {
   return values[2];
 }
 
+/// How many calls fit the time. A buffer's first calls may map it or connect, so the best counts.
+template <class Sample> double calls_in(double seconds, Sample sample) {
+  const auto of_slowest_rank = [&] { return over_ranks(sample(), MPI_DOUBLE, MPI_MAX); };
+  return seconds / std::min({of_slowest_rank(), of_slowest_rank(), of_slowest_rank()});
+}
+
 Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options &options,
                         const harness::Controls &controls) {
   gpuccl::StreamTools &streams = harness::streams();
@@ -138,8 +144,8 @@ Measurement time_stream(Batch &batch, void *stream, MPI_Comm comm, const Options
     streams.wait(stream);
     return (waits ? MPI_Wtime() : enqueued) - start;
   };
-  const double affordable = options.time_limit / 10 /
-                            over_ranks(timed([&] { batch.enqueue(); }, true), MPI_DOUBLE, MPI_MAX);
+  const double affordable =
+      calls_in(options.time_limit / 10, [&] { return timed([&] { batch.enqueue(); }, true); });
   Measurement result{};
   result.iterations = static_cast<int>(std::clamp<double>(
       affordable, 1, options.iterations > 0 ? options.iterations : most_in_a_row));
@@ -185,7 +191,7 @@ Measurement time_calls(Run run, MPI_Comm comm, size_t bytes, const Options &opti
   };
   const bool large = bytes > 8192;
   const int wanted = options.iterations > 0 ? options.iterations : large ? 100 : 1000;
-  const double affordable = options.time_limit / over_ranks(timed(), MPI_DOUBLE, MPI_MAX);
+  const double affordable = calls_in(options.time_limit, timed);
   Measurement result{};
   result.iterations = static_cast<int>(std::clamp<double>(affordable, 1, wanted));
   double seconds = 0;
