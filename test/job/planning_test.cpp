@@ -161,6 +161,25 @@ TEST(Planning, ATuningFileOverridesTheModelAtItsSizes) {
   EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,tree [^\n]*protocol=ll channels=3 "));
   EXPECT_THAT(job.output, ContainsRegex(",4096,[^\n]*Pass,direct "));
   EXPECT_THAT(job.output, Not(HasSubstr("had no effect")));
+
+  // The warning gives the hash with which the choices can be carried over.
+  const std::string machine = tuned["choices"][0]["machine"];
+  tuned["choices"][0]["machine"] = "misread";
+  std::ofstream(file) << tuned;
+  const Outcome other = run(2, "layout=1x2 tuning=" + file.string(), "-c allreduce -m 600");
+  EXPECT_THAT(other.output, HasSubstr("than this one, which is " + machine));
+  EXPECT_THAT(other.output, ContainsRegex(",600,[^\n]*Pass,direct "));
+}
+
+TEST(Planning, FollowsATuningFileOfTheFirstRelease) {
+  const fs::path file = empty_folder("released-tuning") / "tuned.json";
+  // Release 0.1.0 wrote this hash for the same job.
+  std::ofstream(file) << R"({"version": 1, "choices": [{"machine": "1e21c18b2b7bf228",
+    "collective": "allreduce", "ranks": 2, "min_bytes": 512, "max_bytes": 2048,
+    "algorithm": "tree", "protocol": "ll", "channels": 3, "microseconds": 13.5}]})";
+  const Outcome job =
+      run(2, "device=cpu layout=1x2 tuning=" + file.string(), "-c allreduce -m 600");
+  EXPECT_THAT(job.output, ContainsRegex(",600,[^\n]*Pass,tree [^\n]*protocol=ll channels=3 "));
 }
 
 TEST(Planning, AJobAcrossNodesTakesWhatGpucclInfoPrints) {

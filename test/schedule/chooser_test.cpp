@@ -146,11 +146,9 @@ TEST(Model, FollowsMeasurementsWhereTheyApply) {
   const Choice tree{&tree_method, Protocol::ll, 5, 42, true};
   const Choice unsafe{&ring_method, Protocol::ll128, 2, 7, true};
   const std::vector<Tuned> tuned{{"here", gpuccl_allreduce, 4, 100, 200, tree},
-                                 {"there", gpuccl_allreduce, 4, 0, 99, tree},
-                                 {"here", gpuccl_allreduce, 5, 0, 99, tree},
                                  {"here", gpuccl_alltoall, 4, 0, 999, tree},
                                  {"here", gpuccl_allreduce, 4, 201, 999, unsafe}};
-  const Chooser chooser(plan_of(Wiring::mesh, 4), Placement::regular(1, 4), tuned, "here");
+  const Chooser chooser(plan_of(Wiring::mesh, 4), Placement::regular(1, 4), tuned);
   EXPECT_EQ(chooser.choose(gpuccl_allreduce, 100), tree);
   EXPECT_EQ(chooser.choose(gpuccl_allreduce, 200), tree);
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, 99), "direct");

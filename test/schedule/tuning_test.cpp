@@ -1,5 +1,7 @@
 #include "plan/algorithms/tuning.hpp"
 #include "test/schedule/support.hpp"
+#include "topo/discovery.hpp"
+#include "topo/planner.hpp"
 #include "topo/xml.hpp"
 
 #include <thread>
@@ -98,6 +100,49 @@ TEST(MachineFingerprint, TellsMachinesApartButNotTheirChannels) {
   EXPECT_NE(machine_fingerprint(plan_of(Wiring::circle, 4), placement, "H100"), usual);
   plan.rings.pop_back();
   EXPECT_EQ(machine_fingerprint(plan, placement, "H100"), usual);
+}
+
+TEST(MachineFingerprint, PicksTheEntriesForTheseLinksAndRanks) {
+  topo::Plan plan = plan_of(Wiring::mesh, 4);
+  const Placement placement = Placement::regular(1, 4);
+  const Placement across = Placement::regular(2, 2);
+  const auto entry = [&](const Placement &where, const char *model, int ranks) {
+    return Tuned{machine_fingerprint(plan, where, model), gpuccl_allreduce, ranks, 0, 99, {}};
+  };
+  std::vector entries{entry(placement, "H100", 4), entry(placement, "H200", 4),
+                      entry(placement, "H100", 5), entry(across, "H100", 4)};
+  EXPECT_THAT(entries_for(entries, plan, across, "H100"), ElementsAre(entries[3]));
+  --plan.nics;
+  entries.push_back(entry(placement, "H100", 4));
+  EXPECT_THAT(entries_for(entries, plan, placement, "H100"), ElementsAre(entries[4], entries[0]));
+  EXPECT_THAT(entries_for(entries, plan, across, "H100"), testing::IsEmpty());
+}
+
+void expect_to_fit(const std::string &file, const std::string &released_hash) {
+  const topo::Plan plan = topo::plan_node(topo::read_machine(file), false);
+  const std::vector<Tuned> entries{{released_hash, gpuccl_allreduce, plan.gpus, 0, 99, {}}};
+  EXPECT_EQ(entries_for(entries, plan, Placement::regular(1, plan.gpus), "GPU"), entries) << file;
+}
+
+// Release 0.1.0 computed these.
+TEST(MachineFingerprint, OfTheFirstReleaseStillFits) {
+  expect_to_fit(own_machine("8xh100.xml"), "f5ec693e66adf77f");
+  expect_to_fit(own_machine("8xmi300x.xml"), "a6929249cb4871ef");
+  expect_to_fit(own_machine("dgx1.xml"), "32a98205f1192e63");
+  expect_to_fit(own_machine("hwloc-hive.xml"), "ffb48812fb954325");
+}
+
+TEST(MachineFingerprint, OfTheFirstReleaseStillFitsRealMachines) {
+  if (!exists(real_data())) {
+    GTEST_SKIP() << no_real_data;
+  }
+  expect_to_fit(real_data() / "azure-azhpc-images/ndv4-topo.xml", "625653ff110139ef");
+  expect_to_fit(real_data() / "hwloc/nvidiaDGX2.xml", "05d072722d58b846");
+  expect_to_fit(real_data() / "llnl-mpibind/eas-tioga.xml", "985734785f54c963");
+  expect_to_fit(real_data() / "llnl-mpibind/g4dnmetal.xml", "1f981afd827f79c6");
+  expect_to_fit(real_data() / "rccl/topo/topo_16p1h.xml", "cadafd18a50b9943");
+  // It counted a NIC more here.
+  expect_to_fit(real_data() / "rccl/topo/topo_4p1h_1.xml", "5ba110a082f31825");
 }
 
 } // namespace

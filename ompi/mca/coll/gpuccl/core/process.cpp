@@ -49,9 +49,8 @@ Process::Process(const gpuccl_host &services, const ProcessSettings &settings)
 }
 
 void Process::sum_up() {
-  if (host.world_rank == 0 && topologies.has_unused_tuning()) {
-    warn("coll_gpuccl_tuning had no effect", "its choices are for other machines or numbers of "
-                                             "ranks than this job's. Run gpuccl-bench --tune here");
+  if (const auto cause = topologies.why_tuning_is_unused(); cause && host.world_rank == 0) {
+    warn("coll_gpuccl_tuning had no effect", *cause);
   }
   job_report.print();
 }

@@ -65,8 +65,8 @@ Planner::Planner(topo::Plan plan, Arrangement arrangement, int rank, std::string
     : plan(std::move(plan)), arrangement(std::move(arrangement)), rank(rank),
       mates(mates_of(placement, rank)), gpu_model(gpu_model),
       machine(planner::machine_fingerprint(this->plan, placement, gpu_model)),
-      tuned_(tuned.begin(), tuned.end()),
-      chooser_(as_used(this->plan, this->arrangement), placement, tuned, machine),
+      tuned_(planner::entries_for(tuned, this->plan, placement, gpu_model)),
+      chooser_(as_used(this->plan, this->arrangement), placement, tuned_),
       shortlist_(scheduler != nullptr ? scheduler->shortlist(this->plan, placement)
                                       : msccl::Shortlist()) {}
 
@@ -104,7 +104,7 @@ const planner::Chooser &Planner::chooser_for(const Request &request) {
   const std::lock_guard lock(mutex_);
   if (!choosers_by_root_.contains(request.root)) {
     choosers_by_root_.try_emplace(request.root, as_used(plan, arrangement), placement, tuned_,
-                                  machine, request.root);
+                                  request.root);
   }
   return choosers_by_root_.at(request.root);
 }

@@ -64,6 +64,8 @@ public:
   /// Across nodes: an Allreduce of one word, in place.
   const ScheduleProgram &vote_program();
 
+  [[nodiscard]] bool is_tuned() const { return !tuned_.empty(); }
+
   const topo::Plan plan;
   const Arrangement arrangement;
   const int rank;

@@ -65,6 +65,19 @@ bool TopologyCache::wants_schedules(const Settings &settings, gpuccl_kind kind, 
          (scheduler_ && std::ranges::any_of(scheduler_->programs(), fits, &msccl::Program::shape));
 }
 
+std::optional<std::string> TopologyCache::why_tuning_is_unused() {
+  const std::lock_guard lock(mutex_);
+  if (tuned_.empty() || tuning_has_fitted_) {
+    return {};
+  }
+  for (const std::shared_ptr<Planner> &known : planners_) {
+    if (std::ranges::count(tuned_, known->placement.ranks(), &planner::Tuned::ranks) > 0) {
+      return "its choices are for other machines than this one, which is " + known->machine;
+    }
+  }
+  return "its choices are for other calls or numbers of ranks than this job's";
+}
+
 Wiring TopologyCache::wiring_of(Device &device) {
   const std::lock_guard lock(mutex_);
   const DeviceFacts &facts = device.facts();
@@ -140,11 +153,7 @@ std::shared_ptr<Planner> TopologyCache::planner_for(const topo::Plan &plan,
   return recall(planners_, matches, [&] {
     auto made = std::make_shared<Planner>(plan, arrangement, rank, gpu_model,
                                           scheduler_ ? &*scheduler_ : nullptr, tuned_);
-    if (std::ranges::any_of(tuned_, [&](const planner::Tuned &entry) {
-          return entry.machine == made->machine && entry.ranks == made->placement.ranks();
-        })) {
-      tuning_has_fitted_ = true;
-    }
+    tuning_has_fitted_ |= made->is_tuned();
     return made;
   });
 }

@@ -6,7 +6,6 @@
 #include "topo/discovery.hpp"
 #include "topo/planner.hpp"
 
-#include <atomic>
 #include <list>
 
 namespace gpuccl {
@@ -24,8 +23,8 @@ public:
   [[nodiscard]] bool has_empty_schedule_folder() const {
     return scheduler_ && scheduler_->programs().empty();
   }
-  /// Whether there is a tuning file, and no plan so far has taken a choice from it.
-  [[nodiscard]] bool has_unused_tuning() const { return !tuned_.empty() && !tuning_has_fitted_; }
+  /// Nothing if there is no tuning file, or a plan has taken a choice from it.
+  std::optional<std::string> why_tuning_is_unused();
 
   /// Whether the user has asked for schedules, even where the cost model would not think of them.
   [[nodiscard]] bool wants_schedules(const Settings &settings, gpuccl_kind kind, int ranks) const;
@@ -58,9 +57,9 @@ private:
   std::optional<msccl::Scheduler> scheduler_;
   std::vector<planner::Tuned> tuned_;
   uint64_t tuning_digest_ = 0;
-  std::atomic<bool> tuning_has_fitted_ = false;
 
   std::mutex mutex_;
+  bool tuning_has_fitted_ = false;
   std::optional<topo::Machine> found_;
   std::map<uint64_t, Wiring> wirings_;
   /// By the ranks of the fullest node.

@@ -113,7 +113,7 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
 }
 
 Chooser::Chooser(const topo::Plan &plan, const Placement &placement, std::span<const Tuned> tuned,
-                 std::string_view machine, int root)
+                 int root)
     : minds_root_(is_worth_packing(plan, placement)) {
   const std::vector<int> nodes = sample_nodes(placement);
   const std::set<int> counts = channel_counts(plan);
@@ -139,9 +139,6 @@ Chooser::Chooser(const topo::Plan &plan, const Placement &placement, std::span<c
     }
   }
   for (const Tuned &entry : tuned) {
-    if (entry.machine != machine || entry.ranks != placement.ranks()) {
-      continue;
-    }
     const Task task{plan, placement, entry.kind, 0, false, entry.choice.channels};
     for (const Option &option : options_for(*entry.choice.method, task, {})) {
       if (option.lanes == 0 || option.protocol == entry.choice.protocol) {

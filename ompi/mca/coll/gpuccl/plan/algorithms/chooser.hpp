@@ -25,10 +25,10 @@ struct Allowed {
 
 class Chooser {
 public:
-  /// Of `tuned`, it follows the entries for these ranks on this `machine`. It keeps no reference.
+  /// It follows the first of `tuned` that suits a call, and keeps no reference.
   /// Throws std::invalid_argument if the placement does not fit the plan.
   Chooser(const topo::Plan &plan, const Placement &placement, std::span<const Tuned> tuned = {},
-          std::string_view machine = {}, int root = 0);
+          int root = 0);
 
   /// If so, another root needs a Chooser of its own, which has only the collectives with a root.
   [[nodiscard]] bool minds_root() const { return minds_root_; }

@@ -2,6 +2,7 @@
 
 #include "plan/schedule/buffers.hpp"
 #include "plan/schedule/digest.hpp"
+#include "topo/machine.hpp"
 #include "topo/xml.hpp"
 
 #include <cmath>
@@ -184,6 +185,29 @@ std::string machine_fingerprint(const topo::Plan &plan, const Placement &placeme
   std::ostringstream text;
   text << std::hex << std::setw(16) << std::setfill('0') << digest.value();
   return text.str();
+}
+
+std::vector<Tuned> entries_for(std::span<const Tuned> entries, topo::Plan plan,
+                               const Placement &placement, std::string_view gpu_model) {
+  std::vector<Tuned> fitting;
+  const auto take = [&] {
+    const std::string machine = machine_fingerprint(plan, placement, gpu_model);
+    std::ranges::copy_if(entries, std::back_inserter(fitting), [&](const Tuned &entry) {
+      return entry.machine == machine && entry.ranks == placement.ranks();
+    });
+  };
+  take();
+  // The NICs are in the hash, but have no part in a node's calls. Their count changes when a port
+  // is down, and between releases that recognise different ones.
+  if (placement.nodes() == 1 && !entries.empty()) {
+    const int present = plan.nics;
+    for (plan.nics = 1; plan.nics <= topo::most_nics; ++plan.nics) {
+      if (plan.nics != present) {
+        take();
+      }
+    }
+  }
+  return fitting;
 }
 
 std::vector<Tuned> read_tuning(const std::string &path) {

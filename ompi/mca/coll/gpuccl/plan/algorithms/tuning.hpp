@@ -1,4 +1,4 @@
-// The file of measured choices that overrides the cost model. docs/schedules.md has its format.
+// The file of measured choices that overrides the cost model. docs/tuning.md has its format.
 #pragma once
 
 #include "plan/algorithms/choice.hpp"
@@ -23,6 +23,11 @@ struct Tuned {
 /// Equal where measurements carry over: the same model of GPU, links, and spread of the ranks.
 std::string machine_fingerprint(const topo::Plan &plan, const Placement &placement,
                                 std::string_view gpu_model);
+
+/// The entries that were measured on such a machine with as many ranks, in their order of
+/// precedence.
+std::vector<Tuned> entries_for(std::span<const Tuned> entries, topo::Plan plan,
+                               const Placement &placement, std::string_view gpu_model);
 
 /// Throws a FileError.
 std::vector<Tuned> read_tuning(const std::string &path);
