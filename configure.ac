@@ -1,5 +1,5 @@
 m4_define([gpuccl_major], [0])
-m4_define([gpuccl_minor], [1])
+m4_define([gpuccl_minor], [2])
 m4_define([gpuccl_patch], [0])
 AC_INIT([gpuccl], [gpuccl_major.gpuccl_minor.gpuccl_patch])
 AC_CONFIG_SRCDIR([kernels/work.hpp])

@@ -1,6 +1,10 @@
 // What users read and link against must say what the product does.
 #include "test/job/job.hpp"
 
+#include <filesystem>
+#include <fstream>
+#include <regex>
+#include <set>
 #include <sstream>
 
 namespace {
@@ -35,6 +39,51 @@ TEST(Manual, HasEveryOptionOfTheTools) {
     EXPECT_GT(options.size(), 5U);
     for (const std::string &option : options) {
       EXPECT_THAT(page.output, HasSubstr(option));
+    }
+  }
+}
+
+TEST(Manual, HeaderToolsAndPackagesHaveOneVersion) {
+  const auto parts = words_from(
+      R"(sed -n 's/^#define GPUCCL_VERSION_[A-Z]* //p' "$SOURCE/ompi/mca/coll/gpuccl/api/gpuccl.h")");
+  ASSERT_EQ(parts.size(), 3U);
+  for (const std::string command :
+       {R"("$BUILD/bin/gpuccl-info" --version)",
+        R"(head -n 1 "$SOURCE/contrib/packaging/debian/changelog")",
+        R"(cat "$SOURCE"/contrib/packaging/spack/*/*/packages/gpuccl/package.py)",
+        R"(grep '^## ' "$SOURCE/CHANGELOG.md")"}) {
+    EXPECT_THAT(shell(command).output, HasSubstr(parts[0] + "." + parts[1] + "." + parts[2]))
+        << command;
+  }
+}
+
+TEST(Manual, LinksLeadSomewhere) {
+  namespace fs = std::filesystem;
+  const auto text_of = [](const fs::path &page) {
+    std::ifstream file(page);
+    return std::string(std::istreambuf_iterator<char>(file), {});
+  };
+  const auto anchors_of = [&](const fs::path &page) {
+    std::set<std::string> anchors{""};
+    std::istringstream lines(text_of(page));
+    for (std::string line; std::getline(lines, line);) {
+      if (line.starts_with("#")) {
+        line = std::regex_replace(line, std::regex("^#+ |[^\\w -]"), "");
+        std::ranges::transform(line, line.begin(), [](char letter) {
+          return letter == ' ' ? '-' : static_cast<char>(std::tolower(letter));
+        });
+        anchors.insert(line);
+      }
+    }
+    return anchors;
+  };
+  const std::regex link(R"(\]\(([^#:)]*)#?([^:)]*)\))");
+  for (const fs::path page : words_from(R"(ls "$SOURCE"/*.md; find "$SOURCE/docs" -name '*.md')")) {
+    const std::string text = text_of(page);
+    for (std::sregex_iterator next(text.begin(), text.end(), link), end; next != end; ++next) {
+      const fs::path target = next->length(1) > 0 ? page.parent_path() / next->str(1) : page;
+      EXPECT_TRUE(fs::exists(target) && anchors_of(target).contains(next->str(2)))
+          << page << ": " << next->str();
     }
   }
 }

@@ -10,7 +10,7 @@
 #include <mpi.h>
 
 #define GPUCCL_VERSION_MAJOR 0
-#define GPUCCL_VERSION_MINOR 1
+#define GPUCCL_VERSION_MINOR 2
 #define GPUCCL_VERSION_PATCH 0
 
 #ifdef __cplusplus

@@ -84,16 +84,16 @@ auto table = std::to_array<gpuccl_parameter>({
     row("topology", "", 3, "A file in hwloc's, NCCL's or RCCL's XML that describes this node"),
     row("schedules", "", 3, "A folder of MSCCL schedules, which run wherever one fits"),
     row("tuning", "", 3, "A file from gpuccl-bench --tune, whose choices override the cost model"),
-    row("protocol", "auto", 5, "For schedules: auto, simple, ll or ll128"),
+    row("protocol", "auto", 5, "For rings, trees and the like: auto, simple, ll or ll128"),
     row("channels", "auto", 5,
-        "The thread blocks of schedules and of calls on streams: auto, or 1 to 64"),
+        "The thread blocks of those, and of calls on streams: auto, or 1 to 64"),
     row("copy_engine", "0", 5,
-        "1 makes the GPU's copy engines carry the messages of schedules, and short buffers that "
+        "1 makes the GPU's copy engines carry those algorithms' messages, and short buffers that "
         "are not mapped"),
     row("zero_copy", "auto", 5,
         "Whether peers map ordinary buffers that come often. auto: on one GPU, and for sends. 1: "
-        "between GPUs too. "
-        "eager: there too, and from their first call. 0: no memory of the program's is mapped"),
+        "between GPUs too. eager: there too, and from their first call. 0: no memory of the "
+        "program's is mapped"),
     row("peer_level", "auto", 5,
         "The worst path over which GPUs write to each other, and not to host memory: forwarded, "
         "pcie-switches, host-bridge or sockets. auto is pcie-switches, but sockets under an AMD "

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double bytes_per_us_in_gbps = 1000;
 
-// From docs/performance.md: a blocking call's floor, and what each rank of the node adds to it.
+// Measured on one H200: a blocking call's floor, and what each rank of the node adds to it.
 constexpr double direct_start_us = 9.7;
 constexpr double executor_start_us = 13;
 constexpr double us_per_local_rank = 0.3;
@@ -43,7 +43,7 @@ struct ProtocolTraits {
   double lane_gbps;
 };
 
-/// Fitted to the ring Allreduce of docs/performance.md.
+/// Fitted to a ring Allreduce of 2 to 8 ranks on one H200, under MPS.
 constexpr ProtocolTraits traits_of(Protocol protocol) {
   constexpr std::array<ProtocolTraits, 3> traits{
       {{1.4, 1, 18}, {0.3, 0.5, 7.5}, {1.1, 120.0 / 128, 13}}};

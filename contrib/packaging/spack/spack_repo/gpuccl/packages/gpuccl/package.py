@@ -22,7 +22,7 @@ class Gpuccl(AutotoolsPackage, CudaPackage, ROCmPackage):  # type: ignore[misc]
 
     license("BSD-3-Clause")
     # The source is the folder that "spack dev-build" runs in.
-    version("0.1.0")
+    version("0.2.0")
 
     variant("ucx", default=True, description="The UCX transport")
     variant("verbs", default=True, description="The native verbs transport")
