@@ -46,10 +46,10 @@ TEST(Component, ReportsEachCollectiveAndPathOnce) {
   EXPECT_THAT(
       job.output,
       ContainsRegex(
-          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=7 bytes=21504 "));
+          "\ngpuccl: alltoall fused device=[a-z]+ transports=zero-copy calls=9 bytes=27648 "));
   EXPECT_THAT(
       job.output,
-      ContainsRegex("\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=7 bytes=7168 "));
+      ContainsRegex("\ngpuccl: scan fused device=[a-z]+ transports=zero-copy calls=9 bytes=9216 "));
   EXPECT_EQ(occurrences(job.output, "gpuccl: alltoall"), 1U);
 }
 
