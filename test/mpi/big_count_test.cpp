@@ -5,6 +5,21 @@
 
 namespace {
 
+using WideCounts = OnStream;
+
+TEST_F(WideCounts, OfAReduceScatterOnAStreamAreReadAtTheirOwnWidth) {
+  const Group group;
+  std::vector<MPI_Count> counts(size_);
+  std::iota(counts.begin(), counts.end(), 1);
+  const Words sent(size_ * (size_ + 1) / 2, me_);
+  const Words received(me_ + 1);
+  EXPECT_EQ(gpuccl_reduce_scatter_enqueue_c(sent.data(), received.data(), counts.data(),
+                                            MPI_UINT64_T, MPI_MAX, group.ranks.comm, stream_),
+            MPI_SUCCESS);
+  EXPECT_EQ(outcome(group), MPI_SUCCESS);
+  EXPECT_TRUE(received.count_from(size_ - 1 + me_ * (me_ + 1) / 2));
+}
+
 #if OMPI_MAJOR_VERSION >= 6
 
 TEST(BigCounts, AllreduceOfMoreThanAnIntCanCount) {
