@@ -107,6 +107,14 @@ TEST(Network, AnAlltoallOfManyRanksGoesThroughAWindowInEveryForm) {
   }
 }
 
+TEST(Network, ASmallGatherOrScatterOfManyRanksGoesAlongATreeOnAStream) {
+  const Outcome job = shell(
+      mpirun(37, with_gpuccl("layout=19x2") +
+                     bench("-c gather,scatter -m 8 -i 1 --time-limit 0.01 --csv -f enqueued")));
+  EXPECT_SUCCEEDS(job);
+  EXPECT_EQ(occurrences(job.output, "Pass,doubling "), 2U) << job.output;
+}
+
 TEST_F(Namespaces, OneOf128RanksMayBeLate) {
   expect_all_pass(shell(on_nodes(std::vector(16, 8), with_gpuccl("net=pml") +
                                                          scenario("SmallHostCallsWithALateRank"))));

@@ -10,10 +10,10 @@ constexpr const char *tests = " \"$BUILD/bin/mpi-tests\" --gtest_filter=";
 bool has_nvidia_gpu() { return std::filesystem::exists("/dev/nvidiactl"); }
 
 TEST(StreamJobs, WorkAcrossNodesWithAThread) {
-  const Outcome job =
-      shell(mpirun_on_loopback(4, with_gpuccl() + tests +
-                                      "'Streams.*:StreamFailures.*:Graphs.*Outside*:Graphs."
-                                      "MayFork*:Property.*StreamsAcross*' --threads"));
+  const Outcome job = shell(
+      mpirun_on_loopback(4, with_gpuccl() + tests +
+                                "'Streams.*:StreamFailures.*:Graphs.*Outside*:Graphs.MayFork*:"
+                                "Property.*StreamsAcross*:Across.GatherAnd*' --threads"));
   EXPECT_SUCCEEDS(job);
   EXPECT_THAT(job.output, HasSubstr("OK ] Property.EveryCollectiveOnStreamsAcrossNodes"));
 }

@@ -111,6 +111,23 @@ TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
   }
 }
 
+TEST_F(Across, GatherAndScatterGoAlongATreeFromAnyRootInEveryForm) {
+  const std::shared_ptr<void> stream = streams().make_stream();
+  on_each_spread(
+      [&](const Group &group) {
+        for (int call = 0; call < 16; ++call) {
+          Spec spec = spec_of(call % 2 == 0 ? gpuccl_gather : gpuccl_scatter, call < 8 ? 7 : 40001);
+          spec.form = static_cast<Form>(call / 2 % (has_threads() ? 4 : 3));
+          spec.stream = stream.get();
+          spec.root = static_cast<int>(mix(spec.seed, 1) % 100);
+          spec.in_place = mix(spec.seed, 2) % 2 == 0;
+          group.expect(spec);
+          EXPECT_TRUE(last_call_had_stages() || last_path().starts_with("doubling")) << last_path();
+        }
+      },
+      {{"gather_algorithm", "doubling"}, {"scatter_algorithm", "doubling"}});
+}
+
 TEST_F(Across, SmallCallsTakeLogarithmicStepsWhateverTheMemory) {
   on_each_spread([&](const Group &group) {
     const Memory memory = world_rank() % 2 == 0 ? Memory::host : Memory::device;

@@ -1,7 +1,6 @@
 // Tests of several nodes that need a job of their own. test/job gives each its nodes and transport.
 #include "test/mpi/spreads.hpp"
-
-#include "api/gpuccl.h"
+#include "test/mpi/stream_support.hpp"
 
 #include <bit>
 #include <csignal>
@@ -120,6 +119,19 @@ TEST(Scenario, FewConnections) {
       Group::expect(trial);
     }
   }
+  for (const gpuccl_kind kind : {gpuccl_gather, gpuccl_scatter}) {
+    Trial trial(spec_of(kind, 16), ranks);
+    Group::expect(trial);
+  }
+  // Only rank 0 has a block.
+  const Words block(500, world_rank());
+  std::vector<int> counts(world_size());
+  const std::vector<int> displacements(world_size());
+  counts[0] = block.count();
+  MPI_Allgatherv(MPI_IN_PLACE, 0, MPI_DATATYPE_NULL, block.data(), counts.data(),
+                 displacements.data(), MPI_UINT64_T, MPI_COMM_WORLD);
+  EXPECT_TRUE(block.count_from(0));
+
   const uint64_t peers = controls()->count("network_peers");
   EXPECT_GT(peers, 0U);
   EXPECT_LT(peers, 3 * std::bit_width(static_cast<unsigned>(world_size() - 1)));

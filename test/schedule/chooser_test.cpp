@@ -97,9 +97,11 @@ TEST(Model, MovesFromLlToSimpleAndToMoreChannels) {
 
 TEST(Model, TakesLogarithmicStepsAcrossManyNodes) {
   const Chooser chooser(plan_of(Wiring::mesh, 8), Placement::regular(16384, 8));
-  for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce}) {
+  for (const gpuccl_kind kind :
+       {gpuccl_allreduce, gpuccl_bcast, gpuccl_reduce, gpuccl_gather, gpuccl_scatter}) {
     EXPECT_EQ(chosen(chooser, kind, 8), "doubling");
   }
+  EXPECT_EQ(chosen(chooser, gpuccl_gather, mib), "pairwise");
   EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "tree");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024), "pairwise");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "pairwise");

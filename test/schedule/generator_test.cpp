@@ -176,7 +176,7 @@ TEST(Generators, TakeWhatTheManualSays) {
   EXPECT_EQ(taken(pivot_method, 1), "alltoall ");
   EXPECT_EQ(taken(pivot_method, 3), "");
   EXPECT_EQ(taken(doubling_method, 3),
-            "allgather allreduce bcast exscan reduce reduce_scatter_block scan ");
+            "allgather allreduce bcast exscan gather reduce reduce_scatter_block scan scatter ");
   EXPECT_EQ(taken(rails_method, 3), "allgather allreduce reduce_scatter_block ");
   EXPECT_EQ(taken(gathered_method, 3), "alltoall ");
   EXPECT_EQ(taken(forest_method, 1),
@@ -250,6 +250,11 @@ TEST(Doubling, IsProvenWhereARoundTakesSeveralLanes) {
     const std::vector<Schedule> parts = all_parts(doubling_method, {plan, placement, kind});
     EXPECT_EQ(parts.at(0).lanes.size(), 13U);
     EXPECT_EQ(verify(parts).hops, 12U);
+  }
+  for (const gpuccl_kind kind : {gpuccl_gather, gpuccl_scatter}) {
+    for (const int root : {5, 3079}) {
+      EXPECT_TRUE(check(doubling_method, {plan, placement, kind, root}));
+    }
   }
 }
 

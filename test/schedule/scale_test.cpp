@@ -88,6 +88,19 @@ TEST_P(Scale, ASmallCallTakesLogarithmicSteps) {
   }
 }
 
+TEST_P(Scale, TheRootOfASmallGatherOrScatterHoldsFewConnections) {
+  // A message to each of so many costs less than the hops of a tree.
+  constexpr size_t few = 31;
+  for (const gpuccl_kind kind : {gpuccl_gather, gpuccl_scatter}) {
+    for (const size_t bytes : {4, 1024}) {
+      const auto [method, task, large] = choose(kind, bytes);
+      const Schedule part = generate(method, task, task.root).value_or(Schedule{});
+      EXPECT_FALSE(part.lanes.empty());
+      EXPECT_LE(peers_of(part), few) << describe(method, task) << ", " << bytes << " bytes";
+    }
+  }
+}
+
 TEST_P(Scale, NoMessageOfALargeCallIsShortUnlessItsBlockIs) {
   for (const gpuccl_kind kind : scheduled_kinds) {
     for (const size_t buffer_bytes : {1024 * mib, 8192 * mib}) {

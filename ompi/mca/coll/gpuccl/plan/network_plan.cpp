@@ -12,7 +12,7 @@ void pad(NetworkPlan &plan, const Description &description) {
   const bool gathers = plan.kind == gpuccl_allgatherv;
   const OwnBuffer &buffer = description.buffers[gathers ? recv_side : send_side];
   const size_t longest = std::ranges::max(buffer.table, {}, &BlockEntry::bytes).bytes;
-  if (longest > 0 && cost::padding_pays(buffer.bytes, longest * buffer.blocks)) {
+  if (longest > 0 && cost::padding_pays(buffer.bytes, longest, buffer.blocks)) {
     plan.kind = gathers ? gpuccl_allgather : gpuccl_reduce_scatter_block;
     plan.signature.block_bytes = longest;
   }

@@ -17,6 +17,7 @@ method_list = %D%/libschedule_a-method.o
 $(method_list): %D%/Makefile.am
 
 libschedule_a_SOURCES += $(method_sources) \
-  %D%/algorithm.cpp %D%/algorithm.hpp %D%/choice.hpp %D%/chooser.cpp %D%/chooser.hpp \
+  %D%/algorithm.cpp %D%/algorithm.hpp %D%/binomial.cpp %D%/binomial.hpp \
+  %D%/choice.hpp %D%/chooser.cpp %D%/chooser.hpp \
   %D%/method.cpp %D%/method.hpp %D%/rank_tree.cpp %D%/rank_tree.hpp \
   %D%/tree_packing.cpp %D%/tree_packing.hpp %D%/tuning.cpp %D%/tuning.hpp

@@ -1,5 +1,6 @@
 #include "plan/algorithms/chooser.hpp"
 
+#include "kernels/portability.hpp"
 #include "plan/schedule/buffers.hpp"
 #include "plan/schedule/cost_model.hpp"
 
@@ -82,6 +83,7 @@ std::vector<Chooser::Option> Chooser::options_for(const Method &method, const Ta
   if (task.placement.nodes() > 1) {
     if (runs_as_exchange(method, task)) {
       effort.lanes = 2 * cost::exchange_lanes;
+      effort.steps = divide_up(task.placement.ranks(), cost::exchange_lanes);
       effort.waits = 0;
     }
     const size_t longest = longest_message(effort, task.placement);

@@ -1,9 +1,9 @@
 // Small calls across nodes, in logarithmic steps. In an Allreduce each node's first rank collects
 // its node's sum, and those ranks swap sums at doubling distances. Allgather passes on all that it
-// has at doubling distances, and Reduce_scatter does that backwards. Bcast and Reduce go along
-// a binomial tree of the nodes. A scan passes its partial results on at doubling distances.
+// has at doubling distances, and Reduce_scatter does that backwards. A scan passes its partial
+// results on at doubling distances. Calls with a root go along a binomial tree.
 #include "kernels/portability.hpp"
-#include "plan/algorithms/method.hpp"
+#include "plan/algorithms/binomial.hpp"
 #include "plan/schedule/lane_writer.hpp"
 
 #include <algorithm>
@@ -11,8 +11,6 @@
 
 namespace gpuccl::planner {
 namespace {
-
-int rounds_for(int count) { return std::bit_width(static_cast<unsigned>(count - 1)); }
 
 /// The nodes that swap. Each of the others leaves its sum with the one that many before it.
 int swapping_nodes(const Task &task) {
@@ -79,9 +77,6 @@ void write_allreduce(const Task &task, Schedule &part) {
     writer.add(lane, Action().read(result).send());
   }
 }
-
-/// A round with more blocks has several lanes, so that slots stay short and no lane grows long.
-constexpr uint32_t most_in_message = 1024;
 
 uint32_t blocks_in_round(int ranks, int round) {
   return std::min(1 << round, ranks - (1 << round));
@@ -176,117 +171,20 @@ void write_scan(const Task &task, Schedule &part) {
   }
 }
 
-/// The root leads its node, and the first rank each other one.
-class BinomialTree {
-public:
-  struct Edge {
-    int rank;
-    /// At the parent. A child has its parent on lane 0.
-    int lane;
-  };
-
-  explicit BinomialTree(const Task &task)
-      : task_(task), nodes_(task.placement.nodes()), rounds_(rounds_for(nodes_)),
-        top_(task.placement.seat(task.root).node) {}
-
-  [[nodiscard]] int lanes() const { return 1 + rounds_ + task_.placement.most_on_a_node(); }
-  [[nodiscard]] int leader_of(int node) const {
-    return node == top_ ? task_.root : task_.placement.on_node(node)[0];
-  }
-
-  /// Not for the root.
-  [[nodiscard]] Edge parent_of(int rank) const {
-    const int node = task_.placement.seat(rank).node;
-    if (rank != leader_of(node)) {
-      return {leader_of(node), lane_of_mate(rank)};
-    }
-    const int round = std::countr_zero(distance_of(node));
-    return {leader_of((node + nodes_ - (1 << round)) % nodes_), rounds_ - round};
-  }
-
-  /// Those with the most below them come first.
-  [[nodiscard]] std::vector<Edge> children_of(int rank) const {
-    const int node = task_.placement.seat(rank).node;
-    std::vector<Edge> children;
-    if (rank != leader_of(node)) {
-      return children;
-    }
-    const unsigned distance = distance_of(node);
-    for (int round = std::min(rounds_, std::countr_zero(distance)); round-- > 0;) {
-      if (static_cast<int>(distance) + (1 << round) < nodes_) {
-        children.push_back({leader_of((node + (1 << round)) % nodes_), rounds_ - round});
-      }
-    }
-    for (const int mate : task_.placement.on_node(node)) {
-      if (mate != rank) {
-        children.push_back({mate, lane_of_mate(mate)});
-      }
-    }
-    return children;
-  }
-
-private:
-  [[nodiscard]] unsigned distance_of(int node) const { return (node + nodes_ - top_) % nodes_; }
-  [[nodiscard]] int lane_of_mate(int rank) const {
-    return 1 + rounds_ + task_.placement.local_index(rank);
-  }
-
-  const Task &task_;
-  int nodes_;
-  int rounds_;
-  int top_;
-};
-
-void write_rooted(const Task &task, Schedule &part) {
-  const BinomialTree tree(task);
-  const bool is_root = part.rank == task.root;
-  const bool spreads = task.kind == gpuccl_bcast;
-  std::vector<BinomialTree::Edge> children = tree.children_of(part.rank);
-
-  part.lanes.resize(children.empty() ? 1 : children.back().lane + 1);
-  LaneWriter writer(part);
-  const ChunkIndex result{spreads || is_root ? Area::output : Area::scratch, 0};
-  ChunkIndex held{Area::input, 0};
-  if (!is_root) {
-    const BinomialTree::Edge parent = tree.parent_of(part.rank);
-    (spreads ? part.lanes[0].from : part.lanes[0].to) = {parent.rank, parent.lane};
-  }
-  if (spreads) {
-    writer.add(0, Action().receive(!is_root).read(held, is_root).write(result));
-    for (const auto &[child, lane] : children) {
-      part.lanes[lane].to = {child, 0};
-      writer.add(lane, Action().read(is_root ? held : result).send());
-    }
-    return;
-  }
-  std::ranges::reverse(children);
-  for (const auto &[child, lane] : children) {
-    part.lanes[lane].from = {child, 0};
-    writer.add(lane, Action().receive().read(held).write(result));
-    held = result;
-  }
-  if (!is_root) {
-    writer.add(0, Action().read(held).send());
-  }
-}
-
 void write(const Task &task, Schedule &part) {
   (task.kind == gpuccl_allreduce ? write_allreduce
    : is_prefix(task.kind)        ? write_scan
-   : has_root(task.kind)         ? write_rooted
+   : has_root(task.kind)         ? binomial::write
                                  : write_rotated)(task, part);
 }
 
 Effort effort(const Task &task) {
   const Placement &placement = task.placement;
-  Effort effort;
   if (has_root(task.kind)) {
-    effort.lanes = BinomialTree(task).lanes();
-    effort.network_hops = rounds_for(swapping_nodes(task));
-    effort.hops = effort.network_hops + (placement.most_on_a_node() > 1 ? 1 : 0);
-    effort.steps = 1;
-    effort.scratch_chunks = task.kind == gpuccl_reduce ? 1 : 0;
-  } else if (is_prefix(task.kind)) {
+    return binomial::effort(task);
+  }
+  Effort effort;
+  if (is_prefix(task.kind)) {
     effort.lanes = effort.hops = effort.network_hops = static_cast<int>(scan_rounds(task).size());
     effort.steps = 2;
   } else if (task.kind != gpuccl_allreduce) {
@@ -304,16 +202,15 @@ Effort effort(const Task &task) {
   }
   effort.step_blocks = effort.count;
   effort.network_messages = has_block_for_each_rank(task.kind) ? effort.lanes : effort.network_hops;
-  effort.waits = has_root(task.kind) ? 0 : effort.network_hops;
+  effort.waits = effort.network_hops;
   return effort;
 }
 
 bool can_do(const Task &task) {
   // Scratch has to hold 32 bytes of every block.
-  constexpr int most_rotated_ranks = 1 << 17;
-  const bool rotates = task.kind == gpuccl_allgather || task.kind == gpuccl_reduce_scatter_block;
-  return task.placement.nodes() > 1 && (rotates ? task.placement.ranks() <= most_rotated_ranks
-                                                : combines(task.kind) || task.kind == gpuccl_bcast);
+  constexpr int most_held_blocks = 1 << 17;
+  return task.placement.nodes() > 1 && task.kind != gpuccl_alltoall &&
+         most_blocks(task.kind, task.placement.ranks()) <= most_held_blocks;
 }
 
 void add_traffic(const Task &task, Traffic &traffic) {
@@ -332,18 +229,7 @@ void add_traffic(const Task &task, Traffic &traffic) {
     return;
   }
   if (has_root(task.kind)) {
-    const BinomialTree tree(task);
-    const auto add = [&](int parent, int child) {
-      task.kind == gpuccl_bcast ? traffic.add(parent, child, 1) : traffic.add(child, parent, 1);
-    };
-    const int leader = tree.leader_of(traffic.node());
-    if (leader != task.root) {
-      add(tree.parent_of(leader).rank, leader);
-    }
-    for (const BinomialTree::Edge &child : tree.children_of(leader)) {
-      add(leader, child.rank);
-    }
-    return;
+    return binomial::add_traffic(task, traffic);
   }
   const int ranks = placement.ranks();
   if (is_prefix(task.kind)) {

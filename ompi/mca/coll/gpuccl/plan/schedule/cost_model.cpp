@@ -58,8 +58,9 @@ bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates) {
   return bytes > 8 * kib && (!has_mates || is_dear);
 }
 
-bool padding_pays(size_t bytes, size_t padded_bytes) {
-  return padded_bytes <= std::max(64 * kib, 4 * bytes);
+// However skewed they are, a short block's padding costs less than a message of its own.
+bool padding_pays(size_t bytes, size_t longest, size_t blocks) {
+  return longest <= 4 * kib || longest * blocks <= std::max(64 * kib, 4 * bytes);
 }
 
 bool direct_pays(size_t bytes) { return bytes >= 128 * kib; }

@@ -66,7 +66,7 @@ constexpr bool vote_pays(size_t block_bytes, size_t blocks) {
 bool gpu_pays_alone(size_t bytes, bool is_dear, bool has_mates);
 
 /// Whether uneven blocks should be padded to the longest, so that a schedule can take them.
-bool padding_pays(size_t bytes, size_t padded_bytes);
+bool padding_pays(size_t bytes, size_t longest, size_t blocks);
 
 /// Of a slice between nodes, and of the pieces into which an exchange cuts long blocks. Each takes
 /// its proxy microseconds, so it is longer than within a node.

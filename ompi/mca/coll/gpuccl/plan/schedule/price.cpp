@@ -99,7 +99,10 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
       us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
       traits.hop_us * effort.hops + load.local_latency_us * (effort.hops - effort.network_hops) +
       network_hop_us * effort.network_hops + us_per_network_message * effort.network_messages;
-  const double lane_us_per_byte = turns * lane_blocks / traits.lane_gbps / bytes_per_us_in_gbps;
+  // A message of many blocks has short slices, and each takes a lane at least a step's time.
+  const double slice = placement.nodes() > 1 ? message_bytes / effort.count : slice_bytes;
+  const double lane_gbps = std::min(traits.lane_gbps, slice / us_per_step / bytes_per_us_in_gbps);
+  const double lane_us_per_byte = turns * lane_blocks / lane_gbps / bytes_per_us_in_gbps;
   price.us_per_byte = std::max(load.us_per_byte / traits.payload, lane_us_per_byte);
   if (placement.nodes() > 1) {
     const double slices_per_byte = effort.step_blocks / message_bytes;
