@@ -91,7 +91,8 @@ TEST_F(Job, EveryGeneratorAverages) {
       }
     }
   }
-  EXPECT_EQ(ran, (std::set<std::string_view>{"doubling", "forest", "rails", "ring", "tree"}));
+  EXPECT_EQ(ran, (std::set<std::string_view>{"doubling", "forest", "rail_tree", "rails", "ring",
+                                             "tree"}));
 }
 
 TEST_P(CarriedJob, HasExactlyTheCommonReductions) {

@@ -120,7 +120,8 @@ TEST_F(NetworkJob, NoLaneReadsAMessageBeforeItsFlush) {
   cramp();
   for (const Request &request :
        {Request{"rails", gpuccl_allreduce, 3, gpus}, Request{"ring", gpuccl_allgather, 3, gpus},
-        Request{"tree", gpuccl_bcast, 3, gpus}, Request{"gathered", gpuccl_alltoall, 3, gpus}}) {
+        Request{"tree", gpuccl_bcast, 3, gpus}, Request{"rail_tree", gpuccl_allreduce, 4, gpus},
+        Request{"gathered", gpuccl_alltoall, 3, gpus}}) {
     flushed = 0;
     EXPECT_TRUE(solves(generate(request), Sizes{.count = 3001})) << request.method;
     EXPECT_GT(flushed, 0U);

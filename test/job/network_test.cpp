@@ -115,6 +115,16 @@ TEST(Network, ASmallGatherOrScatterOfManyRanksGoesAlongATreeOnAStream) {
   EXPECT_EQ(occurrences(job.output, "Pass,doubling "), 2U) << job.output;
 }
 
+TEST(Network, AnAllreduceOrBcastGoesAlongTreesOnTheRailsOfSevenNodes) {
+  for (const std::string form : {"blocking", "enqueued"}) {
+    const Outcome job = shell(mpirun(
+        14, with_gpuccl("layout=7x2 allreduce_algorithm=rail_tree") +
+                bench("-c allreduce,bcast -m 1000004 -i 1 --time-limit 0.01 --csv -f " + form)));
+    EXPECT_SUCCEEDS(job);
+    EXPECT_EQ(occurrences(job.output, "Pass,rail_tree "), 2U) << job.output;
+  }
+}
+
 TEST_F(Namespaces, OneOf128RanksMayBeLate) {
   expect_all_pass(shell(on_nodes(std::vector(16, 8), with_gpuccl("net=pml") +
                                                          scenario("SmallHostCallsWithALateRank"))));

@@ -99,7 +99,7 @@ TEST_F(Across, EachAlgorithmMayBeForcedOnAnyMemory) {
       {gpuccl_allgather, "doubling"}, {gpuccl_reduce_scatter_block, "doubling"},
       {gpuccl_allgather, "rails"},    {gpuccl_reduce_scatter_block, "rails"},
       {gpuccl_scan, "doubling"},      {gpuccl_exscan, "doubling"},
-      {gpuccl_alltoall, "gathered"}};
+      {gpuccl_bcast, "rail_tree"},    {gpuccl_alltoall, "gathered"}};
   for (const auto &entry : forced) {
     on_each_spread(
         [&](const Group &group) {

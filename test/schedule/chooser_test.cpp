@@ -102,7 +102,7 @@ TEST(Model, TakesLogarithmicStepsAcrossManyNodes) {
     EXPECT_EQ(chosen(chooser, kind, 8), "doubling");
   }
   EXPECT_EQ(chosen(chooser, gpuccl_gather, mib), "pairwise");
-  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "tree");
+  EXPECT_EQ(chosen(chooser, gpuccl_allreduce, gib), "rail_tree");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024), "pairwise");
   EXPECT_EQ(chosen(chooser, gpuccl_alltoall, 1024, {.in_place = true}), "pairwise");
 }

@@ -113,7 +113,7 @@ protected:
 
   static bool only_across_nodes() {
     return GetParam() == &doubling_method || GetParam() == &rails_method ||
-           GetParam() == &gathered_method;
+           GetParam() == &rail_tree_method || GetParam() == &gathered_method;
   }
 
   static int most_on_one_node() { return GetParam() == &forest_method ? 32 : 128; }
@@ -178,6 +178,8 @@ TEST(Generators, TakeWhatTheManualSays) {
   EXPECT_EQ(taken(doubling_method, 3),
             "allgather allreduce bcast exscan gather reduce reduce_scatter_block scan scatter ");
   EXPECT_EQ(taken(rails_method, 3), "allgather allreduce reduce_scatter_block ");
+  EXPECT_EQ(taken(rail_tree_method, 3), "bcast ");
+  EXPECT_EQ(taken(rail_tree_method, 4), "allreduce bcast ");
   EXPECT_EQ(taken(gathered_method, 3), "alltoall ");
   EXPECT_EQ(taken(forest_method, 1),
             "allgather allreduce alltoall bcast gather reduce reduce_scatter_block scatter ");

@@ -101,6 +101,19 @@ TEST_P(Scale, TheRootOfASmallGatherOrScatterHoldsFewConnections) {
   }
 }
 
+TEST_P(Scale, ALongAllreduceOrBcastIsPlannedToKeepAllNicsBusy) {
+  constexpr size_t bytes = 8192 * mib;
+  constexpr double nic_bytes_per_us = 50e3;
+  for (const gpuccl_kind kind : {gpuccl_allreduce, gpuccl_bcast}) {
+    const double crossings = kind == gpuccl_allreduce ? 2 - 2.0 / GetParam() : 1;
+    const double least_us = crossings * bytes / plan_.gpus / nic_bytes_per_us;
+    const Choice choice = by_links_.choose(kind, bytes, {.most_lanes = 1024}).value_or(Choice{});
+    EXPECT_THAT(choice.microseconds,
+                testing::AllOf(testing::Gt(least_us), testing::Lt(2.2 * least_us)))
+        << name_of(kind);
+  }
+}
+
 TEST_P(Scale, NoMessageOfALargeCallIsShortUnlessItsBlockIs) {
   for (const gpuccl_kind kind : scheduled_kinds) {
     for (const size_t buffer_bytes : {1024 * mib, 8192 * mib}) {

@@ -8,7 +8,8 @@ method_sources = \
   %D%/doubling.cpp \
   %D%/rails.cpp \
   %D%/gathered.cpp \
-  %D%/forest.cpp
+  %D%/forest.cpp \
+  %D%/rail_tree.cpp
 space = $(subst ,, )
 comma = ,
 method_names = $(subst $(space),$(comma),$(patsubst %.cpp,%_method,$(notdir $(method_sources))))
@@ -19,5 +20,6 @@ $(method_list): %D%/Makefile.am
 libschedule_a_SOURCES += $(method_sources) \
   %D%/algorithm.cpp %D%/algorithm.hpp %D%/binomial.cpp %D%/binomial.hpp \
   %D%/choice.hpp %D%/chooser.cpp %D%/chooser.hpp \
-  %D%/method.cpp %D%/method.hpp %D%/rank_tree.cpp %D%/rank_tree.hpp \
+  %D%/method.cpp %D%/method.hpp %D%/rail_lanes.cpp %D%/rail_lanes.hpp \
+  %D%/rank_tree.cpp %D%/rank_tree.hpp \
   %D%/tree_packing.cpp %D%/tree_packing.hpp %D%/tuning.cpp %D%/tuning.hpp

@@ -1,5 +1,4 @@
-// A large Allreduce, Allgather or Reduce_scatter across nodes. The first ranks of each node own one
-// rail each, which is a ring through the same place of all nodes. Only that crosses the network.
+// A large Allreduce, Allgather or Reduce_scatter across nodes. Each rail is a ring of the nodes.
 //
 //     Allreduce        reduce to the owners -> twice round the ring -> hand out in the node
 //     Reduce_scatter   reduce to the owners -> once round the ring
@@ -9,12 +8,7 @@
 // into a stretch for each rail and node. The others put each rank's block on the rail of its place.
 // On a node with more ranks than there are rails, those beyond them form further layers.
 #include "kernels/portability.hpp"
-#include "plan/algorithms/method.hpp"
-#include "plan/schedule/lane_writer.hpp"
-
-#include <algorithm>
-#include <bit>
-#include <functional>
+#include "plan/algorithms/rail_lanes.hpp"
 
 namespace gpuccl::planner {
 namespace {
@@ -25,28 +19,13 @@ int lanes_of_channel(gpuccl_kind kind, int places) {
   return (kind == gpuccl_allreduce ? 2 : 1) * (places - 1) + 1;
 }
 
-/// The messages within a node that make up one of the ring's. Lanes share their inbox, so with many
-/// of them their slots are short, and the network's must not be.
-int pieces_of(const Task &task) {
-  constexpr unsigned lanes_with_long_slots = 16;
-  constexpr unsigned most_pieces = 16;
-  const int places = task.placement.most_on_a_node();
-  const unsigned lanes = places > 1 ? task.channels * lanes_of_channel(task.kind, places) : 1;
-  return static_cast<int>(
-      std::min(std::bit_ceil(divide_up(lanes, lanes_with_long_slots)), most_pieces));
-}
-
 int layers_of(const Placement &placement) {
   return divide_up(placement.most_on_a_node(), placement.fewest_on_a_node());
 }
 
-/// One rank's lanes of one channel. Within the node, a lane of distance d sends to the rank d
-/// places on, and hears from the one d places back.
-class Rails {
+class Rails : RailLanes {
 public:
-  Rails(const Task &task, Schedule &part, LaneWriter &writer, int channel)
-      : placement_(task.placement), part_(part), writer_(writer), channels_(task.channels),
-        channel_(channel), pieces_(pieces_of(task)) {}
+  using RailLanes::RailLanes;
 
   void write_allreduce() {
     // Stretches go in the order in which the ring first needs them, and then gives them back.
@@ -134,14 +113,8 @@ public:
   }
 
 private:
-  /// Gives the first chunk of what the rank at that place has to carry, or none.
-  using Share = std::function<int(int place)>;
-
-  static ChunkIndex chunk(Area area, int index) { return {area, static_cast<uint32_t>(index)}; }
-  static ChunkIndex after(ChunkIndex first, int piece) { return {first.area, first.index + piece}; }
   [[nodiscard]] int first_of(int block) const { return (block * channels_ + channel_) * pieces_; }
   [[nodiscard]] int behind(int steps) const { return (node_ + 2 * nodes_ - steps) % nodes_; }
-  [[nodiscard]] int away(int distance) const { return (place_ + places_ + distance) % places_; }
 
   [[nodiscard]] Share blocks_of(int node, int layer) const {
     return [this, ranks = placement_.on_node(node), first = layer * rails_](int rail) {
@@ -150,76 +123,12 @@ private:
     };
   }
 
-  /// The ring's lanes come first, and have the same numbers on all nodes.
-  void add(int index, int to, int from, const Step &step) {
-    const int lane = index * channels_ + channel_;
-    Lane &ends = part_.lanes[lane];
-    ends.channel = channel_;
-    ends.to = step.sends ? LaneAddress{to, lane} : ends.to;
-    ends.from = step.receives ? LaneAddress{from, lane} : ends.from;
-    writer_.add(lane, step);
-  }
-
   void add_to_ring(const Step &step) {
     const int rail = place_ % rails_;
-    add(0, placement_.on_node(behind(-1))[rail], placement_.on_node(behind(1))[rail], step);
+    add(channel_, {placement_.on_node(behind(-1))[rail], channel_},
+        {placement_.on_node(behind(1))[rail], channel_}, step);
   }
 
-  /// The stage's lanes follow that many others within the node.
-  void add_in_node(int earlier_lanes, int distance, const Step &step) {
-    add(earlier_lanes + distance, mates_[away(distance)], mates_[away(-distance)], step);
-  }
-
-  /// Leaves out the operand of the rank that is `spared` places beyond each owner. Returns where
-  /// this rank then has its own rail's sum.
-  ChunkIndex reduce_in_node(const Share &share, ChunkIndex sum, int spared) {
-    const int own = share(place_);
-    ChunkIndex held = chunk(Area::input, own);
-    for (int distance = 1; distance < places_; ++distance) {
-      const int theirs = places_ - distance != spared ? share(away(distance)) : none;
-      const bool adds = own != none && places_ - distance != spared;
-      for (int piece = 0; piece < pieces_; ++piece) {
-        if (theirs != none) {
-          add_in_node(0, distance, Action().read(chunk(Area::input, theirs + piece)).send());
-        }
-        if (adds) {
-          add_in_node(0, distance,
-                      Action().receive().read(after(held, piece)).write(after(sum, piece)));
-        }
-      }
-      held = adds ? sum : held;
-    }
-    return held;
-  }
-
-  /// Sends this rank's share from `own` to its node, and takes the others' into the output.
-  void hand_out(int earlier_lanes, ChunkIndex own, const Share &share) {
-    for (int distance = 1; distance < places_; ++distance) {
-      const int theirs = share(away(-distance));
-      for (int piece = 0; piece < pieces_; ++piece) {
-        if (share(place_) != none) {
-          add_in_node(earlier_lanes, distance, Action().read(after(own, piece)).send());
-        }
-        if (theirs != none) {
-          add_in_node(earlier_lanes, distance,
-                      Action().receive().write(chunk(Area::output, theirs + piece)));
-        }
-      }
-    }
-  }
-
-  const Placement &placement_;
-  Schedule &part_;
-  LaneWriter &writer_;
-  int channels_;
-  int channel_;
-  int pieces_;
-  int node_ = placement_.seat(part_.rank).node;
-  int nodes_ = placement_.nodes();
-  std::span<const int> mates_ = placement_.on_node(node_);
-  int places_ = static_cast<int>(mates_.size());
-  int place_ = placement_.local_index(part_.rank);
-  int rails_ = placement_.fewest_on_a_node();
   int layers_ = layers_of(placement_);
 };
 
@@ -232,7 +141,7 @@ int stretches_of(const Task &task) {
 void write(const Task &task, Schedule &part) {
   const Placement &placement = task.placement;
   const auto places = static_cast<int>(placement.on_node(placement.seat(part.rank).node).size());
-  part.shape.block_chunks = task.channels * stretches_of(task) * pieces_of(task);
+  part.shape.block_chunks = task.channels * stretches_of(task) * part.shape.most_count;
   part.lanes.resize(size_t{1} * task.channels * lanes_of_channel(task.kind, places));
   LaneWriter writer(part);
   for (int channel = 0; channel < task.channels; ++channel) {
@@ -246,13 +155,13 @@ void write(const Task &task, Schedule &part) {
 Effort effort(const Task &task) {
   const Placement &placement = task.placement;
   const int nodes = placement.nodes();
-  const int pieces = pieces_of(task);
   const bool alone = placement.most_on_a_node() == 1;
   const bool is_allreduce = task.kind == gpuccl_allreduce;
   const int laps = is_allreduce ? 2 : layers_of(placement);
   const int hand_overs = !is_allreduce && laps > 1 ? 1 : 0;
   Effort effort;
   effort.lanes = task.channels * lanes_of_channel(task.kind, placement.most_on_a_node());
+  const int pieces = pieces_for(placement, effort.lanes);
   effort.network_hops = effort.waits = laps * (nodes - 1);
   effort.hops = alone ? effort.network_hops : pieces * (laps * nodes + hand_overs);
   effort.steps = is_allreduce ? 2 * nodes - int{alone} : (alone ? 1 : 2) * laps * nodes;
@@ -279,11 +188,9 @@ void add_allreduce_traffic(const Placement &placement, Traffic &traffic) {
   const std::span<const int> mates = placement.on_node(traffic.node());
   const int rails = placement.fewest_on_a_node();
   const double round_trip = 2.0 * (placement.nodes() - 1) / placement.nodes() / rails;
+  add_node_traffic(placement, traffic, true);
+  add_node_traffic(placement, traffic, false);
   for (const int owner : mates.first(rails)) {
-    for (const int mate : mates) {
-      traffic.add(mate, owner, 1.0 / rails);
-      traffic.add(owner, mate, 1.0 / rails);
-    }
     traffic.add(owner, Traffic::elsewhere, round_trip);
     traffic.add(Traffic::elsewhere, owner, round_trip);
   }

@@ -93,12 +93,14 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
   const double network_hop_us = load.network_latency_us + proxy_hop_us;
   const double message_bytes =
       placement.nodes() > 1 ? static_cast<double>(longest_message(effort, placement)) : slice_bytes;
+  // A rank's own messages follow one another, and so do those of a chain of hops.
+  const int messages_in_a_row = std::max(effort.network_messages, effort.network_hops);
   Price price;
   price.start_us =
       executor_start_us + us_per_local_rank * placement.most_on_a_node() +
       us_per_lane * effort.lanes + us_per_step * effort.steps * turns +
       traits.hop_us * effort.hops + load.local_latency_us * (effort.hops - effort.network_hops) +
-      network_hop_us * effort.network_hops + us_per_network_message * effort.network_messages;
+      network_hop_us * effort.network_hops + us_per_network_message * messages_in_a_row;
   // A message of many blocks has short slices, and each takes a lane at least a step's time.
   const double slice = placement.nodes() > 1 ? message_bytes / effort.count : slice_bytes;
   const double lane_gbps = std::min(traits.lane_gbps, slice / us_per_step / bytes_per_us_in_gbps);
@@ -123,8 +125,8 @@ Price price_of_schedule(const Effort &effort, const Load &load, const Placement 
   // Hops beyond a lane's own steps are spent waiting for the first slice. Those that carry one
   // piece of a message take only its share.
   const int pieces = effort.linked_count > 0 ? effort.count / effort.linked_count : 1;
-  price.fill_us_per_byte =
-      std::max(0, effort.hops / pieces + 1 - effort.steps) * price.us_per_byte / effort.steps;
+  const int depth = std::max(effort.hops / pieces, effort.network_hops);
+  price.fill_us_per_byte = std::max(0, depth + 1 - effort.steps) * price.us_per_byte / effort.steps;
   price.fill_bytes = message_bytes / effort.step_blocks;
   return price;
 }
