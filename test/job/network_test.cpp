@@ -64,7 +64,7 @@ TEST_F(Namespaces, RanksThatShareAGpuAreFoundAndTheirLeadersCross) {
   const Outcome job =
       shell(on_nodes({2, 2}, with_gpuccl("net=ucx") + bench("-c allreduce -m 3M -i 1 --csv")));
   EXPECT_SUCCEEDS(job);
-  EXPECT_THAT(job.output, ContainsRegex("Pass,fused[+][a-z]+ [^\n]*ucx"));
+  EXPECT_THAT(job.output, ContainsRegex("Pass,fused[+][a-z_]+ [^\n]*ucx"));
 }
 
 TEST_F(Namespaces, ThreeUnequalNodesOverUcx) {

@@ -49,7 +49,7 @@ TEST_F(SharedGpus, KeepFusedAndOnlyTheirLeadersCross) {
         // Pretended nodes take turns on one GPU, which copy engines spare a small call.
         const bool by_engines = count == 5 && device().facts().time_sliced;
         const std::string first = by_engines ? "^direct" : "^fused";
-        EXPECT_THAT(last_path(), ContainsRegex(first + (leads ? "[+][a-z]+ " : " ")));
+        EXPECT_THAT(last_path(), ContainsRegex(first + (leads ? "[+][a-z_]+ " : " ")));
         EXPECT_EQ(last_call_used("copy-engine"), by_engines);
         // A large call's vote is all that the others send.
         EXPECT_TRUE((leads && !by_engines) || launches() == launched);
