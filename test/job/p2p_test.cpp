@@ -41,10 +41,11 @@ TEST(Messages, FromThreads) {
       mpirun(2, with_gpuccl() + mpi_tests("MessageScenario.Threads*:Messages.*") + " --threads"));
 }
 
+// At full scale, as it counts the sends.
 TEST(Messages, AcrossNodes) {
-  const std::string output =
-      expect_all_pass(mpirun(2, with_gpuccl("layout=2x1 net=pml report=1") +
-                                    mpi_tests("Messages.Random*:Messages.Follow*")));
+  const std::string output = expect_all_pass(
+      "TEST_SCALE=1 " + mpirun(2, with_gpuccl("layout=2x1 net=pml report=1") +
+                                      mpi_tests("Messages.Random*:Messages.Follow*")));
   EXPECT_THAT(output,
               ContainsRegex("gpuccl: send stock device=[a-z]+ transports=staged calls=[0-9]{3}"));
   EXPECT_THAT(output, Not(ContainsRegex("gpuccl: send direct [^\n]* calls=[0-9]{2}")));
